@@ -1,0 +1,3 @@
+from nucleiflow.cli import main
+
+main(prog_name="nucleiflow")

@@ -1,0 +1,7 @@
+"""What the reports show."""
+
+from nucleiflow.settings.section import Section
+
+
+class ReportSettings(Section):
+    pass

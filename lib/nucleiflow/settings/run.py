@@ -1,0 +1,7 @@
+"""Where and when jobs run. None of this changes a result."""
+
+from nucleiflow.settings.section import Section
+
+
+class RunSettings(Section):
+    pass

@@ -1,0 +1,1 @@
+"""Optical density, colour deconvolution and normalisation."""

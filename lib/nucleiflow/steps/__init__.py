@@ -1,0 +1,1 @@
+"""One module for each step of a slide. Only this package knows Dask."""

@@ -1,0 +1,28 @@
+"""What every step is told about its slide."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from nucleiflow.settings import Settings
+
+
+def _silent(done: int, total: int) -> None:
+    """No progress is shown."""
+
+
+@dataclass(frozen=True)
+class SlideJob:
+    name: str
+    path: Path
+    settings: Settings
+    work: Path
+    """Lasts through a crash. Each step keeps its state and checkpoints in `work / <step>`."""
+    scratch: Path
+    """May be local to the node, and may vanish between runs."""
+    results: Path
+    """Where the outputs are put together, before they are published by one rename."""
+    sheet_mpp: float | None = None
+    annotations: Path | None = None
+    threads: int = 1
+    progress: Callable[[int, int], None] = _silent

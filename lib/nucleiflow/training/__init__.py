@@ -1,0 +1,1 @@
+"""Fitting the learned members and the voting weights to labelled fields."""

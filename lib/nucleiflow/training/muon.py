@@ -1,0 +1,30 @@
+"""Muon (Jordan et al. 2024) for convolutions. PyTorch's own takes matrices only, in bfloat16."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Roughly U V^T of the matrix's singular value decomposition, by Newton-Schulz iteration."""
+    x = matrix / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = x @ x.T
+        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
+                velocity.lerp_(weight.grad, 1 - group["momentum"])
+                update = orthogonalised(weight.grad.lerp(velocity, group["momentum"]).flatten(1))
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(update.view(weight.shape), alpha=group["lr"])

@@ -1,0 +1,56 @@
+"""The training loop."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nucleiflow.segmentation.members.network_input import NETWORK_INPUT
+from nucleiflow.training.augment import augmented
+from nucleiflow.training.crops import Crops
+from nucleiflow.training.model import Network
+from nucleiflow.training.muon import Muon
+
+BATCH = 12
+WARM_UP_STEPS = 50
+CHECKPOINT_STEPS = 250
+
+
+def loss(logits: Tensor, targets: Tensor) -> Tensor:
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean((0, 2, 3))
+    found, true = logits[:, 0].sigmoid(), targets[:, 0]
+    dice = 2 * (found * true).sum() / (found.sum() + true.sum() + 1)
+    return entropy[0] + 1 - dice + 4 * entropy[1]
+
+
+def optimise(network: Network, crops: Crops, steps: int, rate: float, checkpoint: Path) -> Iterator[float]:
+    """Trains in place, from the checkpoint if it exists. Yields each step's loss."""
+    network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    hidden = [p for p in network.parameters() if p.ndim == 4][1:-1]
+    others = [p for p in network.parameters() if not any(p is weight for weight in hidden)]
+    optimisers = [Muon(hidden, rate, weight_decay=0.03), torch.optim.AdamW(others, rate / 3, weight_decay=0)]
+    parts: list[Network | torch.optim.Optimizer] = [network, *optimisers]
+    first = 0
+    if checkpoint.exists():
+        first, states = torch.load(checkpoint)
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
+    to_input = torch.from_numpy(NETWORK_INPUT)
+    for step in range(first, steps):
+        torch.manual_seed(step)
+        planes, nuclear_density = crops.draw(BATCH)
+        density = to_input[augmented(planes, nuclear_density).int()].permute(0, 3, 1, 2)
+        value = loss(network(density), planes[:, 3:])
+        network.zero_grad()
+        value.backward()
+        for optimiser in optimisers:
+            schedule = min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
+            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * schedule
+            optimiser.step()
+        if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
+            partial = checkpoint.with_suffix(".partial")
+            torch.save((step + 1, [part.state_dict() for part in parts]), partial)
+            partial.replace(checkpoint)
+        yield value.item()
