@@ -1,7 +1,26 @@
 """Where and when jobs run. None of this changes a result."""
 
+from pydantic import Field
+
 from nucleiflow.settings.section import Section
 
 
 class RunSettings(Section):
-    pass
+    settle_minutes: float = Field(0, ge=0)
+    """A slide that changed more recently than this may still be being copied, and is left `waiting`."""
+    threads: int | None = Field(None, ge=1)
+    """Threads for each job. By default they follow from the slide's size and the free cores."""
+    memory_mb: int | None = Field(None, ge=1)
+    """Memory to request for a job's first try. By default it follows from the slide and the threads."""
+    retries: int = Field(2, ge=0, le=10)
+    """Further tries of a job that crashed or was killed, each with more memory and time."""
+    retry_failed: bool = False
+    """Try again the slides that were refused in an earlier run, though nothing about them has changed."""
+    batch_mb: float = Field(500, ge=0)
+    """Smaller slides share jobs, up to this size in all. A larger one has a job for each stage."""
+    scratch: str | None = None
+    """A folder for temporary tiles, such as `$TMPDIR`, expanded in the job. By default the output folder."""
+    keep_checkpoints: bool = True
+    """Keep finished slides' checkpoints, so that a changed setting reruns only the stages it affects."""
+    dask_address: str | None = None
+    """The scheduler of a `dask.distributed` cluster that runs the tiles. By default threads run them."""

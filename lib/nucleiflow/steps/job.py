@@ -1,7 +1,7 @@
 """What every step is told about its slide."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from nucleiflow.settings import Settings
@@ -26,3 +26,5 @@ class SlideJob:
     annotations: Path | None = None
     threads: int = 1
     progress: Callable[[int, int], None] = _silent
+    timings: Mapping[str, float] = field(default_factory=dict)
+    """Wall seconds of the steps done so far."""

@@ -1,0 +1,27 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+output_folder_argument = click.argument(
+    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+cores_option = click.option(
+    "--cores", type=click.IntRange(min=1), metavar="N", help="Cores to use.  [default: all]"
+)
+
+
+def settings_options(command: Command) -> Command:
+    """Adds `config` and `overrides`, the arguments of `load_settings`."""
+    config = click.option(
+        "--config", type=click.Path(dir_okay=False, path_type=Path), help="A YAML file of settings."
+    )
+    overrides = click.option(
+        "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="One setting, such as tile_px=1024."
+    )
+    return config(overrides(command))
