@@ -1,0 +1,61 @@
+"""Scanners' own formats and DICOM, through OpenSlide."""
+
+import threading
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import openslide
+
+from nucleiflow.slides.source import Level, Source
+
+TILE_PX = 512
+
+
+def open_with_openslide(path: Path) -> Source:
+    handle = _Handle(path)
+    header = handle.slide.properties
+    levels = [
+        Level((height, width), _tile_shape(handle.slide, level), partial(handle.decode, level))
+        for level, (width, height) in enumerate(handle.slide.level_dimensions)
+    ]
+    mpp_y, mpp_x = (float(header.get(f"openslide.mpp-{axis}", 0)) or None for axis in "yx")
+    x, y, width, height = (
+        int(header.get(f"openslide.bounds-{key}", 0)) for key in ("x", "y", "width", "height")
+    )
+    return Source(
+        levels, (mpp_y, mpp_x), lambda: handle.slide.close(), (x, y, width, height) if width else None
+    )
+
+
+def _tile_shape(slide: openslide.OpenSlide, level: int) -> tuple[int, int]:
+    """The file's own tiles where they are of a useful size, so that damage is placed exactly."""
+    height, width = (
+        int(slide.properties.get(f"openslide.level[{level}].tile-{side}", 0)) for side in ("height", "width")
+    )
+    return (height, width) if 128 <= min(height, width) <= max(height, width) <= 2048 else (TILE_PX, TILE_PX)
+
+
+class _Handle:
+    """One failed read spoils an OpenSlide handle for every thread, so each failure is tried again alone."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._retrying = threading.Lock()
+        self.slide = openslide.OpenSlide(path)
+        self._levels = [
+            (downsample, _tile_shape(self.slide, level))
+            for level, downsample in enumerate(self.slide.level_downsamples)
+        ]
+
+    def decode(self, level: int, row: int, column: int) -> np.ndarray:
+        downsample, (height, width) = self._levels[level]
+        corner = round(column * width * downsample), round(row * height * downsample)
+        try:
+            return np.asarray(self.slide.read_region(corner, level, (width, height)))
+        except openslide.OpenSlideError:
+            with self._retrying:
+                fresh = openslide.OpenSlide(self._path)
+                pixels = np.asarray(fresh.read_region(corner, level, (width, height)))
+                self.slide = fresh
+            return pixels

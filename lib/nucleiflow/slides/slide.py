@@ -1,0 +1,225 @@
+"""A slide of any format, read by rectangles."""
+
+import errno
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+import openslide
+
+from nucleiflow.boxes import blocks, within
+from nucleiflow.errors import SlideError
+from nucleiflow.grid import ANALYSIS_MPP, Box, Grid
+from nucleiflow.resample import resample
+from nucleiflow.slides import formats, picture, tiff
+from nucleiflow.slides.pixel_size import choose_grid
+from nucleiflow.slides.scanners import open_with_openslide
+from nucleiflow.slides.source import Source, UnsuitableError, require_size
+from nucleiflow.stain.density import Glass
+
+CACHED_PX = 1024, 8192  # how much of a level each thread keeps decoded
+BLOCK_SIDE_PX = 2048
+MAX_CACHE_BYTES = 256 << 20
+
+# Trouble with the machine, not with the file: a retry may succeed.
+_PASSING_ERRORS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
+
+
+def open_slide(
+    path: Path | str,
+    mpp: float | None = None,
+    *,
+    sheet_mpp: float | None = None,
+    skip_damage: bool = False,
+    threads: int = 1,
+) -> "Slide":
+    """Opens a slide for reading. `mpp` stands in for a missing pixel size; `sheet_mpp` overrides any."""
+    path = Path(path)
+    with _explained(path):
+        source = _open_source(path, skip_damage)
+        try:
+            require_size(source.levels[0].shape, source.levels[0].tile_shape)
+            grid, mpp_source = choose_grid(source, mpp, sheet_mpp)
+        except UnsuitableError:
+            source.close()
+            raise
+    return Slide(path, source, grid, mpp_source, skip_damage, threads)
+
+
+class Slide:
+    """Reading is thread-safe. Whatever was not scanned, or is transparent, reads as `glass`."""
+
+    def __init__(
+        self, path: Path, source: Source, grid: Grid, mpp_source: str, skip_damage: bool, threads: int
+    ) -> None:
+        self.path, self.source, self.grid, self.mpp_source = path, source, grid, mpp_source
+        self.origin_px = (source.bounds or (0, 0))[:2]  # x, y: where QuPath's frame starts
+        self.damaged: set[Box] = set()  # the level-0 tiles that have failed so far, with `skip_damage`
+        self._skip_damage = skip_damage
+        self._glass = np.full(3, 255, np.uint8)
+        height, width = source.levels[0].tile_shape
+        wanted = threads * (CACHED_PX[0] // height + 1) * (CACHED_PX[1] // width + 1)
+        self._tile = lru_cache(max(1, min(wanted, MAX_CACHE_BYTES // (3 * height * width))))(self._decode)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._tile.cache_clear()
+        self.source.close()
+
+    def set_glass(self, glass: Glass) -> None:
+        self._glass = np.rint(glass).astype(np.uint8)
+
+    def read(self, box: Box, level: int = 0) -> np.ndarray:
+        """The uint8 RGB pixels of a box, in the level's own frame."""
+        height, width = self.source.levels[level].tile_shape
+        inside = box.clipped(self.source.levels[level].shape)
+        out = np.empty((*box.shape, 3), np.uint8)
+        if inside != box:
+            out[:] = self._glass
+        for part in blocks(inside, height, width):
+            place = level, part.top // height, part.left // width
+            pixels = self._tile(*place)
+            if pixels is None:
+                out[within(part, box)] = self._glass
+            else:
+                out[within(part, box)] = self._opaque(pixels[within(part, self._tile_box(*place))])
+        return out
+
+    def read_analysis(self, window: Box) -> np.ndarray:
+        """A window of the analysis grid, from level 0."""
+        return resample(self.read, self.grid, window)
+
+    def read_reduced(self, window: Box, pixel_um: float) -> np.ndarray:
+        """A window of the slide at a coarser pixel size, from the smallest level that has the detail."""
+        level = self.level_for(pixel_um)
+        try:
+            return resample(lambda box: self.read(box, level), self._reduced_grid(level, pixel_um), window)
+        except _DamagedLevelError:
+            # The tiles of a small level span millimetres, and level 0 may well be whole there.
+            out = np.empty((*window.shape, 3), np.uint8)
+            for part in blocks(window, 32):
+                out[within(part, window)] = resample(self.read, self._reduced_grid(0, pixel_um), part)
+            return out
+
+    def block_shape(self, pixel_um: float) -> tuple[int, int]:
+        """The size of window, in pixels of `pixel_um`, that reads with little waste and bounded memory."""
+        number = self.level_for(pixel_um)
+        level, step = self.source.levels[number], pixel_um / min(self.level_mpp(number))
+        in_strips = level.tile_shape[1] >= level.shape[1]
+        width = level.shape[1] if in_strips else BLOCK_SIDE_PX
+        return math.ceil(BLOCK_SIDE_PX**2 / width / step), math.ceil(width / step) + in_strips
+
+    def level_for(self, pixel_um: float) -> int:
+        levels = range(len(self.source.levels))
+        return max((level for level in levels if max(self.level_mpp(level)) <= 1.1 * pixel_um), default=0)
+
+    def level_mpp(self, level: int) -> tuple[float, float]:
+        base, shape = np.array(self.source.levels[0].shape), np.array(self.source.levels[level].shape)
+        steps = base / shape
+        if np.all(np.abs(base / steps.round() - shape) < 1):  # a whole factor, and a rounded size
+            steps = steps.round()
+        return float(self.grid.mpp_y * steps[0]), float(self.grid.mpp_x * steps[1])
+
+    def _reduced_grid(self, level: int, pixel_um: float) -> Grid:
+        """A grid whose analysis pixels measure `pixel_um` on the slide."""
+        mpp_y, mpp_x = (mpp * ANALYSIS_MPP / pixel_um for mpp in self.level_mpp(level))
+        return Grid(*self.source.levels[level].shape, mpp_y, mpp_x)
+
+    def _tile_box(self, level: int, row: int, column: int) -> Box:
+        height, width = self.source.levels[level].tile_shape
+        box = Box(row * height, column * width, (row + 1) * height, (column + 1) * width)
+        return box.clipped(self.source.levels[level].shape)
+
+    def _decode(self, level: int, row: int, column: int) -> np.ndarray | None:
+        box = self._tile_box(level, row, column)
+        try:
+            pixels = self.source.levels[level].decode(row, column)
+            if pixels is not None and (len(pixels) < box.shape[0] or pixels.shape[1] < box.shape[1]):
+                raise ValueError("the tile is too small")
+            return pixels
+        except Exception as error:  # each codec has errors of its own
+            _raise_if_passing(error)
+            if not self._skip_damage:
+                raise SlideError(
+                    f"{self.path.name}: the image is corrupt or cut off at x={box.left}..{box.right}, "
+                    f"y={box.top}..{box.bottom} of level {level} ({error}). Copy or scan the slide again, "
+                    "or set slide.damaged_areas=skip to leave such areas out."
+                ) from error
+            if level:
+                raise _DamagedLevelError from error
+            self.damaged.add(box)
+            return None
+
+    def _opaque(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.shape[2] == 3:
+            return pixels
+        if pixels[..., 3].min() == 255:
+            return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
+        alpha = pixels[..., 3:].astype(np.uint16)
+        return (pixels[..., :3] * alpha + self._glass * (255 - alpha) + 127) // 255
+
+
+class _DamagedLevelError(Exception):
+    """A tile of a reduced level cannot be read."""
+
+
+def _open_source(path: Path, allow_cut_off: bool) -> Source:
+    if formats.is_zarr(path):
+        from nucleiflow.slides.ome_zarr import open_zarr  # Zarr is slow to import
+
+        return open_zarr(path)
+    if path.is_dir():
+        if not formats.is_slide(path):
+            raise UnsuitableError(
+                "the folder is neither OME-Zarr nor one DICOM slide. Name the slide itself."
+            )
+        return open_with_openslide(max(formats.slide_files(path), key=lambda file: file.stat().st_size))
+    with path.open("rb") as file:
+        magic = file.read(3)
+    vendor = openslide.OpenSlide.detect_format(path)
+    if path.suffix.lower() == ".mrxs" and not vendor:
+        raise UnsuitableError(
+            f"its pixels are in the folder '{path.stem}', which is missing or has no Slidedat.ini. "
+            "Copy that folder next to the file."
+        )
+    if magic in tiff.MAGIC and vendor in (None, "aperio", "generic-tiff"):
+        if not vendor and path.suffix.lower() in (".ndpi", ".scn", ".bif"):
+            raise ValueError("its scanner's header is unreadable")
+        return tiff.open_tiff(path, allow_cut_off) or open_with_openslide(path)
+    if vendor:
+        return open_with_openslide(path)
+    if magic in picture.READERS:
+        return picture.open_picture(path, magic)
+    raise ValueError("it is in no known slide format" if magic else "it is empty")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnsuitableError as error:
+        raise SlideError(f"{path.name}: {error}") from None
+    except (FileNotFoundError, PermissionError) as error:
+        cause = error.strerror or "part of the slide is missing"
+        raise SlideError(f"{path.name}: {cause}. Check the path and its permissions.") from error
+    except Exception as error:  # a parser may fail in any way on a broken header
+        _raise_if_passing(error)
+        raise SlideError(
+            f"{path.name}: the file is cut off, corrupt or not a slide: its header cannot be read ({error}). "
+            "Copy or export the slide again."
+        ) from error
+
+
+def _raise_if_passing(error: Exception) -> None:
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _PASSING_ERRORS):
+        raise error

@@ -1,0 +1,69 @@
+"""What each format's reader provides: a pyramid of tiled levels, and a pixel size if it has one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_SIDE_PX = 1_000_000
+MAX_TILE_PX = 150_000_000  # decoded in one piece: a PNG, a JPEG, or one tile or strip
+
+_UNITS_UM = {
+    **dict.fromkeys(["nm", "nanometer"], 1e-3),
+    **dict.fromkeys(["µm", "μm", "um", r"\u00b5m", "micron", "microns", "micrometer", "micrometre"], 1.0),
+    **dict.fromkeys(["mm", "millimeter"], 1e3),
+    **dict.fromkeys(["cm", "centimeter"], 1e4),
+    **dict.fromkeys(["in", "inch"], 25_400.0),
+    **dict.fromkeys(["m", "meter"], 1e6),
+}
+
+
+class UnsuitableError(Exception):
+    """An intact image that cannot be analysed. The message gives the cause and the remedy."""
+
+
+@dataclass(frozen=True)
+class Level:
+    shape: tuple[int, int]
+    tile_shape: tuple[int, int]
+    decode: Callable[[int, int], np.ndarray | None]
+    """The uint8 RGB or RGBA tile at a row and column; None if never scanned. Raises if it is damaged."""
+
+
+@dataclass(frozen=True)
+class Source:
+    levels: list[Level]  # finest first
+    mpp: tuple[float | None, float | None]  # y, x
+    close: Callable[[], None] = lambda: None
+    bounds: tuple[int, int, int, int] | None = None  # x, y, width, height of the part that was scanned
+    other_scenes: int = 0
+
+
+def to_um(length: float | str | None, unit: str | None) -> float | None:
+    factor = _UNITS_UM.get((unit or "").lower())
+    return float(length) * factor if length and factor else None
+
+
+def require_rgb(channels: int, dtype: np.dtype | None) -> None:
+    if channels not in (3, 4):
+        kind = "is greyscale" if channels < 3 else f"has {channels} channels, as fluorescence images do"
+        raise UnsuitableError(f"the image {kind}. Use a colour bright-field scan of an H&E slide.")
+    if dtype is None or dtype.kind != "u" or dtype.itemsize > 2:
+        raise UnsuitableError(f"its pixels are of type {dtype}. Export it as 8-bit RGB.")
+
+
+def require_size(shape: tuple[int, int], tile_shape: tuple[int, int]) -> None:
+    if max(shape) > MAX_SIDE_PX:
+        raise UnsuitableError(
+            f"its header claims {shape[1]:,} x {shape[0]:,} pixels, and the limit is {MAX_SIDE_PX:,} a side. "
+            "If the header is right, split the image; if not, copy or export the slide again."
+        )
+    if tile_shape[0] * tile_shape[1] > MAX_TILE_PX:
+        raise UnsuitableError(
+            f"it holds {tile_shape[1]:,} x {tile_shape[0]:,} pixels in one piece, and the limit is "
+            f"{MAX_TILE_PX:,}. Save it as a tiled TIFF."
+        )
+
+
+def to_8_bit(pixels: np.ndarray, bits: int) -> np.ndarray:
+    return pixels if pixels.dtype == np.uint8 else (pixels >> (bits - 8)).astype(np.uint8)

@@ -1,0 +1,58 @@
+"""A first look at a slide: its overview, the colour of its glass, and the map of what is on it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from nucleiflow.boxes import blocks, within
+from nucleiflow.errors import SlideError
+from nucleiflow.grid import Box
+from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.slides.slide import Slide
+from nucleiflow.stain.density import Glass
+from nucleiflow.tissue.cells import CELL_UM, GREY_TEXTURE, TISSUE, area_by_value, cells_under, has
+from nucleiflow.tissue.glass import estimate_glass
+from nucleiflow.tissue.mask import REACH_CELLS, classify, is_bare_glass
+from nucleiflow.tissue.staining import is_dark_field
+
+FIELD_PX = 2048 * 2048  # an image up to this size shows its glass only in the gaps between cells
+CLASSIFIED_CELLS = 384  # the side of a block
+
+_USE_HE = "Use a colour bright-field scan of an H&E slide."
+
+
+class Survey(NamedTuple):
+    overview: np.ndarray  # RGB, one pixel for each cell
+    glass: Glass
+    cells: np.ndarray
+
+
+def survey(slide: Slide, settings: SlideSettings, threads: int = 1) -> Survey:
+    """Also tells the slide the colour of its glass. Refuses fluorescence and greyscale."""
+    whole = Box(0, 0, *slide.grid.shape)
+    frame = cells_under(whole)
+    overview, cells = np.empty((*frame.shape, 3), np.uint8), np.zeros(frame.shape, np.uint8)
+
+    def read(block: Box) -> None:
+        overview[block.slices] = slide.read_reduced(block, CELL_UM)
+
+    def map_block(block: Box) -> None:
+        if not is_bare_glass(overview[block.slices], glass, settings):
+            context = block.grown(REACH_CELLS).clipped(frame.shape)
+            cells[block.slices] = classify(overview[context.slices], glass, settings)[within(block, context)]
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(read, blocks(frame, *slide.block_shape(CELL_UM))))
+        if is_dark_field(overview):
+            raise SlideError(f"{slide.path.name}: the image is dark, as fluorescence is. {_USE_HE}")
+        glass = estimate_glass(
+            slide.read_analysis(whole) if whole.bottom * whole.right <= FIELD_PX else overview
+        )
+        slide.set_glass(glass)
+        list(pool.map(map_block, blocks(frame, CLASSIFIED_CELLS)))
+
+    areas = area_by_value(cells, slide.grid)
+    if areas[has(GREY_TEXTURE)].sum() > areas[has(TISSUE)].sum():
+        raise SlideError(f"{slide.path.name}: the image is greyscale, though saved as RGB. {_USE_HE}")
+    return Survey(overview, glass, cells)

@@ -1,0 +1,92 @@
+"""Copies the tissue into the tile store. This pass over level 0 also finds blurred and damaged areas."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from nucleiflow.boxes import blocks, scaled, within
+from nucleiflow.grid import ANALYSIS_MPP, Box
+from nucleiflow.slides.slide import Slide
+from nucleiflow.slides.store import CHUNK_PX, TileStore
+from nucleiflow.steps.inspection import Inspection, save
+from nucleiflow.steps.job import SlideJob
+from nucleiflow.tissue import focus
+from nucleiflow.tissue.area import AnalysedArea
+from nucleiflow.tissue.cells import BLURRED, CELL_PX, DAMAGED, is_analysed, occupied_blocks
+
+MARGIN_PX = 96  # of context round the analysed area
+TASK_CHUNKS = 8  # a side
+
+
+def open_tiles(job: SlideJob) -> TileStore:
+    return _store(job, Inspection.load(job))
+
+
+def tile(job: SlideJob) -> None:
+    inspection = Inspection.load(job)
+    store = _store(job, inspection)
+    if store.is_complete and inspection.findings.tiled:
+        return
+    store.create()
+    with inspection.open_slide() as slide:
+        contrast = _copy(slide, store, job)
+    if not inspection.findings.tiled:
+        area = inspection.area
+        area.cells = area.cells.copy()
+        area.mark_damaged(slide.damaged)
+        sharpness = _mark_blurred(area, contrast, job.settings.slide.focus_threshold)
+        save(job, inspection.findings.model_copy(update={"focus": sharpness, "tiled": True}), area.cells)
+    store.finish()
+
+
+def _store(job: SlideJob, inspection: Inspection) -> TileStore:
+    shape = inspection.grid.shape
+    stored = np.zeros(scaled(Box(0, 0, *shape), 1 / CHUNK_PX).shape, bool)
+    for block in occupied_blocks(inspection.cells):
+        # Damage is still being found while the store is written, so it must not change the layout.
+        rows, columns = np.nonzero(is_analysed(inspection.cells[block.slices] & ~np.uint8(DAMAGED)))
+        tops, lefts = (rows + block.top) * CELL_PX, (columns + block.left) * CELL_PX
+        for y in (tops - MARGIN_PX, tops + CELL_PX - 1 + MARGIN_PX):
+            for x in (lefts - MARGIN_PX, lefts + CELL_PX - 1 + MARGIN_PX):
+                stored[y.clip(0, shape[0] - 1) // CHUNK_PX, x.clip(0, shape[1] - 1) // CHUNK_PX] = True
+    return TileStore(job.scratch / "tiles.ome.zarr", shape, inspection.glass, stored)
+
+
+def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
+    """Returns the sums that `focus` needs, for the whole slide."""
+    per_chunk = CHUNK_PX // focus.PATCH_PX
+    contrast = np.zeros((*(per_chunk * side for side in store.stored.shape), 3), np.float32)
+
+    def copy(task: Box) -> None:
+        for row, column in np.argwhere(store.stored[task.slices]) + task[:2]:
+            window = scaled(Box(row, column, row + 1, column + 1), CHUNK_PX).clipped(store.shape)
+            rgb = slide.read_analysis(window)
+            store.write(row, column, rgb)
+            contrast[scaled(window, 1 / focus.PATCH_PX).slices] = focus.contrast_sums(rgb)
+
+    # A file in strips is read across, or each strip would be decoded many times.
+    width = max(TASK_CHUNKS, math.ceil(slide.block_shape(ANALYSIS_MPP)[1] / CHUNK_PX))
+    tasks = blocks(Box(0, 0, *store.stored.shape), max(1, TASK_CHUNKS**2 // width), width)
+    tasks = [task for task in tasks if store.stored[task.slices].any()]
+    with ThreadPoolExecutor(job.threads) as pool:
+        for done, _ in enumerate(pool.map(copy, tasks), 1):
+            job.progress(done, len(tasks))
+    return contrast
+
+
+def _mark_blurred(area: AnalysedArea, contrast: np.ndarray, threshold: float) -> float | None:
+    """Sets BLURRED on the map, and returns the median sharpness of the analysed area."""
+    per_patch = focus.PATCH_PX // CELL_PX
+    judged = [np.empty(0, np.float32)]
+    for block in occupied_blocks(area.cells):
+        patches = scaled(block, 1 / per_patch)
+        context = patches.grown(focus.REACH_PATCHES).clipped(contrast.shape[:2])
+        sharpness = focus.sharpness(contrast[context.slices], area.grid)[within(patches, context)]
+        sharpness = sharpness.repeat(per_patch, 0).repeat(per_patch, 1)[: block.shape[0], : block.shape[1]]
+        cells = area.cells[block.slices]
+        cells[sharpness < threshold] |= BLURRED
+        values = np.where(is_analysed(cells), sharpness, np.nan)[::per_patch, ::per_patch]
+        judged.append(values[np.isfinite(values)])
+    values = np.concatenate(judged)
+    return round(float(np.median(values)), 4) if len(values) else None

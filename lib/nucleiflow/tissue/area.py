@@ -1,0 +1,99 @@
+"""The area that is analysed: the tissue on the map of cells, as far as the annotations allow."""
+
+from functools import cached_property
+
+import numpy as np
+
+from nucleiflow.boxes import blocks, overlap, scaled, within
+from nucleiflow.grid import ANALYSIS_MPP, Box, Grid
+from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.tissue.cells import (
+    CELL_PX,
+    DAMAGED,
+    EXCLUDED,
+    TISSUE,
+    area_by_value,
+    cells_under,
+    has,
+    is_analysed,
+    occupied_blocks,
+)
+from nucleiflow.tissue.regions import Annotation, Region, RegionMap, paint
+
+PIXEL_MM2 = (ANALYSIS_MPP / 1000) ** 2
+
+
+class AnalysedArea:
+    def __init__(
+        self, cells: np.ndarray, grid: Grid, annotations: list[Annotation], settings: SlideSettings
+    ) -> None:
+        self.cells, self.grid = cells, grid
+        self.region_map = RegionMap(annotations, settings, grid)
+        self._annotated = bool(annotations)
+
+    def mask(self, window: Box) -> np.ndarray:
+        """Which pixels of an analysis window are analysed."""
+        out = np.zeros(window.shape, bool)
+        inside = window.clipped(self.grid.shape)
+        if min(inside.shape) > 0:
+            under = cells_under(inside)
+            pixels = is_analysed(self.cells[under.slices]).repeat(CELL_PX, 1).repeat(CELL_PX, 0)
+            out[within(inside, window)] = pixels[within(inside, scaled(under, CELL_PX))]
+        return out & self.region_map.allowed(window) if self._annotated else out
+
+    def tiles(self, tile_px: int) -> list[Box]:
+        """The tiles that hold analysed cells, in raster order, each shrunk to them."""
+        tiles = []
+        for band in blocks(Box(0, 0, *self.grid.shape), tile_px, self.grid.shape[1]):
+            if self.cells[cells_under(band).slices].any():
+                tiles += filter(None, map(self._shrunk, blocks(band, tile_px)))
+        return tiles
+
+    def mark_excluded(self) -> None:
+        """Sets EXCLUDED on the tissue cells of which the annotations leave no pixel."""
+        for block in occupied_blocks(self.cells) if self._annotated else ():
+            allowed = self.region_map.allowed(scaled(block, CELL_PX))
+            kept = allowed.reshape(block.shape[0], CELL_PX, -1).any(1).reshape(*block.shape, CELL_PX).any(2)
+            cells = self.cells[block.slices]
+            cells[has(TISSUE, cells) & ~kept] |= EXCLUDED
+
+    def mark_damaged(self, tiles: set[Box]) -> None:
+        """Sets DAMAGED under these boxes of level 0."""
+        for tile in tiles:
+            self.cells[cells_under(scaled(tile, 1 / self.grid.step_y, 1 / self.grid.step_x)).slices] |= (
+                DAMAGED
+            )
+
+    @property
+    def total_mm2(self) -> float:
+        if self._annotated:
+            return self._pixel_counts[0] * PIXEL_MM2
+        return float(area_by_value(self.cells, self.grid)[is_analysed()].sum())
+
+    @cached_property
+    def regions(self) -> list[Region]:
+        return [
+            Region(i + 1, drawn.name, drawn.class_name, drawn.geometry, self._pixel_counts[1][i] * PIXEL_MM2)
+            for i, drawn in enumerate(self.region_map.named)
+        ]
+
+    @cached_property
+    def _pixel_counts(self) -> tuple[int, list[int]]:
+        """The analysed pixels in all, and in each region."""
+        total, counts = 0, [0] * len(self.region_map.named)
+        for window in self.tiles(2048):
+            mask = self.mask(window)
+            total += int(np.count_nonzero(mask))
+            for index, part in self.region_map.near(window):
+                inside = paint(self.region_map.owned[index], self.grid, part)
+                counts[index] += int(np.count_nonzero(inside & mask[within(part, window)]))
+        return total, counts
+
+    def _shrunk(self, tile: Box) -> Box | None:
+        under = cells_under(tile)
+        analysed = is_analysed(self.cells[under.slices])
+        rows = np.flatnonzero(analysed.any(1)) + under.top
+        if not len(rows):
+            return None
+        columns = np.flatnonzero(analysed.any(0)) + under.left
+        return overlap(scaled(Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1), CELL_PX), tile)

@@ -1,0 +1,110 @@
+"""Annotated regions: where to analyse, and which region each place belongs to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from nucleiflow.boxes import overlap
+from nucleiflow.grid import Box, Grid
+from nucleiflow.settings.slide import SlideSettings
+
+
+@dataclass(frozen=True)
+class Annotation:
+    name: str
+    class_name: str
+    geometry: BaseGeometry  # in level-0 pixels
+    negative: bool = False  # drawn to leave a place out
+
+
+@dataclass(frozen=True)
+class Region:
+    id: int
+    name: str
+    class_name: str
+    geometry: BaseGeometry  # as drawn
+    area_mm2: float  # analysed
+
+
+class RegionMap:
+    """Where regions overlap, the smallest owns the place. Excluded areas belong to none."""
+
+    def __init__(self, annotations: list[Annotation], settings: SlideSettings, grid: Grid) -> None:
+        self.grid = grid
+        self.named = [a for a in annotations if not _is_excluded(a, settings)]
+        self.restricted = settings.regions == "restrict" and bool(self.named)
+        self.excluded = shapely.union_all([a.geometry for a in annotations if _is_excluded(a, settings)])
+        drawn = np.array([annotation.geometry for annotation in self.named], object)
+        rank = np.argsort(np.argsort(shapely.area(drawn), kind="stable"))
+        tree = shapely.STRtree(drawn)
+        self.owned = np.empty(len(drawn), object)
+        for i, geometry in enumerate(drawn):
+            smaller = [drawn[j] for j in sorted(tree.query(geometry)) if rank[j] < rank[i]]
+            self.owned[i] = polygons_of(geometry - shapely.union_all(smaller) - self.excluded)
+        self._bounds = shapely.bounds(self.owned).reshape(-1, 4) / ([grid.step_x, grid.step_y] * 2)
+
+    def allowed(self, window: Box) -> np.ndarray:
+        """Which pixels of an analysis window the annotations leave to be analysed."""
+        if self.restricted:
+            return paint(self.owned[[index for index, _ in self.near(window)]], self.grid, window)
+        return ~paint(self.excluded, self.grid, window)
+
+    def near(self, window: Box) -> Iterator[tuple[int, Box]]:
+        """The regions whose bounds meet an analysis window, each with the common part."""
+        left, top, right, bottom = self._bounds.T
+        meets = (left < window.right) & (right > window.left) & (top < window.bottom) & (bottom > window.top)
+        for i in np.flatnonzero(meets):
+            yield (
+                int(i),
+                overlap(Box(int(top[i]), int(left[i]), int(bottom[i]) + 1, int(right[i]) + 1), window),
+            )
+
+    def ids_at(self, x_px: np.ndarray, y_px: np.ndarray) -> np.ndarray:
+        """The id of the region at each level-0 point: from 1, and 0 for none."""
+        ids = np.zeros(len(x_px), np.int32)
+        if not self.named:
+            return ids
+        points = np.asarray(shapely.points(x_px, y_px))
+        regions, inside = shapely.STRtree(points).query(self.owned, "intersects")
+        ids[inside] = regions + 1
+        if self.restricted and not ids.all():  # a nucleus on the border may have its centroid just outside
+            strays = np.flatnonzero(ids == 0)
+            found, regions = shapely.STRtree(self.owned).query_nearest(points[strays], all_matches=False)
+            ids[strays[found]] = regions + 1
+        return ids
+
+
+def polygons_of(geometry: BaseGeometry) -> BaseGeometry:
+    """The parts that have an area."""
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    return (
+        geometry
+        if geometry.geom_type == "Polygon"
+        else shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
+    )
+
+
+def paint(polygons: BaseGeometry | np.ndarray, grid: Grid, window: Box) -> np.ndarray:
+    """The analysis pixels whose centres lie in level-0 polygons that do not overlap (even-odd rule)."""
+    points, rings = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(polygons)), return_index=True)
+    x, y = (points / (grid.step_x, grid.step_y) - 0.5).T
+    height, width = window.shape
+    next_row = np.ceil(y).clip(window.top, window.bottom).astype(np.int64)
+    counts = np.abs(np.diff(next_row)) * (np.diff(rings) == 0)
+    edges = np.arange(len(counts)).repeat(counts)
+    rows = np.minimum(next_row[edges], next_row[edges + 1]) + np.arange(len(edges))
+    rows -= (counts.cumsum() - counts)[edges]
+    crossings = x[edges] + (rows - y[edges]) * np.diff(x)[edges] / np.diff(y)[edges]
+    columns = np.ceil(crossings).clip(window.left, window.right).astype(np.int64)
+    toggles = np.sort((rows - window.top) * width + columns - window.left)
+    runs = np.diff(toggles, prepend=0, append=height * width)
+    return (np.arange(len(runs)) % 2 == 1).repeat(runs).reshape(height, width)
+
+
+def _is_excluded(annotation: Annotation, settings: SlideSettings) -> bool:
+    label = (annotation.class_name or annotation.name).casefold().strip(" *")
+    excluded_classes = {name.casefold().strip(" *") for name in settings.excluded_classes}
+    return annotation.negative or settings.regions == "exclude" or label in excluded_classes

@@ -1,0 +1,45 @@
+"""Whether an image is bright-field H&E, and how strongly it is stained."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nucleiflow.stain.density import UNMIX, Glass, density_table
+
+MAX_SAMPLES = 100_000
+
+
+class Staining(NamedTuple):
+    haematoxylin_od: float | None
+    eosin_od: float | None
+    is_he: bool
+
+
+def is_dark_field(overview: np.ndarray) -> bool:
+    """Fluorescence glows on black. A bright-field image has light in every channel, padding aside."""
+    stride = max(1, math.isqrt(overview.size // 3 // MAX_SAMPLES))
+    red, green, blue = overview[::stride, ::stride].reshape(-1, 3).T.astype(np.int32)
+    brightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    lit = (darkest > 40) & (brightest > 80)
+    if lit.sum() > 0.1 * np.count_nonzero(brightest > 6) or (darkest > 200).mean() > 0.02:
+        return False
+    dense_he = (np.minimum(red, blue) > green + 3) & (green > 3)
+    return bool(dense_he.mean() < 0.6)
+
+
+def describe_staining(samples: list[tuple[np.ndarray, np.ndarray]], glass: Glass) -> Staining:
+    """From patches of tissue, each with its mask of analysed pixels."""
+    pixels = np.concatenate(
+        [np.empty((0, 3), np.uint8), *(rgb[::4, ::4][mask[::4, ::4]] for rgb, mask in samples)]
+    )
+    density = density_table(glass)[np.arange(3), pixels]
+    density = density[density.max(1) > 0.08]
+    if not len(density):
+        return Staining(None, None, True)
+    haematoxylin, eosin, _ = (density @ UNMIX).mean(0)
+    red, green, blue = density.T
+    purple_or_pink = np.mean(green > 1.08 * np.maximum(red, blue))
+    brown = np.mean((blue > 1.05 * green) & (green > 1.05 * red) & (red > 0.3 * blue) & (blue > 0.25))
+    is_he = purple_or_pink > 0.15 and brown < max(0.02, 0.08 * purple_or_pink)
+    return Staining(round(float(haematoxylin), 4), round(float(eosin), 4), bool(is_he))
