@@ -14,6 +14,22 @@ output_folder_argument = click.argument(
 cores_option = click.option(
     "--cores", type=click.IntRange(min=1), metavar="N", help="Cores to use.  [default: all]"
 )
+out_option = click.option(
+    "--out", required=True, metavar="DIR", type=click.Path(path_type=Path), help="The output folder."
+)
+profile_option = click.option("--profile", metavar="NAME", help="`slurm`, or any Snakemake profile.")
+
+
+class PassingOn(click.Command):
+    """Keeps what follows `--` apart from the slides."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["snakemake_args"] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- SNAKEMAKE ARGS]"]
 
 
 def settings_options(command: Command) -> Command:

@@ -1,0 +1,203 @@
+# Every setting at its default. `make settings` writes this file; docs/settings.md has the ranges.
+
+# For plain Snakemake: a file, a folder or a sample sheet, or a list of them; and the output folder.
+slides: null
+out: results
+
+# `hybrid` adds a small network's votes to the ensemble; `classical` uses no training data.
+method: classical
+
+# The side of a tile, in analysis pixels. It changes speed and memory, not results.
+tile_px: 2048
+
+# Micrometres per pixel for slides whose own pixel size is absent or implausible.
+mpp: null
+
+slide:
+  # A corrupt tile or a cut-off file fails the slide. `skip` leaves that area out and records it.
+  damaged_areas: fail
+  # The least stain that counts as tissue: green optical density above the mean of red and blue.
+  tissue_threshold: 0.012
+  # Holes in tissue up to about this wide, such as fat cells and small lumina, count as tissue.
+  tissue_gap_um: 150.0
+  # Leave out marker ink, and the tissue under it.
+  exclude_ink: true
+  # Areas whose sharpness is below this are flagged as out of focus. 0 flags none.
+  focus_threshold: 0.12
+  # What annotations do: analyse only inside them, only outside them, or everywhere.
+  regions: restrict
+  # Regions of these classes (or names, if unclassified) are always left out, in any letter case.
+  excluded_classes: [ignore, exclude, excluded, artefact, artifact]
+  # Write tiles.ome.zarr for napari: the tissue as a pyramid, with the nuclei as a label image.
+  keep_tiles: false
+
+segmentation:
+  # The recipe of `method=classical`.
+  classical:
+    # Who votes on which pixels are nuclear, and with what weight.
+    members: [{weight: 1.0, kind: otsu}, {weight: 1.0, kind: dual}, {weight: 1.0, clusters: 4, nuclear: 2, kind: kmeans}, {weight: 1.0, clusters: 3, nuclear: 2, kind: kmeans}]
+    # How much eosin adds to haematoxylin in the nuclear signal.
+    eosin_weight: 0.0
+    # How much of the colour that is neither stain is added. Below zero it suppresses red cells.
+    residual_weight: -0.5
+    # The Gaussian that takes noise out of the nuclear signal.
+    signal_smoothing_um: 0.5
+    # How much of the signal's background is its mean over 6 um, rather than that of the paler half.
+    near_background: 0.2
+    # Added to the local contrast that the signal is divided by, so that plain stroma stays plain.
+    contrast_floor_od: 0.15
+    # The share of the local contrast that lies in the middle of the members' range.
+    signal_centre: 0.33
+    # The share of the local contrast that the members' range spans.
+    signal_width: 0.7
+    # The discs that close and open the votes. The results are pooled.
+    cleaning_radii_um: [0.5, 1.0]
+    # A pixel with votes within this distance in every direction is a hole, and is filled.
+    hole_reach_um: 3.0
+    # The pooled vote above which a pixel is nuclear.
+    mask_level: 0.5
+    # The relief's rise for each micrometre from the mask's edge.
+    distance_weight: 0.3
+    # The relief's rise for a signal of the full local contrast.
+    darkness_weight: 0.7
+    # The relief's rise at a nucleus's centre, as members that predict depth see it.
+    depth_weight: 1.0
+    # The watershed ensemble's Gaussians.
+    relief_smoothing_um: [0.5, 1.0]
+    # The watershed ensemble's least distances between markers.
+    marker_spacings_um: [2.0, 3.0, 4.0]
+    # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
+    marker_dip: 0.04
+    # The share of the watershed ensemble that must draw an edge for it to stay.
+    edge_level: 0.5
+    # Whether doubtful clumps are read again, with ellipses ranked by description length.
+    snef: true
+    # A nucleus that differs from its ellipse by more than this share of its area is doubtful.
+    doubtful_misfit: 0.15
+    # The cost of describing one more nucleus.
+    ellipse_bits: 20.0
+    # The cost of each pixel by which a nucleus differs from its ellipse.
+    misfit_bits: 0.7
+    # The share of the relief's pixels that count as independent when its residuals are coded.
+    relief_weight: 0.15
+    # The cost of an area that is e times, or 1/e of, the typical area. It grows as a square.
+    size_bits: 3.0
+    # The area that is cheapest to describe.
+    typical_area_um2: 28.0
+    # The cost of any reading other than the pooled watershed's.
+    overrule_bits: 3.0
+    # Anything smaller is not a nucleus.
+    min_area_um2: 5.0
+    # Anything whose mean pooled vote is lower is not a nucleus.
+    min_confidence: 0.6
+    # Anything whose relief peaks lower is not a nucleus.
+    min_relief: 0.5
+    # The pooled vote along which outlines run.
+    outline_level: 0.35
+    # The Gaussian applied to the pooled vote before outlines are drawn.
+    outline_smoothing_um: 0.5
+  # The recipe of `method=hybrid`.
+  hybrid:
+    # Who votes on which pixels are nuclear, and with what weight.
+    members: [{weight: 9.0, kind: network}, {weight: 1.0, kind: otsu}]
+    # How much eosin adds to haematoxylin in the nuclear signal.
+    eosin_weight: 0.0
+    # How much of the colour that is neither stain is added. Below zero it suppresses red cells.
+    residual_weight: -0.5
+    # The Gaussian that takes noise out of the nuclear signal.
+    signal_smoothing_um: 0.5
+    # How much of the signal's background is its mean over 6 um, rather than that of the paler half.
+    near_background: 0.2
+    # Added to the local contrast that the signal is divided by, so that plain stroma stays plain.
+    contrast_floor_od: 0.15
+    # The share of the local contrast that lies in the middle of the members' range.
+    signal_centre: 0.33
+    # The share of the local contrast that the members' range spans.
+    signal_width: 0.7
+    # The discs that close and open the votes. The results are pooled.
+    cleaning_radii_um: [0.0]
+    # A pixel with votes within this distance in every direction is a hole, and is filled.
+    hole_reach_um: 0.0
+    # The pooled vote above which a pixel is nuclear.
+    mask_level: 0.5
+    # The relief's rise for each micrometre from the mask's edge.
+    distance_weight: 0.0
+    # The relief's rise for a signal of the full local contrast.
+    darkness_weight: 0.05
+    # The relief's rise at a nucleus's centre, as members that predict depth see it.
+    depth_weight: 1.0
+    # The watershed ensemble's Gaussians.
+    relief_smoothing_um: [0.0, 0.5]
+    # The watershed ensemble's least distances between markers.
+    marker_spacings_um: [2.0, 3.0, 4.0]
+    # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
+    marker_dip: 0.08
+    # The share of the watershed ensemble that must draw an edge for it to stay.
+    edge_level: 0.5
+    # Whether doubtful clumps are read again, with ellipses ranked by description length.
+    snef: true
+    # A nucleus that differs from its ellipse by more than this share of its area is doubtful.
+    doubtful_misfit: 0.15
+    # The cost of describing one more nucleus.
+    ellipse_bits: 20.0
+    # The cost of each pixel by which a nucleus differs from its ellipse.
+    misfit_bits: 0.7
+    # The share of the relief's pixels that count as independent when its residuals are coded.
+    relief_weight: 0.15
+    # The cost of an area that is e times, or 1/e of, the typical area. It grows as a square.
+    size_bits: 3.0
+    # The area that is cheapest to describe.
+    typical_area_um2: 28.0
+    # The cost of any reading other than the pooled watershed's.
+    overrule_bits: 3.0
+    # Anything smaller is not a nucleus.
+    min_area_um2: 5.0
+    # Anything whose mean pooled vote is lower is not a nucleus.
+    min_confidence: 0.6
+    # Anything whose relief peaks lower is not a nucleus.
+    min_relief: 0.42
+    # The pooled vote along which outlines run.
+    outline_level: 0.45
+    # The Gaussian applied to the pooled vote before outlines are drawn.
+    outline_smoothing_um: 0.0
+  # An ONNX file from `nucleiflow train network`, in place of the shipped weights.
+  network_weights: null
+  # Where the network runs. `cuda` needs the onnxruntime-gpu package.
+  network_device: cpu
+  # A file from `nucleiflow train dictionary`, in place of the shipped atoms.
+  dictionary_atoms: null
+
+outputs:
+  # The columns that each detection in nuclei.geojson.gz carries, besides `nucleus_id`.
+  qupath_measurements: [area_um2, circularity, eccentricity, solidity, haematoxylin_mean_od, eosin_mean_od, nearest_neighbour_um, agreement]
+
+
+tissue_classes:
+  # A file from `nucleiflow tissue train`. Without one, tissue is not classified.
+  model: null
+  # For each class named: `dilate_um`, `erode_um`, `close_um` and `min_area_um2`.
+  clean: {}
+
+report:
+  # The sample sheet's column that the cohort page groups by at first. The page offers the others too.
+  group_by: null
+
+run:
+  # A slide that changed more recently than this may still be being copied, and is left `waiting`.
+  settle_minutes: 0.0
+  # Threads for each job. By default they follow from the slide's size and the free cores.
+  threads: null
+  # Memory to request for a job's first try. By default it follows from the slide and the threads.
+  memory_mb: null
+  # Further tries of a job that crashed or was killed, each with more memory and time.
+  retries: 2
+  # Try again the slides that were refused in an earlier run, though nothing about them has changed.
+  retry_failed: false
+  # Smaller slides share jobs, up to this size in all. A larger one has a job for each stage.
+  batch_mb: 500.0
+  # A folder for temporary tiles, such as `$TMPDIR`, expanded in the job. By default the output folder.
+  scratch: null
+  # Keep finished slides' checkpoints, so that a changed setting reruns only the stages it affects.
+  keep_checkpoints: true
+  # The scheduler of a `dask.distributed` cluster that runs the tiles. By default threads run them.
+  dask_address: null

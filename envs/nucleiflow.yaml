@@ -1,0 +1,41 @@
+# The libraries that jobs need, as in pyproject.toml. The jobs take nucleiflow itself from the workflow.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  - pip:
+      - charset-normalizer>=3.4
+      - click>=8.2
+      - dask>=2025.1
+      - filelock>=3.16
+      - imagecodecs>=2025.3
+      - isal>=1.7
+      - jinja2>=3.1
+      - leather>=0.4
+      - numba>=0.61
+      - numpy>=2.0
+      - onnxruntime>=1.20
+      - opencv-python-headless>=4.13
+      - openpyxl>=3.1
+      - openslide-bin>=4.0.0.6
+      - openslide-python>=1.4
+      - pandas>=2.2
+      - pillow>=11
+      - platformdirs>=4
+      - pyarrow>=18
+      - pydantic>=2.9
+      - pyyaml>=6
+      - rich>=13.9
+      - roifile>=2024.9
+      - scikit-image>=0.26
+      - scikit-learn>=1.6
+      - scipy>=1.14
+      - shapely>=2.1
+      - simplejpeg>=1.9
+      - snakemake>=9.27
+      - threadpoolctl>=3.5
+      - tifffile>=2025.5
+      - zarr>=3.1
+      - distributed>=2025.1

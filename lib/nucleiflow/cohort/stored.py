@@ -1,0 +1,23 @@
+"""What every JSON file of the output folder has in common."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from nucleiflow.files import write_text
+
+
+class Stored(BaseModel):
+    format_version: Literal[1] = 1
+
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        """None when the file is absent or damaged: whatever it stood for is then done again."""
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            return None
+
+    def write(self, path: Path) -> None:
+        write_text(path, self.model_dump_json(indent=1) + "\n")
