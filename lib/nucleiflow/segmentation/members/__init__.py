@@ -1,0 +1,51 @@
+"""Ensemble members. Each is a module with a `Voter`, named by the `kind` in its settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from nucleiflow.settings.members import AnyMember, Member
+from nucleiflow.settings.segmentation import SegmentationSettings
+from nucleiflow.stain.reinhard import StainStatistics
+
+Spec = TypeVar("Spec", bound=Member)
+State = dict[str, Any]  # plain data: it is recorded in the slide's provenance
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Part of a slide on the analysis grid, as the members see it. Its sides are multiples of 8."""
+
+    rgb: np.ndarray
+    analysed: np.ndarray
+    stain: StainStatistics
+    haematoxylin: np.ndarray  # 8-bit, normalised slide-wide
+    contrast: np.ndarray  # the same, relative to its surroundings
+    signal: np.ndarray  # the contrast, stretched over the range in which outlines lie
+    origin: tuple[int, int] = (0, 0)
+
+
+class Vote(NamedTuple):
+    foreground: np.ndarray  # 8-bit: 255 is certainly nuclear
+    depth: np.ndarray | None = None  # 8-bit: 0 on a nucleus's outline, 255 at its centre
+
+
+@dataclass
+class BaseVoter(Generic[Spec]):
+    spec: Spec
+    settings: SegmentationSettings
+
+    def fit(self, samples: Sequence[Patch]) -> State:
+        """Called once for a slide, on a sample of its tissue."""
+        return {}
+
+    def vote(self, state: State, patch: Patch) -> Vote:
+        """A pixel's vote may depend only on pixels nearby, or results would depend on tiling."""
+        raise NotImplementedError
+
+
+def voter(spec: AnyMember, settings: SegmentationSettings) -> BaseVoter:
+    return import_module(f"{__name__}.{spec.kind}").Voter(spec, settings)

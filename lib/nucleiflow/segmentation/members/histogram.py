@@ -1,0 +1,38 @@
+"""What members that look only at a pixel's own level share: a histogram in, a threshold out."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from nucleiflow.segmentation.members import BaseVoter, Patch, Spec, State, Vote
+
+LEVELS = np.arange(256.0)
+# Where a slide has no nuclei, a threshold would sink into the background's noise.
+LOWEST_THRESHOLD = 64
+
+
+def histogram(samples: Sequence[Patch]) -> np.ndarray:
+    """Counts of the signal's levels; never zero, so that no class is empty."""
+    return sum((np.bincount(p.signal[p.analysed], minlength=256) for p in samples), np.full(256, 1e-3))
+
+
+def above(signal: np.ndarray, threshold: float) -> np.ndarray:
+    return cv2.threshold(signal, max(threshold, LOWEST_THRESHOLD), 255, cv2.THRESH_BINARY)[1]
+
+
+def between(centres: np.ndarray, nuclear: int) -> float:
+    """Halfway from the `nuclear` highest of some ascending centres to the rest."""
+    return float(centres[-nuclear - 1] + centres[-nuclear]) / 2
+
+
+class ThresholdVoter(BaseVoter[Spec]):
+    def threshold(self, counts: np.ndarray) -> float:
+        """Levels above this are nuclear."""
+        raise NotImplementedError
+
+    def fit(self, samples: Sequence[Patch]) -> State:
+        return {"threshold": int(self.threshold(histogram(samples)))}
+
+    def vote(self, state: State, patch: Patch) -> Vote:
+        return Vote(above(patch.signal, state["threshold"]))

@@ -1,0 +1,12 @@
+"""Otsu's threshold: the least variance within two classes, which is k-means with k = 2."""
+
+import numpy as np
+
+from nucleiflow.segmentation.members.histogram import ThresholdVoter
+from nucleiflow.segmentation.members.kmeans import optimal_classes
+from nucleiflow.settings.members import Otsu
+
+
+class Voter(ThresholdVoter[Otsu]):
+    def threshold(self, counts: np.ndarray) -> float:
+        return optimal_classes(counts, 2)[1] - 1
