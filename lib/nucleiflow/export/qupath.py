@@ -1,0 +1,64 @@
+"""GeoJSON detections, as QuPath 0.4 and later import them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from isal.igzip import IGzipFile
+
+from nucleiflow.export.text import all_bytes, format_rows, join, join_groups
+from nucleiflow.features.catalogue import COLUMNS
+from nucleiflow.features.outlines import DECIMALS, Outlines
+
+
+def detections(
+    table: pa.Table, outlines: Outlines, measurements: Sequence[str], origin_px: tuple[int, int]
+) -> pa.Buffer:
+    """A line for each nucleus, each after a comma. `origin_px` is where QuPath's frame starts in level 0."""
+    # QuPath takes only a UUID as a feature's id, so it gets ours as a measurement.
+    names = list(dict.fromkeys(["nucleus_id", *measurements]))
+    columns = ["nucleus_id", *names]
+    prefixes = ['"nucleus_id":', ',"measurements":{"nucleus_id":', *(f',"{name}":' for name in names[1:])]
+    values = np.array([table[name].to_numpy() for name in columns], np.float64)
+    properties = format_rows(
+        values, [COLUMNS[name].decimals for name in columns], prefixes, skip_missing=True
+    )
+    return all_bytes(
+        join(
+            b',\n{"type":"Feature","geometry":',
+            _geometries(outlines, origin_px),
+            b',"properties":{"objectType":"detection",',
+            properties,
+            b"}}}",
+        )
+    )
+
+
+@contextmanager
+def feature_collection(path: Path) -> Iterator[Callable[[pa.Buffer], None]]:
+    """Yields a function that appends `detections`. A name that ends in .gz is compressed."""
+    with ExitStack() as stack:
+        file = stack.enter_context(path.open("wb"))
+        if path.suffix.lower() == ".gz":
+            file = stack.enter_context(IGzipFile("", "wb", 1, file, mtime=0))
+        opening = file.write(b'{"type":"FeatureCollection","features":[')
+
+        def append(lines: pa.Buffer) -> None:
+            file.write(memoryview(lines)[1 if file.tell() == opening else 0 :])
+
+        yield append
+        file.write(b"\n]}\n")
+
+
+def _geometries(outlines: Outlines, origin_px: tuple[int, int]) -> pa.Array:
+    points = format_rows((outlines.points - origin_px).T, [DECIMALS, DECIMALS], ["", ","])
+    rings = join_groups(points, outlines.ring_starts, b"],[")
+    parts = join_groups(rings, outlines.part_starts, b"]],[[")
+    nuclei = join_groups(parts, outlines.starts, b"]]],[[[")
+    is_multiple = (np.diff(outlines.starts) > 1).astype(np.int8)
+    openings = [b'{"type":"Polygon","coordinates":[[[', b'{"type":"MultiPolygon","coordinates":[[[[']
+    closings = [b"]]]}", b"]]]]}"]
+    before, after = (pa.array(texts, pa.large_binary()).take(is_multiple) for texts in (openings, closings))
+    return join(before, nuclei, after)

@@ -1,0 +1,94 @@
+"""Rows of numbers as text. Fixed decimals are several times faster to print than shortest ones."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nucleiflow.kernel import kernel
+
+_MAX_CHARACTERS = 21
+_ZERO, _POINT, _MINUS = b"0.-"
+
+
+def format_rows(
+    columns: np.ndarray, decimals: Sequence[int], prefixes: Sequence[str], *, skip_missing: bool = False
+) -> pa.Array:
+    """For each row of float64 `columns` (k, n), every number after its prefix.
+
+    NaN leaves its prefix alone, or with `skip_missing` nothing at all.
+    """
+    encoded = [prefix.encode() for prefix in prefixes]
+    characters = np.array(list(b"".join(encoded)), np.uint8)
+    prefix_starts = np.cumsum([0, *map(len, encoded)])
+    text = np.empty(columns.shape[1] * (len(characters) + len(columns) * _MAX_CHARACTERS), np.uint8)
+    rows = np.ascontiguousarray(columns.T)
+    starts = _write_rows(rows, np.array(decimals), characters, prefix_starts, skip_missing, text)
+    return slices(text[: starts[-1]], starts)
+
+
+def slices(data: np.ndarray, starts: np.ndarray) -> pa.Array:
+    """The bytes of `data[starts[i]:starts[i + 1]]` for each i, without a copy."""
+    offsets = starts.astype(np.int64) * data.itemsize * math.prod(data.shape[1:])
+    return pa.Array.from_buffers(
+        pa.large_binary(), len(starts) - 1, [None, *map(pa.py_buffer, (offsets, data))]
+    )
+
+
+def join(*pieces: pa.Array | bytes) -> pa.Array:
+    """Row by row."""
+    return pc.binary_join_element_wise(*map(_typed, pieces), _typed(b""))
+
+
+def join_groups(pieces: pa.Array, starts: np.ndarray, separator: bytes = b"") -> pa.Array:
+    return pc.binary_join(pa.LargeListArray.from_arrays(starts, pieces), _typed(separator))
+
+
+def all_bytes(rows: pa.Array) -> pa.Buffer:
+    _, offsets, data = rows.buffers()
+    return data[: np.frombuffer(offsets, np.int64)[len(rows)]]
+
+
+def _typed(piece: pa.Array | bytes) -> pa.Array | pa.Scalar:
+    return pa.scalar(piece, pa.large_binary()) if isinstance(piece, bytes) else piece
+
+
+@kernel
+def _write_rows(
+    rows: np.ndarray,
+    decimals: np.ndarray,
+    prefixes: np.ndarray,
+    prefix_starts: np.ndarray,
+    skip_missing: bool,
+    text: np.ndarray,
+) -> np.ndarray:
+    starts, digits = np.zeros(len(rows) + 1, np.int64), np.empty(_MAX_CHARACTERS, np.uint8)
+    scales = np.empty(len(decimals))
+    for k in range(len(decimals)):
+        scales[k] = 10 ** decimals[k]
+    at = 0
+    for i in range(len(rows)):
+        for k in range(len(decimals)):
+            value = rows[i, k] * scales[k]
+            if skip_missing and math.isnan(value):
+                continue
+            for c in range(prefix_starts[k], prefix_starts[k + 1]):
+                text[at] = prefixes[c]
+                at += 1
+            if math.isnan(value):
+                continue
+            text[at] = _MINUS
+            at += value <= -0.5
+            rest, n = np.uint64(abs(value) + 0.5), 0
+            while rest or n <= decimals[k]:
+                digits[n] = _ZERO + rest % np.uint64(10)
+                rest, n = rest // np.uint64(10), n + 1
+            for place in range(n - 1, -1, -1):
+                text[at] = _POINT
+                at += place == decimals[k] - 1
+                text[at] = digits[place]
+                at += 1
+        starts[i + 1] = at
+    return starts

@@ -1,0 +1,39 @@
+"""`nucleiflow.measure`."""
+
+import numpy as np
+import pandas as pd
+
+from nucleiflow.arrays import checked_image, checked_labels
+from nucleiflow.features.catalogue import COLUMNS
+from nucleiflow.features.neighbours import neighbour_features
+from nucleiflow.features.nucleus import measure_nuclei
+from nucleiflow.grid import Box
+from nucleiflow.masks import Masks
+from nucleiflow.resample import resample_image
+from nucleiflow.stain.density import Glass
+from nucleiflow.tissue.glass import estimate_glass
+
+
+def measure(
+    rgb: np.ndarray, labels: np.ndarray, mpp: float | tuple[float, float], glass: Glass | None = None
+) -> pd.DataFrame:
+    """Measures every labelled nucleus, as the workflow does.
+
+    Args:
+        rgb: An 8-bit H&E image, of shape (height, width, 3).
+        labels: Integers of shape (height, width): 0 for background, and any other id for a nucleus.
+        mpp: Micrometres per pixel; or their height and width, if those differ.
+        glass: The colour at which optical density is zero. By default it is estimated from the image.
+
+    Returns:
+        One row for each id, ascending, with the id as `nucleus_id`.
+    """
+    rgb, grid = checked_image(rgb, mpp)
+    ids, masks = Masks.from_labels(checked_labels(labels, grid))
+    image = resample_image(rgb, grid)
+    glass = estimate_glass(image) if glass is None else glass
+    analysed = np.ones(grid.shape, bool)
+    columns = measure_nuclei(masks, masks.take(ids[:0]), image, analysed, Box(0, 0, *grid.shape), grid, glass)
+    points_um = np.column_stack([columns["x_px"] * grid.mpp_x, columns["y_px"] * grid.mpp_y])
+    columns |= {"nucleus_id": ids.astype(np.int64), **neighbour_features(points_um, points_um[:0])}
+    return pd.DataFrame({name: columns[name] for name in COLUMNS if name in columns})

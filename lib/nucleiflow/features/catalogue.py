@@ -1,0 +1,174 @@
+"""Every column of the table of nuclei, in order. Importing this loads no numerical library."""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+
+RING_UM = 2.0
+NEAR_UM = 20.0
+DENSITY_UM = 50.0
+HARMONICS = range(2, 9)
+PERCENTILES = {"min": 0, "p10": 10, "p25": 25, "median": 50, "p75": 75, "p90": 90, "max": 100}
+GLCM_STEPS_PX = {"fine": 1, "coarse": 2}
+GLCM_MEANINGS = {
+    "contrast": "Σ p (i - j)²",
+    "dissimilarity": "Σ p abs(i - j)",
+    "homogeneity": "Σ p / (1 + (i - j)²)",
+    "energy": "Σ p², the angular second moment",
+    "entropy": "-Σ p log2 p",
+    "max_probability": "The largest p",
+    "correlation": "Pearson's correlation of i and j; 1 where the level is constant",
+    "variance": "Σ p (i - mean)²",
+}
+
+
+class Column(NamedTuple):
+    name: str
+    unit: str
+    meaning: str
+    decimals: int = 4
+    """What the files keep."""
+    kind: Literal["float32", "float64", "int64", "bool", "string"] = "float32"
+
+    def rounded(self, values: "np.ndarray") -> "np.ndarray":
+        """As the files hold them. Adding 0 turns -0.0 into 0.0."""
+        return (values.astype("float64").round(self.decimals) + 0).astype(self.kind)
+
+
+def _length(name: str, meaning: str) -> Column:
+    return Column(f"{name}_um", "µm", meaning, 3)
+
+
+def _area(name: str, meaning: str) -> Column:
+    return Column(f"{name}_um2", "µm²", meaning, 3)
+
+
+def _density(name: str, meaning: str) -> Column:
+    return Column(f"{name}_od", "OD", meaning)
+
+
+def _flag(name: str, meaning: str) -> Column:
+    return Column(name, "0 or 1", meaning, 0, "bool")
+
+
+def _stain(stain: str) -> list[Column]:
+    return [
+        _density(f"{stain}_mean", "Mean over the nucleus"),
+        _density(f"{stain}_sd", "Standard deviation"),
+        *(_density(f"{stain}_{name}", f"Percentile {rank}") for name, rank in PERCENTILES.items()),
+        Column(f"{stain}_skewness", "", "Third standardised moment; 0 where the density is constant", 3),
+        Column(f"{stain}_kurtosis", "", "Fourth standardised moment less 3; 0 where it is constant", 3),
+        Column(f"{stain}_integrated_od_um2", "OD·µm²", "The mean times `area_um2`", 3),
+    ]
+
+
+GROUPS = {
+    "Position": [
+        Column("nucleus_id", "", "From 1, by `y_px` and then `x_px`; the same in every output", 0, "int64"),
+        Column("x_px", "px", "Centroid at level 0, where the first pixel's centre is 0.5", 3, "float64"),
+        Column("y_px", "px", "Likewise, downwards", 3, "float64"),
+    ],
+    "Size and shape": [
+        _area("area", "Number of pixels times their area"),
+        _length("perimeter", "Crofton's estimate from four directions, holes included"),
+        _length("equivalent_diameter", "Diameter of the disc of the same area"),
+        Column("circularity", "", "4π area / perimeter², at most 1"),
+        _length("width", "Width of the bounding box"),
+        _length("height", "Height of the bounding box"),
+        Column("extent", "", "Share of the bounding box that the nucleus fills"),
+        _area("convex_area", "Area of the pixels whose centres lie in the convex hull"),
+        Column("solidity", "", "Area / convex area"),
+        _length("convex_perimeter", "Length of the convex hull"),
+        _length("feret_max", "Greatest caliper width of the hull"),
+        _length("feret_min", "Least caliper width of the hull"),
+    ],
+    "Fitted ellipse": [
+        _length("major_axis", "Full length of the ellipse with the nucleus's centroid and second moments"),
+        _length("minor_axis", "Its full width; at least that of one pixel's ellipse"),
+        Column("aspect_ratio", "", "Major axis / minor axis", 3),
+        Column("eccentricity", "", "√(1 - minor² / major²)"),
+        Column("orientation_deg", "°", "Of the major axis, anticlockwise on screen from x; -90 to 90", 1),
+        Column("elliptical_deviation", "", "1 - intersection over union of the nucleus and the ellipse"),
+    ],
+    "Boundary": [
+        _length("radius_mean", "Mean distance from the centroid to the middle of the boundary's pixel edges"),
+        _length("radius_sd", "Standard deviation of that distance"),
+        _length("radius_min", "Its least value"),
+        _length("radius_max", "Its greatest value"),
+        *(
+            Column(f"harmonic_{k}", "", f"Amplitude of cos({k}θ + phase) in the radius r(θ), over its mean")
+            for k in HARMONICS
+        ),
+    ],
+    "Haematoxylin": _stain("haematoxylin"),
+    "Eosin": _stain("eosin"),
+    "Gradient": [
+        Column("gradient_mean_od_per_um", "OD/µm", "Mean slope of haematoxylin, by central differences"),
+        Column("gradient_sd_od_per_um", "OD/µm", "Standard deviation of that slope"),
+        Column("gradient_max_od_per_um", "OD/µm", "Its greatest value"),
+        Column("gradient_rim_od_per_um", "OD/µm", "Its mean on the rim: how sharp the nucleus's edge is"),
+    ],
+    "Texture": [
+        Column(f"glcm_{scale}_{name}", "bits" if name == "entropy" else "", meaning)
+        for scale in GLCM_STEPS_PX
+        for name, meaning in GLCM_MEANINGS.items()
+    ],
+    "Chromatin": [
+        Column("chromatin_fraction", "", "Share of pixels above the nucleus's own Otsu threshold"),
+        _density("chromatin_dense", "Mean haematoxylin above that threshold"),
+        _density("chromatin_pale", "Mean haematoxylin at or below it"),
+        _density("chromatin_margination", "Mean haematoxylin on the rim, less the nucleus's mean"),
+        _length("chromatin_offset", "Distance from the centroid to the centre of mass of haematoxylin"),
+    ],
+    "Ring": [
+        _area("ring_area", f"Analysed area within {RING_UM:g} µm of the nucleus that is in no nucleus"),
+        _density("ring_haematoxylin_mean", "Mean haematoxylin in the ring; empty if it has no area"),
+        _density("ring_haematoxylin_sd", "Its standard deviation"),
+        _density("ring_eosin_mean", "Mean eosin in the ring"),
+        _density("ring_eosin_sd", "Its standard deviation"),
+        _density("ring_contrast", "Mean haematoxylin in the nucleus, less that in the ring"),
+    ],
+    "Neighbours": [
+        _length("nearest_neighbour", "Distance to the nearest other centroid; empty if there is none"),
+        Column("near_neighbours", "", f"Other centroids within {NEAR_UM:g} µm", 0, "int64"),
+        Column(
+            "local_density_per_mm2",
+            "1/mm²",
+            f"Other centroids within {DENSITY_UM:g} µm, over that disc's whole area",
+            1,
+        ),
+    ],
+    "Segmentation": [
+        Column("agreement", "", "Mean share of the ensemble's vote that the nucleus's pixels won"),
+        Column("clump_nuclei", "", "Nuclei in the clump that this one came from", 0, "int64"),
+        _area("clump_area", "Area of that clump"),
+        _flag("split_by_ellipses", "Fitted ellipses, not the watershed, shared out that clump"),
+    ],
+    "Edge": [_flag("on_edge", "Cut by the edge of the image or of the analysed area")],
+    "Places": [
+        _flag("out_of_focus", "The centroid is in a blurred area"),
+        _flag("in_fold", "The centroid is in a tissue fold"),
+        Column("region_id", "", "The annotated region that holds the centroid; 0 for none", 0, "int64"),
+        Column("region", "text", "That region's name", 0, "string"),
+        Column("region_class", "text", "That region's class", 0, "string"),
+        Column("tissue_class", "text", "Tissue class at the centroid, given a tissue model", 0, "string"),
+    ],
+}
+
+COLUMNS = {column.name: column for group in GROUPS.values() for column in group}
+FLAGS = ("on_edge", "out_of_focus", "in_fold")
+SUMMARISED = (
+    "area_um2",
+    "perimeter_um",
+    "circularity",
+    "eccentricity",
+    "solidity",
+    "haematoxylin_mean_od",
+    "eosin_mean_od",
+    "glcm_fine_contrast",
+    "glcm_fine_entropy",
+    "chromatin_fraction",
+    "nearest_neighbour_um",
+    "agreement",
+)

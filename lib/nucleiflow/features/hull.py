@@ -1,0 +1,92 @@
+"""Convex hulls. As in scikit-image, a hull is stretched over the middles of the pixels' edges."""
+
+import math
+
+import numpy as np
+
+from nucleiflow.kernel import kernel, subkernel
+
+_NOWHERE = 1 << 40
+
+
+@kernel
+def measure_hulls(
+    boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray, mpp_y: float, mpp_x: float
+) -> np.ndarray:
+    """Pixel centres inside, perimeter, and greatest and least caliper width."""
+    out = np.empty((4, len(boxes)))
+    for i in range(len(boxes)):
+        height, width = boxes[i, 2] - boxes[i, 0], boxes[i, 3] - boxes[i, 1]
+        gaps = _side_gaps(pixels[starts[i] :], height, width)
+        left, right = _convex_side(gaps[0]), _convex_side(gaps[1])
+        out[0, i] = height * width - _centres_outside(left) - _centres_outside(right)
+        corners = np.empty((2, len(left) + len(right)))
+        for k in range(len(left)):
+            corners[0, k], corners[1, k] = left[k, 0] * mpp_y / 2, left[k, 1] * mpp_x / 2
+        for k in range(len(right)):
+            corners[0, -1 - k] = right[k, 0] * mpp_y / 2
+            corners[1, -1 - k] = (2 * width - right[k, 1]) * mpp_x / 2
+        out[1, i], out[2, i], out[3, i] = _calipers(corners[0], corners[1])
+    return out
+
+
+@subkernel
+def _side_gaps(mask: np.ndarray, height: int, width: int) -> np.ndarray:
+    """From the box's left and right sides to the nearest edge middle, at each half row, in half pixels."""
+    gaps = np.empty((2, 2 * height + 1), np.int64)
+    gaps[0, 0] = gaps[1, 0] = _NOWHERE
+    for y in range(height):
+        for side in range(2):
+            at, step, empty = y * width + side * (width - 1), 1 - 2 * side, 0
+            while empty < width and not mask[at + step * empty]:
+                empty += 1
+            gap = 2 * empty if empty < width else _NOWHERE
+            gaps[side, 2 * y] = min(gaps[side, 2 * y], gap + 1)
+            gaps[side, 2 * y + 1], gaps[side, 2 * y + 2] = gap, gap + 1
+    return gaps
+
+
+@subkernel
+def _convex_side(gaps: np.ndarray) -> np.ndarray:
+    """Andrew's monotone chain: the half row and gap of each corner on one side."""
+    chain = np.empty((len(gaps), 2), np.int64)
+    n = 0
+    for row in range(len(gaps)):
+        if gaps[row] < _NOWHERE:
+            while n > 1 and (
+                (chain[n - 1, 1] - chain[n - 2, 1]) * (row - chain[n - 2, 0])
+                >= (gaps[row] - chain[n - 2, 1]) * (chain[n - 1, 0] - chain[n - 2, 0])
+            ):
+                n -= 1
+            chain[n, 0], chain[n, 1] = row, gaps[row]
+            n += 1
+    return chain[:n]
+
+
+@subkernel
+def _centres_outside(chain: np.ndarray) -> int:
+    """Pixel centres between one side of the box and that side of the hull."""
+    outside = 0
+    for k in range(len(chain) - 1):
+        rows, shift = chain[k + 1, 0] - chain[k, 0], chain[k + 1, 1] - chain[k, 1]
+        for row in range(chain[k, 0] | 1, chain[k + 1, 0], 2):
+            gap = chain[k, 1] + shift * (row - chain[k, 0]) / rows
+            outside += math.ceil((gap - 1) / 2)
+    return outside
+
+
+@subkernel
+def _calipers(y: np.ndarray, x: np.ndarray) -> tuple[float, float, float]:
+    """Perimeter, diameter and least width of a convex polygon."""
+    perimeter = farthest = 0.0
+    narrowest = math.inf
+    for a in range(len(y)):
+        dy, dx = y[a - 1] - y[a], x[a - 1] - x[a]
+        length = math.sqrt(dy * dy + dx * dx)
+        depth = 0.0
+        for b in range(len(y)):
+            to_y, to_x = y[b] - y[a], x[b] - x[a]
+            farthest, depth = max(farthest, to_y * to_y + to_x * to_x), max(depth, abs(to_y * dx - to_x * dy))
+        if length > 0:
+            perimeter, narrowest = perimeter + length, min(narrowest, depth / length)
+    return perimeter, math.sqrt(farthest), narrowest

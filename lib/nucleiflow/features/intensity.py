@@ -1,0 +1,160 @@
+"""Optical density in and around each nucleus, and how its chromatin is laid out."""
+
+import math
+
+import numpy as np
+
+from nucleiflow.features.catalogue import PERCENTILES
+from nucleiflow.features.footprints import MARGIN_PX, Footprints, Layout
+from nucleiflow.grid import ANALYSIS_MPP
+from nucleiflow.kernel import kernel
+from nucleiflow.stain.density import UNMIX, Glass, density_table
+
+# Densities are whole multiples of this, so that their sums are exact in any order.
+_QUANTUM_OD = 2.0**-20
+# Wider than the range of densities: adding a multiple of it sorts each nucleus apart from the others.
+_SPAN_OD = 64.0
+
+
+def stain_planes(rgb: np.ndarray, glass: Glass) -> np.ndarray:
+    """Haematoxylin and eosin, flattened, with the border's values repeated into the margin."""
+    shares = density_table(glass)[:, :, None] * UNMIX[:, None, :2]
+    shares = (np.rint(shares / _QUANTUM_OD) * _QUANTUM_OD).astype(np.float32)
+    padded = np.pad(rgb, ((MARGIN_PX, MARGIN_PX), (MARGIN_PX, MARGIN_PX), (0, 0)), mode="edge")
+    return _unmix(np.ascontiguousarray(padded).ravel(), shares)
+
+
+def intensity_features(planes: np.ndarray, layout: Layout, area_um2: np.ndarray) -> dict[str, np.ndarray]:
+    haematoxylin, eosin = planes
+    nuclei, rims, rings = layout.nuclei, layout.rims, layout.rings
+    ranked = _ranked(haematoxylin, nuclei)
+    features = {
+        **_distribution("haematoxylin", ranked, nuclei, area_um2),
+        **_distribution("eosin", _ranked(eosin, nuclei), nuclei, area_um2),
+    }
+    mean = features["haematoxylin_mean_od"]
+    fraction, dense, pale = _otsu_classes(ranked, nuclei.starts, mean)
+    offset_px = _mass_offset(haematoxylin, nuclei.at, nuclei.starts, layout.width)
+    ring_mean, ring_sd = _mean_and_sd(haematoxylin, rings.at, rings.starts)
+    ring_eosin_mean, ring_eosin_sd = _mean_and_sd(eosin, rings.at, rings.starts)
+    return features | {
+        "chromatin_fraction": fraction,
+        "chromatin_dense_od": dense,
+        "chromatin_pale_od": pale,
+        "chromatin_margination_od": _mean_and_sd(haematoxylin, rims.at, rims.starts)[0] - mean,
+        "chromatin_offset_um": offset_px * ANALYSIS_MPP,
+        "ring_area_um2": rings.sizes * ANALYSIS_MPP**2,
+        "ring_haematoxylin_mean_od": ring_mean,
+        "ring_haematoxylin_sd_od": ring_sd,
+        "ring_eosin_mean_od": ring_eosin_mean,
+        "ring_eosin_sd_od": ring_eosin_sd,
+        "ring_contrast_od": mean - ring_mean,
+    }
+
+
+def _ranked(plane: np.ndarray, footprints: Footprints) -> np.ndarray:
+    """Each nucleus's values in ascending order. One sort of them all is faster than one each."""
+    offsets = np.repeat(np.arange(len(footprints.sizes)) * _SPAN_OD, footprints.sizes)
+    values = offsets + plane.take(footprints.at)
+    values.sort()
+    values -= offsets
+    return values
+
+
+def _distribution(
+    stain: str, ranked: np.ndarray, footprints: Footprints, area_um2: np.ndarray
+) -> dict[str, np.ndarray]:
+    mean, sd, skewness, kurtosis = _four_moments(ranked, footprints.starts)
+    first, last = footprints.starts[:-1], footprints.sizes - 1
+    share, whole = np.modf(np.outer(list(PERCENTILES.values()), last) / 100)
+    below = first + whole.astype(np.int64)
+    percentiles = ranked[below] + share * (ranked[np.minimum(below + 1, first + last)] - ranked[below])
+    return {
+        f"{stain}_mean_od": mean,
+        f"{stain}_sd_od": sd,
+        **{f"{stain}_{name}_od": values for name, values in zip(PERCENTILES, percentiles, strict=True)},
+        f"{stain}_skewness": skewness,
+        f"{stain}_kurtosis": kurtosis,
+        f"{stain}_integrated_od_um2": mean * area_um2,
+    }
+
+
+@kernel
+def _unmix(rgb: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    planes = np.empty((2, len(rgb) // 3), np.float32)
+    for k in range(planes.shape[1]):
+        red, green, blue = rgb[3 * k], rgb[3 * k + 1], rgb[3 * k + 2]
+        planes[0, k] = shares[0, red, 0] + shares[1, green, 0] + shares[2, blue, 0]
+        planes[1, k] = shares[0, red, 1] + shares[1, green, 1] + shares[2, blue, 1]
+    return planes
+
+
+@kernel
+def _four_moments(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Mean, standard deviation, skewness and excess kurtosis."""
+    out = np.zeros((4, len(starts) - 1))
+    for i in range(len(starts) - 1):
+        own = values[starts[i] : starts[i + 1]]
+        total = second = third = fourth = 0.0
+        for value in own:
+            total += value
+        out[0, i] = mean = total / len(own)
+        for value in own:
+            square = (value - mean) * (value - mean)
+            second, third, fourth = second + square, third + square * (value - mean), fourth + square * square
+        if second > 0:
+            out[1, i] = sd = math.sqrt(second / len(own))
+            out[2, i], out[3, i] = third / (second * sd), fourth / (second * sd * sd) - 3
+    return out
+
+
+@kernel
+def _mean_and_sd(plane: np.ndarray, at: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    out = np.full((2, len(starts) - 1), np.nan)
+    for i in range(len(starts) - 1):
+        total = squares = 0.0
+        for pixel in at[starts[i] : starts[i + 1]]:
+            value = np.float64(plane[pixel])
+            total, squares = total + value, squares + value * value
+        n = starts[i + 1] - starts[i]
+        if n:
+            out[0, i], out[1, i] = total / n, math.sqrt(max(squares * n - total * total, 0.0)) / n
+    return out
+
+
+@kernel
+def _otsu_classes(ranked: np.ndarray, starts: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The upper class's share and mean, and the lower class's mean, by trying every split."""
+    out = np.empty((3, len(means)))
+    for i in range(len(means)):
+        own, mean = ranked[starts[i] : starts[i + 1]], means[i]
+        deficit = best = best_deficit = 0.0
+        best_lower = len(own)
+        for lower in range(1, len(own)):
+            deficit += mean - own[lower - 1]
+            between = deficit * deficit / (lower * (len(own) - lower))
+            if between > best:
+                best, best_deficit, best_lower = between, deficit, lower
+        upper = len(own) - best_lower
+        out[0, i], out[1, i] = upper / len(own), mean + best_deficit / max(upper, 1)
+        out[2, i] = mean - best_deficit / best_lower
+    return out
+
+
+@kernel
+def _mass_offset(plane: np.ndarray, at: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+    """Pixels from the plain centroid to the one weighted by positive density."""
+    out = np.zeros(len(starts) - 1)
+    for i in range(len(out)):
+        own = at[starts[i] : starts[i + 1]]
+        mass = mass_y = mass_x = sum_y = sum_x = 0.0
+        y, row_start, first_x = 0, own[0] - own[0] % width, own[0] % width
+        for pixel in own:
+            while pixel >= row_start + width:
+                y, row_start = y + 1, row_start + width
+            x, weight = pixel - row_start - first_x, max(np.float64(plane[pixel]), 0.0)
+            mass, mass_y, mass_x = mass + weight, mass_y + weight * y, mass_x + weight * x
+            sum_y, sum_x = sum_y + y, sum_x + x
+        if mass > 0:
+            out[i] = math.hypot(mass_y / mass - sum_y / len(own), mass_x / mass - sum_x / len(own))
+    return out

@@ -1,0 +1,44 @@
+"""Distances between centroids."""
+
+import math
+
+import numpy as np
+
+from nucleiflow.features.catalogue import DENSITY_UM, NEAR_UM
+from nucleiflow.kernel import kernel
+
+
+def neighbour_features(points_um: np.ndarray, others_um: np.ndarray) -> dict[str, np.ndarray]:
+    """For each of (n, 2) x, y points, among the rest of them and `others_um`."""
+    nearest, near, within = _survey(np.vstack([points_um, others_um]), len(points_um))
+    return {
+        "nearest_neighbour_um": np.where(np.isinf(nearest), np.nan, nearest),
+        "near_neighbours": near.astype(np.int64),
+        "local_density_per_mm2": within / (np.pi * (DENSITY_UM / 1000) ** 2),
+    }
+
+
+def _survey(points_um: np.ndarray, wanted: int) -> np.ndarray:
+    order = np.argsort(points_um[:, 0])
+    return _sweep(points_um[order, 0], points_um[order, 1], order, wanted)
+
+
+@kernel
+def _sweep(x: np.ndarray, y: np.ndarray, order: np.ndarray, wanted: int) -> np.ndarray:
+    """Looks both ways along ascending x, for as long as a point could still count or be the nearest."""
+    out = np.empty((3, wanted))
+    for k in range(len(x)):
+        if order[k] < wanted:
+            nearest, near, within = math.inf, 0, 0
+            for step in (-1, 1):
+                other = k + step
+                while 0 <= other < len(x):
+                    square = (x[other] - x[k]) ** 2
+                    if square > DENSITY_UM**2 and square > nearest:
+                        break
+                    square += (y[other] - y[k]) ** 2
+                    nearest = min(nearest, square)
+                    near, within = near + (square <= NEAR_UM**2), within + (square <= DENSITY_UM**2)
+                    other += step
+            out[0, order[k]], out[1, order[k]], out[2, order[k]] = math.sqrt(nearest), near, within
+    return out

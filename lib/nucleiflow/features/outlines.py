@@ -1,0 +1,240 @@
+"""Smooth polygons with few vertices, from masks.
+
+Each pixel edge on a mask's boundary is a gate: the stretch from the centre of the pixel inside to the
+centre of the one outside. Touching nuclei share out their gates. A polygon passes through all its gates
+in order, so it is valid, overlaps no other, and covers exactly its mask's pixel centres. Vertices lie on
+gates, at whole tenths of a pixel, so writing them rounds nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nucleiflow.features.shape import count_runs
+from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.masks import Masks
+
+DECIMALS = 1
+# Lengths in the kernels are in tenths of a pixel.
+_PIXEL = 10**DECIMALS
+_MAX_SAG = 4  # how far inside the smoothed boundary a side may pass
+_CONTACT_ROOM = 4  # kept from a neighbour, for the sides that bulge towards it
+_FIRST_OUTSET = 2.0
+_AREA_TOLERANCE, _AREA_TRIES = 0.01, 3
+
+_MARGIN_PX = 2
+_BEYOND_IMAGE = -1
+_LEFT, _RIGHT = 0, 2
+_OUT_Y, _OUT_X = (0, -1, 0, 1), (-1, 0, 1, 0)  # Left, up, right and down: each is a turn clockwise.
+# A gate: the centre of its inside pixel, its direction and length, and where the smoothed boundary crosses.
+_Y, _X, _DY, _DX, _REACH, _BOUNDARY, _VERTEX = range(7)
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """GeoArrow's layout of multipolygons. Rings are closed, and a part's outer ring comes first."""
+
+    points: np.ndarray  # float64 (n, 2): x and y in level-0 pixels
+    ring_starts: np.ndarray  # into points
+    part_starts: np.ndarray  # into rings
+    starts: np.ndarray  # into parts, for each nucleus
+
+
+def trace_outlines(masks: Masks, indices: np.ndarray, shape: tuple[int, int]) -> Outlines:
+    """The outlines of `masks[indices]`, clear of all the others and within a level 0 of that shape."""
+    by_left = np.argsort(masks.boxes[:, 1])
+    boxes, mask_starts, wanted = masks.boxes[by_left], masks.starts[by_left], by_left.argsort()[indices]
+    widest = np.max(boxes[:, 3] - boxes[:, 1], initial=0)
+    candidates = boxes[:, 1].searchsorted(boxes[wanted, 1::2] - (widest + _MARGIN_PX, -_MARGIN_PX))
+    across, down, _ = count_runs(boxes[wanted], mask_starts[wanted], masks.pixels).sum(axis=1).astype(int)
+    points, rings = np.empty((3 * across + 2 * down, 2)), np.zeros((across + 1, 2), np.int64)
+    starts, count = _trace(boxes, mask_starts, masks.pixels, wanted, candidates, *shape, points, rings)
+
+    # A part's holes are found in among the rings of the nucleus's other parts.
+    parts, stops = rings[1 : count + 1].T
+    order = np.argsort(parts, kind="stable")
+    sizes = np.diff(stops, prepend=0)[order]
+    ring_starts = np.concatenate([[0], sizes.cumsum()])
+    sources = np.repeat(stops[order] - ring_starts[1:], sizes) + np.arange(ring_starts[-1])
+    part_starts = parts[order].searchsorted(np.arange(starts[-1] + 1))
+    return Outlines(points.take(sources, axis=0), ring_starts, part_starts, starts)
+
+
+@kernel
+def _trace(
+    boxes: np.ndarray,
+    mask_starts: np.ndarray,
+    pixels: np.ndarray,
+    wanted: np.ndarray,
+    candidates: np.ndarray,
+    height: int,
+    width: int,
+    points: np.ndarray,
+    rings: np.ndarray,
+) -> tuple[np.ndarray, int]:
+    """Fills `points`, and `rings` from row 1 with each one's part and end. Returns starts and ring count.
+
+    Rings are told apart as Suzuki and Abe (1985) do: one first met at a left gate is a new part's outside,
+    and one first met at a right gate is a hole in the part that the row last entered.
+    """
+    starts = np.zeros(len(wanted) + 1, np.int64)
+    ring_count = part_count = part = 0
+    for i, own in enumerate(wanted):
+        patch = _paint_patch(boxes, mask_starts, pixels, own, candidates[i], height, width)
+        flat, next_along = patch.reshape(-1), patch.reshape(-1)[1:]
+        traced = np.zeros((len(flat), 2), np.int32)  # 1 + the part, for each left and right gate
+        gates = np.empty((2 * len(flat), 7), np.int32)
+        for k in range(len(next_along)):
+            enters, leaves = next_along[k] == own + 1, flat[k] == own + 1
+            if enters == leaves:
+                continue
+            at, side = (k + 1, _LEFT) if enters else (k, _RIGHT)
+            if not traced[at, side // 2]:
+                if enters:
+                    part = part_count = part_count + 1
+                ring = gates[: _follow(flat, patch.shape[1], at, side, traced, part, gates)]
+                start = rings[ring_count, 1]
+                stop = start + _fit_polygon(ring, boxes[own], points[start:])
+                ring_count += 1
+                rings[ring_count, 0], rings[ring_count, 1] = part - 1, stop
+            part = traced[at, side // 2]
+        starts[i + 1] = part_count
+    return starts, ring_count
+
+
+@subkernel
+def _paint_patch(
+    boxes: np.ndarray,
+    starts: np.ndarray,
+    pixels: np.ndarray,
+    own: int,
+    candidates: np.ndarray,
+    height: int,
+    width: int,
+) -> np.ndarray:
+    """A label image of one nucleus's box and margin."""
+    top, left = boxes[own, 0] - _MARGIN_PX, boxes[own, 1] - _MARGIN_PX
+    bottom, right = boxes[own, 2] + _MARGIN_PX, boxes[own, 3] + _MARGIN_PX
+    patch = np.zeros((bottom - top, right - left), np.int32)
+    if top < 0 or left < 0 or bottom > height or right > width:
+        patch[:] = _BEYOND_IMAGE
+        patch[max(-top, 0) : height - top, max(-left, 0) : width - left] = 0
+    for k in range(candidates[0], candidates[1] + 1):
+        k = k if k < candidates[1] else own  # Last, so that nothing covers it.
+        first, stop = max(left, boxes[k, 1]), min(right, boxes[k, 3])
+        for y in range(max(top, boxes[k, 0]), min(bottom, boxes[k, 2])):
+            source = np.uint64(
+                starts[k] + (y - boxes[k, 0]) * (boxes[k, 3] - boxes[k, 1]) + first - boxes[k, 1]
+            )
+            row, column = np.uint64(y - top), np.uint64(first - left)
+            for x in range(np.uint64(max(stop - first, 0))):
+                patch[row, column + x] = k + 1 if pixels[source + x] else patch[row, column + x]
+    return patch
+
+
+@subkernel
+def _follow(
+    patch: np.ndarray,
+    width: int,
+    first: int,
+    first_side: int,
+    traced: np.ndarray,
+    part: int,
+    gates: np.ndarray,
+) -> int:
+    """Lists one ring's gates, with the nucleus on the right hand. Returns how many there are."""
+    own, at, side, n = patch[first], first, first_side, 0
+    while n == 0 or at != first or side != first_side:
+        if side in (_LEFT, _RIGHT):
+            traced[at, side // 2] = part
+        dy, dx = _OUT_Y[side], _OUT_X[side]
+        outwards, forwards = dy * width + dx, dx * width - dy
+        outside, ahead = patch[at + outwards], patch[at + forwards]
+
+        # Both nuclei at a shared gate find the same boundary, by weighing their pixels around it.
+        balance = 0
+        for along, weight in ((-2, 1), (-1, 2), (0, 2), (1, 2), (2, 1)):
+            for across in range(-1, 3):
+                label = patch[np.uint64(at + along * forwards + across * outwards)]
+                balance += weight * (int(label == own) - int(label == outside))
+        boundary = _PIXEL * (8 + balance) // 16
+        reach = min(max(boundary, 2), _PIXEL - 2) if outside else _PIXEL
+        y, x = divmod(np.uint32(at), np.uint32(width))
+        gates[n, _Y], gates[n, _X], gates[n, _DY], gates[n, _DX] = y * _PIXEL, x * _PIXEL, dy, dx
+        gates[n, _REACH], gates[n, _BOUNDARY] = reach, reach - _CONTACT_ROOM if outside else boundary
+        n += 1
+
+        # Pixels that meet at a corner are joined, unless that would cut through another nucleus.
+        if patch[at + forwards + outwards] == own and not (outside and ahead == outside):
+            at, side = at + forwards + outwards, (side - 1) & 3
+        elif ahead == own:
+            at += forwards
+        else:
+            side = (side + 1) & 3
+    return n
+
+
+@subkernel
+def _fit_polygon(gates: np.ndarray, box: np.ndarray, points: np.ndarray) -> int:
+    """Smoothing and straight sides both lose area, so the vertices move outwards until it is right."""
+    area = 0
+    for k in range(len(gates)):
+        area += gates[k, _DX] * (gates[k, _X] + gates[k, _DX] * _PIXEL // 2) * _PIXEL
+    outset, n = _FIRST_OUTSET, 0
+    for _ in range(_AREA_TRIES):
+        for k in range(len(gates)):
+            # The outset's fraction is spread over the gates, so that the area changes by small steps.
+            gates[k, _VERTEX] = min(
+                max(int(gates[k, _BOUNDARY] + outset + (k & 3) / 4), 1), gates[k, _REACH] - 1
+            )
+        n = _thread_gates(gates, points)
+        missing = float(area)
+        for k in range(1, n):
+            missing -= (points[k - 1, 0] * points[k, 1] - points[k, 0] * points[k - 1, 1]) / 2
+        if abs(missing) <= _AREA_TOLERANCE * abs(area):
+            break
+        outset += 1.7 * missing / (len(gates) * _PIXEL)
+    for k in range(n):
+        points[k, 0] = (points[k, 0] + (box[1] - _MARGIN_PX + 0.5) * _PIXEL) / _PIXEL
+        points[k, 1] = (points[k, 1] + (box[0] - _MARGIN_PX + 0.5) * _PIXEL) / _PIXEL
+    return n
+
+
+@subkernel
+def _thread_gates(gates: np.ndarray, points: np.ndarray) -> int:
+    """From each vertex, goes to the farthest one in sight through the gates. Returns the number of points."""
+    at = n = 0
+    while at < len(gates):
+        y = gates[at, _Y] + gates[at, _VERTEX] * gates[at, _DY]
+        x = gates[at, _X] + gates[at, _VERTEX] * gates[at, _DX]
+        points[n, 0], points[n, 1] = x, y
+        n += 1
+        start = at
+        inner_y = inner_x = outer_y = outer_x = 0  # the directions that bound the view
+        for k in range(start + 1, len(gates) + 1):
+            g = np.uint64(k if k < len(gates) else 0)
+            to_y, to_x, dy, dx, vertex = (
+                gates[g, _Y] - y,
+                gates[g, _X] - x,
+                gates[g, _DY],
+                gates[g, _DX],
+                gates[g, _VERTEX],
+            )
+            end_y, end_x = to_y + vertex * dy, to_x + vertex * dx
+            if k == start + 1 or (end_x * inner_y > end_y * inner_x and end_x * outer_y < end_y * outer_x):
+                at = k
+            near, far = max(vertex - _MAX_SAG, 0), gates[g, _REACH]
+            near_y, near_x, far_y, far_x = (
+                to_y + near * dy,
+                to_x + near * dx,
+                to_y + far * dy,
+                to_x + far * dx,
+            )
+            if near_x * inner_y >= near_y * inner_x:
+                inner_y, inner_x = near_y, near_x
+            if far_x * outer_y <= far_y * outer_x:
+                outer_y, outer_x = far_y, far_x
+            if outer_x * inner_y <= outer_y * inner_x or far_x * near_y <= far_y * near_x:
+                break
+    points[n, 0], points[n, 1] = points[0, 0], points[0, 1]
+    return n + 1

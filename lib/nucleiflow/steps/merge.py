@@ -1,0 +1,120 @@
+"""Streams the nuclei of all tiles into the slide's files."""
+
+import csv
+import io
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nucleiflow.export import csv_file, geoparquet, qupath
+from nucleiflow.features.summary import Summary
+from nucleiflow.files import write_text, written_whole
+from nucleiflow.masks import Masks
+from nucleiflow.steps.archive import RoiSink
+from nucleiflow.steps.bands import plan_bands, read_band
+from nucleiflow.steps.checkpoints import Checkpoints
+from nucleiflow.steps.classify import load_classes
+from nucleiflow.steps.inspection import Inspection
+from nucleiflow.steps.job import SlideJob
+from nucleiflow.steps.parallel import run_in_order
+from nucleiflow.tables import as_text
+
+# Each thread holds a band, and more of them would only wait for the writers.
+MAX_THREADS = 6
+
+
+@dataclass(frozen=True)
+class _Batch:
+    columns: dict[str, np.ndarray]
+    masks: Masks
+    table: pa.Table
+    csv_rows: pa.Buffer
+    detections: pa.Buffer
+
+
+def merge(job: SlideJob) -> None:
+    """Writes nuclei.*, rois.nfroi and regions.csv to `job.results`, and the summary to `job.work`."""
+    inspection, classes, checkpoints = Inspection.load(job), load_classes(job), Checkpoints(job.work)
+    cores = inspection.tiles(job.settings.tile_px)
+    if checkpoints.finished_tiles() != set(cores):
+        raise RuntimeError(f"{job.path}: some tiles have not been segmented. Run the same command again.")
+    bands = plan_bands(checkpoints.strip_counts()) if cores else []
+    whole: Summary = Summary()
+    by_region: dict[int, Summary] = defaultdict(Summary)
+
+    def prepare(index: int) -> _Batch:
+        nuclei = read_band(checkpoints, bands[index], inspection.grid)
+        x_px, y_px = nuclei.columns["x_px"], nuclei.columns["y_px"]
+        tissue_class = classes.at(x_px, y_px) if classes else np.full(len(x_px), "", object)
+        columns = {**nuclei.columns, **inspection.nucleus_columns(x_px, y_px), "tissue_class": tissue_class}
+        table = geoparquet.nucleus_table(columns, job.name, nuclei.outlines)
+        measurements = job.settings.outputs.qupath_measurements
+        detections = qupath.detections(table, nuclei.outlines, measurements, inspection.origin_px)
+        return _Batch(columns, nuclei.masks, table, csv_file.csv_rows(table), detections)
+
+    def summarise(batch: _Batch) -> None:
+        region_ids = batch.columns["region_id"]
+        whole.add(batch.columns, np.arange(len(region_ids)))
+        for region_id in np.unique(region_ids[region_ids > 0]).tolist():
+            by_region[region_id].add(batch.columns, np.flatnonzero(region_ids == region_id))
+        job.progress(whole.nuclei, total)
+
+    total = sum(checkpoints.strip_counts().values()) if cores else 0
+    with ExitStack() as files:
+        writers = [*_open_writers(job, inspection, files), summarise]
+        run_in_order(prepare, len(bands), writers, min(job.threads, MAX_THREADS))
+
+    if inspection.regions:
+        class_areas = classes.region_area_mm2 if classes else [{}] * len(inspection.regions)
+        rows = [
+            {
+                "region_id": region.id,
+                "region": as_text(region.name),
+                "region_class": as_text(region.class_name),
+            }
+            | {"area_mm2": round(region.area_mm2, 6), **by_region[region.id].row(region.area_mm2, areas)}
+            for region, areas in zip(inspection.regions, class_areas, strict=True)
+        ]
+        write_text(job.results / "regions.csv", _as_csv(rows))
+    summary = whole.row(inspection.summary["tissue_mm2"], classes.area_mm2 if classes else {})
+    write_text(job.work / "merge" / "summary.json", json.dumps(inspection.summary | summary, allow_nan=False))
+
+
+def _open_writers(
+    job: SlideJob, inspection: Inspection, files: ExitStack
+) -> list[Callable[[_Batch], object]]:
+    """Each file takes its name when `files` closes without an error."""
+    csv_path, parquet_path, geojson_path = (
+        files.enter_context(written_whole(job.results / f"nuclei.{kind}"))
+        for kind in ("csv", "parquet", "geojson.gz")
+    )
+    text = files.enter_context(csv_path.open("wb"))
+    text.write(csv_file.HEADER)
+    about = {
+        "mpp_x": inspection.grid.mpp_x,
+        "mpp_y": inspection.grid.mpp_y,
+        "origin_px": inspection.origin_px,
+    }
+    parquet = files.enter_context(geoparquet.open_writer(parquet_path, about))
+    append_detections = files.enter_context(qupath.feature_collection(geojson_path))
+    archive = files.enter_context(RoiSink(job, inspection))
+    return [
+        lambda batch: text.write(batch.csv_rows),
+        lambda batch: parquet.write_table(batch.table),
+        lambda batch: append_detections(batch.detections),
+        lambda batch: archive.add(batch.table, batch.masks),
+    ]
+
+
+def _as_csv(rows: list[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()

@@ -1,0 +1,48 @@
+"""Finds and measures the nuclei of each tile."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nucleiflow.features.nucleus import measure_nuclei
+from nucleiflow.grid import Box
+from nucleiflow.segmentation import Segmenter, window_around
+from nucleiflow.slides.store import TileStore
+from nucleiflow.steps.checkpoints import Checkpoints, Piece, cut_into_pieces
+from nucleiflow.steps.inspection import Inspection
+from nucleiflow.steps.job import SlideJob
+from nucleiflow.steps.parallel import run_tiles
+from nucleiflow.steps.tile import open_tiles, tile
+
+
+def segment(job: SlideJob) -> None:
+    """Carries on from the tiles that an earlier try finished."""
+    tile(job)
+    inspection = Inspection.load(job)
+    cores = inspection.tiles(job.settings.tile_px)
+    checkpoints = Checkpoints(job.work)
+    finished = checkpoints.finished_tiles()
+    if not finished or not finished.issubset(cores):
+        checkpoints.clear()
+        finished = set()
+    segmenter = Segmenter(inspection.fitted, job.settings, inspection.grid)
+    analyse = _TileAnalysis(inspection, open_tiles(job), segmenter)
+    run_tiles(analyse, [core for core in cores if core not in finished], checkpoints.add_tile, job)
+
+
+@dataclass(frozen=True)
+class _TileAnalysis:
+    inspection: Inspection
+    tiles: TileStore
+    segmenter: Segmenter
+
+    def __call__(self, core: Box) -> list[Piece]:
+        grid = self.inspection.grid
+        window = window_around(core, grid)
+        rgb, analysed = self.tiles.read(window), self.inspection.analysed(window)
+        found = self.segmenter.find(rgb, analysed, window, core)
+        masks = found.masks.take(found.owned)
+        neighbours = found.masks.take(np.setdiff1d(np.arange(len(found.masks)), found.owned))
+        columns = measure_nuclei(masks, neighbours, rgb, analysed, window, grid, self.inspection.glass)
+        columns |= {name: values[found.owned] for name, values in found.columns.items()}
+        return cut_into_pieces(columns, masks, grid)
