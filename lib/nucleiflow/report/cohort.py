@@ -1,15 +1,146 @@
-"""The cohort's page."""
+"""The cohort's page. It is rewritten on every run, so it loads no compiled kernels and opens no slide."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from nucleiflow.report.page import write_page
+import numpy as np
+
+from nucleiflow.drift import MIN_SERIES
+from nucleiflow.report import charts
+from nucleiflow.report.flags import explain
+from nucleiflow.report.page import THUMBNAIL, data_uri, number, write_page
+from nucleiflow.report.trends import NUCLEI, STAIN_AND_FOCUS, WATCHED, Trend, class_measures, class_names
 from nucleiflow.settings import Settings
+from nucleiflow.tables import column_key
+from nucleiflow.tissue.classes.palette import css_colours
+
+Row = dict[str, Any]
+
+_STATES = ("failed", "waiting", "flagged", "outlying", "done")  # the most pressing first
+_TABLE_COLUMNS = {
+    "nuclei": "Nuclei",
+    "tissue_mm2": "Tissue, mm²",
+    "nuclei_per_mm2": "Nuclei per mm²",
+    "area_um2_median": "Median area, µm²",
+    "haematoxylin_od": "Haematoxylin, OD",
+    "focus": "Focus",
+}
+_MAX_GROUPS, _MAX_GROUPINGS, _MAX_SHEET_COLUMNS = 12, 4, 12
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One slide as the page shows it."""
+
+    name: str
+    state: str
+    notes: list[str]
+    new: bool
+    link: str | None
+    thumbnail: str | None
+    texts: list[str]
+    numbers: list[float | None]
+    shares: list[float | None]
 
 
 def write_cohort_report(
-    out: Path, rows: list[dict[str, Any]], settings: Settings, sheet_columns: list[str] | None = None
+    out: Path, rows: list[Row], settings: Settings, sheet_columns: Sequence[str] = ()
 ) -> list[str]:
-    """Writes `out`/report.html, and returns a line for each drift."""
-    write_page(out / "report.html", "rows.html", rows=rows)
-    return []
+    """Writes `out`/report.html from rows in order of arrival. Returns each measure's latest change."""
+    pooled = [row for row in rows if row["pooled"]]
+    names = np.array([row["slide"] for row in pooled], object)
+    classes = class_names(pooled)
+    trends = {
+        measure: Trend.of(measure, pooled) for measure in STAIN_AND_FOCUS + NUCLEI + class_measures(classes)
+    }
+    watched = [trends[measure] for measure in WATCHED if trends[measure].known]
+    compared = [trend for measure, trend in trends.items() if trend.known and measure not in STAIN_AND_FOCUS]
+
+    oddities = _oddities([trends[measure] for measure in STAIN_AND_FOCUS + NUCLEI], names)
+    shown_columns = list(sheet_columns[:_MAX_SHEET_COLUMNS])
+    entries = [_entry(out, row, oddities[row["slide"]], shown_columns, classes) for row in rows]
+    entries.sort(key=lambda entry: (_STATES.index(entry.state), not entry.new))
+    changes = sorted(
+        ((change, trend) for trend in watched for change in trend.changes), key=lambda pair: -pair[0].began
+    )
+    write_page(
+        out / "report.html",
+        "cohort.html",
+        title=out.resolve().name,
+        written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+        entries=entries,
+        states=Counter(entry.state for entry in entries),
+        pooled=pooled,
+        changes=[(change.describe(trend.measure.title), pooled[change.began]) for change, trend in changes],
+        min_series=MIN_SERIES,
+        headings=[*shown_columns, *_TABLE_COLUMNS.values()],
+        text_columns=len(shown_columns),
+        table=[vars(entry) for entry in entries],
+        classes=css_colours(classes),
+        timelines=[
+            (trend, charts.timeline(trend.values, names, trend.outlying, trend.changes)) for trend in watched
+        ],
+        groupings={
+            column: [(trend, charts.boxes(groups, trend.values, names, trend.outlying)) for trend in compared]
+            for column, groups in _groupings(pooled, sheet_columns, settings.report.group_by).items()
+        },
+    )
+    return [
+        f"Drift: {latest.describe(trend.measure.column)}, from slide {names[latest.began]} on."
+        for trend in watched
+        for latest in trend.changes[-1:]
+    ]
+
+
+def _oddities(trends: list[Trend], names: np.ndarray) -> dict[str, list[str]]:
+    """For each slide, a sentence on each measure in which it lies far from the others."""
+    notes = defaultdict(list)
+    for trend in trends:
+        for i in np.flatnonzero(trend.outlying):
+            side = "high" if trend.deviations[i] > 0 else "low"
+            value = f"{number(trend.values[i])} {trend.measure.unit}".strip()
+            notes[names[i]].append(f"{trend.measure.title} is unusually {side} ({value}).")
+    return notes
+
+
+def _entry(out: Path, row: Row, oddities: list[str], sheet_columns: list[str], classes: list[str]) -> Entry:
+    done, folder = row["status"] == "done", f"slides/{row['slide']}"
+    flags = [explain(flag) for flag in row.get("flags") or ()]
+    thumbnail = Path(out, folder, THUMBNAIL)
+    link = f"{folder}/report.html" if done else row.get("log")
+    return Entry(
+        name=row["slide"],
+        state=("flagged" if flags else "outlying" if oddities else "done") if done else row["status"],
+        notes=[note for note in (row.get("reason"), *flags, *oddities) if note],
+        new=row["new"],
+        link=quote(str(link), errors="surrogateescape") if link else None,
+        thumbnail=data_uri(thumbnail.read_bytes(), "webp") if done and thumbnail.exists() else None,
+        texts=[row.get(column) or "" for column in sheet_columns],
+        numbers=[row.get(column) for column in _TABLE_COLUMNS],
+        shares=[row.get(f"class_{name}_percent") for name in classes],
+    )
+
+
+def _groupings(
+    rows: list[Row], columns: Sequence[str], first: str | None
+) -> dict[str, dict[str, np.ndarray]]:
+    """The slides' indices by value, for each column of the sheet that divides them into a few groups."""
+    groupings = {}
+    for column in sorted(columns, key=lambda name: column_key(name) != column_key(first or "")):
+        values = [row.get(column) or "(empty)" for row in rows]
+        counts = Counter(values)
+        if 1 < len(counts) <= min(_MAX_GROUPS, len(rows) - 1) or column_key(column) == column_key(
+            first or ""
+        ):
+            commonest = sorted(value for value, _ in counts.most_common(_MAX_GROUPS))
+            cells = np.array(values, object)
+            groups = {value: np.flatnonzero(cells == value) for value in commonest}
+            if len(counts) > _MAX_GROUPS:
+                groups["(others)"] = np.setdiff1d(np.arange(len(rows)), np.concatenate([*groups.values()]))
+            groupings[column] = groups
+    return dict(list(groupings.items())[:_MAX_GROUPINGS]) or {"": {"All slides": np.arange(len(rows))}}

@@ -1,12 +1,40 @@
 """Fills the templates. Everything that goes into a page is escaped."""
 
+import base64
+import math
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("nucleiflow.report"), autoescape=True)
+from nucleiflow import __version__
+from nucleiflow.files import write_text
+
+THUMBNAIL = "thumbnail.webp"
+
+
+def number(value: float | None) -> str:
+    """Whole numbers in full, and others to three significant digits."""
+    if value is None or not math.isfinite(value):
+        return "\N{EN DASH}"
+    return (
+        f"{value:,.0f}" if isinstance(value, int) or not 0 < abs(value) < 100 else f"{value:#.3g}".rstrip(".")
+    )
+
+
+def data_uri(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("nucleiflow.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["number"] = number
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
-    path.write_text(_TEMPLATES.get_template(template).render(**context), encoding="utf-8")
+    write_text(path, _TEMPLATES.get_template(template).render(version=__version__, **context))

@@ -23,5 +23,5 @@ class Cleaning(Section):
 class TissueClassSettings(Section):
     model: Path | None = None
     """A file from `nucleiflow tissue train`. Without one, tissue is not classified."""
-    clean: dict[str, Cleaning] = {}
+    clean: dict[str, Cleaning] = Field({})
     """For each class named: `dilate_um`, `erode_um`, `close_um` and `min_area_um2`."""

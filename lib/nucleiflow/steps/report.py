@@ -1,11 +1,106 @@
-"""Writes a slide's page."""
+"""Writes a slide's page and thumbnail."""
 
+import csv
 import json
+from itertools import islice
+from typing import Any
 
-from nucleiflow.report.page import write_page
+import cv2
+import numpy as np
+import pyarrow.parquet as pq
+
+from nucleiflow.boxes import scaled
+from nucleiflow.features.catalogue import COLUMNS
+from nucleiflow.grid import Box
+from nucleiflow.report import charts, maps, pictures
+from nucleiflow.report.fields import FIELD_UM, gallery, sample_fields
+from nucleiflow.report.flags import explain
+from nucleiflow.report.page import THUMBNAIL, write_page
+from nucleiflow.report.scan import PLOTTED, scan
+from nucleiflow.settings.loading import flattened
+from nucleiflow.slides.slide import Slide
+from nucleiflow.steps.classify import TissueClasses, copy_class_files, load_classes
+from nucleiflow.steps.inspection import Inspection, Overview
 from nucleiflow.steps.job import SlideJob
+from nucleiflow.tissue.cells import CELL_UM, cells_per_square, is_analysed, occupied_blocks
+from nucleiflow.tissue.classes.palette import CLASS_COLOURS, css_colours
+
+_MIN_OVERVIEW_PX = 450
+_MAX_REGIONS = 200
 
 
-def report(job: SlideJob, seconds: dict[str, float] | None = None) -> None:
+def report(job: SlideJob) -> None:
+    cv2.setNumThreads(0)
+    inspection, classes = Inspection.load(job), load_classes(job)
+    grid, overview = inspection.grid, inspection.overview()
     summary = json.loads((job.work / "merge" / "summary.json").read_bytes())
-    write_page(job.results / "report.html", "rows.html", rows=[summary, seconds or {}])
+    with pq.ParquetFile(job.results / "nuclei.parquet") as table, inspection.open_slide() as slide:
+        found = scan(table, grid, overview.um_per_px, FIELD_UM)
+        fields = sample_fields(slide, table, found, _coverage(inspection, found.nuclei.sums.shape))
+        rgb = _sharper(overview, slide)
+    if classes:
+        copy_class_files(job)
+
+    analysed = overview.masks["analysed"]
+    extent_um = np.array(analysed.shape) * overview.um_per_px
+    regions = inspection.area.region_map.named[:_MAX_REGIONS]
+    (job.results / THUMBNAIL).write_bytes(pictures.thumbnail(rgb))
+    write_page(
+        job.results / "report.html",
+        "slide.html",
+        title=job.name,
+        summary=summary,
+        flags=[explain(flag) for flag in summary["flags"]],
+        overview=pictures.photograph(rgb, 82),
+        frame_px=(extent_um / (grid.mpp_y, grid.mpp_x)).tolist(),
+        aspect=extent_um[1] / extent_um[0],
+        scale=pictures.ScaleBar.across(extent_um[1]),
+        layers=maps.mask_layers(overview.masks),
+        density=maps.density_map(found.density, analysed, overview.um_per_px) if analysed.any() else None,
+        region_outlines=pictures.svg_path([region.geometry for region in regions], grid.width_px / 2000),
+        regions=list(zip(regions, _region_rows(job), strict=True)) if regions else [],
+        more_regions=len(inspection.area.region_map.named) - len(regions),
+        classes=css_colours(list(classes.area_mm2)) if classes else {},
+        class_map=_class_map(classes, overview) if classes else None,
+        fields=fields,
+        gallery=gallery(job.results / "rois.nfroi", grid.mpp_x),
+        histograms=[
+            (PLOTTED[name], COLUMNS[name].unit, charts.histogram(values), summary.get(f"{name}_median"))
+            for name, values in found.sample.items()
+            if len(values)
+        ],
+        settings=dict(flattened(job.settings.model_dump(mode="json", exclude={"run", "report"}))),
+        timings=job.timings,
+    )
+
+
+def _coverage(inspection: Inspection, shape: tuple[int, ...]) -> np.ndarray:
+    """The share of each candidate field that was analysed."""
+    side = round(FIELD_UM / CELL_UM)
+    coverage = np.zeros(np.add(shape, 1))
+    for block in occupied_blocks(inspection.cells):
+        analysed = is_analysed(inspection.cells[block.slices])
+        coverage[scaled(block, 1 / side).slices] = cells_per_square(analysed, side) / side**2
+    return coverage[: shape[0], : shape[1]]
+
+
+def _sharper(overview: Overview, slide: Slide) -> np.ndarray:
+    """The stored overview of a small slide has too few pixels to fill its place on the page."""
+    shape = overview.rgb.shape[:2]
+    zoom = min(-(-_MIN_OVERVIEW_PX // max(shape)), 16)
+    if zoom == 1:
+        return overview.rgb
+    return slide.read_reduced(scaled(Box(0, 0, *shape), zoom), overview.um_per_px / zoom)
+
+
+def _class_map(classes: TissueClasses, overview: Overview) -> str:
+    step = round(overview.um_per_px / CELL_UM)
+    codes = classes.codes[step // 2 :: step, step // 2 :: step][
+        : overview.rgb.shape[0], : overview.rgb.shape[1]
+    ]
+    return pictures.overlay(codes, list(CLASS_COLOURS), 0.6)
+
+
+def _region_rows(job: SlideJob) -> list[dict[str, Any]]:
+    with (job.results / "regions.csv").open(encoding="utf-8", newline="") as file:
+        return list(islice(csv.DictReader(file), _MAX_REGIONS))

@@ -1,0 +1,103 @@
+"""A small cohort with something for each part of the reports to show."""
+
+import csv
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+
+from nucleiflow.demo.field import draw_field
+from nucleiflow.demo.layout import Tissue, draw_layout
+from nucleiflow.demo.slide import save_slide
+from nucleiflow.steps.tissue_model import train_model
+
+SLIDES, SHAPE, MPP = 20, (704, 960), 0.5
+NEW_STAIN_BATCH = 13  # the first slide stained with fresh haematoxylin
+INKED, BLURRED, ATYPICAL, ANNOTATED, CLICKED = 4, 9, 17, (1, 2), (2, 14)
+
+_CONFIG = """\
+tissue_classes:
+  model: tissue-model.json
+  clean:
+    lymphocytes: {min_area_um2: 600}
+report:
+  group_by: diagnosis
+"""
+
+
+def write_cohort(folder: Path) -> tuple[Path, Path]:
+    """Draws the slides, trains a tissue model on two of them, and returns the sample sheet and the config."""
+    (folder / "slides").mkdir(parents=True, exist_ok=True)
+    rows, clicked = [], []
+    for number in range(1, SLIDES + 1):
+        slide, is_tumour = Path("slides", f"case-{number:02}.svs"), number % 2 == 0
+        layout = draw_layout(SHAPE, MPP, number, margin=0.05, epithelium=0.5 if is_tumour else 0.3)
+        save_slide(folder / slide, _draw(number, layout, is_tumour), MPP)
+        regions = slide.with_suffix(".regions.geojson") if number in ANNOTATED else ""
+        if regions:
+            _write_annotations(folder / regions, _regions())
+        if number in CLICKED:
+            clicked.append((folder / slide, folder / slide.with_suffix(".geojson")))
+            _write_annotations(clicked[-1][1], _clicks(layout))
+        rows.append(
+            [slide, regions, "carcinoma" if is_tumour else "benign", ("north", "east", "south")[number % 3]]
+        )
+
+    train_model(clicked, folder / "tissue-model.json")
+    with (folder / "samples.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([["path", "annotations", "diagnosis", "site"], *rows])
+    (folder / "config.yaml").write_text(_CONFIG, encoding="utf-8")
+    return folder / "samples.csv", folder / "config.yaml"
+
+
+def _draw(number: int, layout: np.ndarray, is_tumour: bool) -> np.ndarray:
+    haematoxylin, eosin, size, blur = np.random.default_rng(number).normal(1, (0.025, 0.03, 0.02, 0.04))
+    rgb, _ = draw_field(
+        SHAPE,
+        MPP,
+        number,
+        tissue=layout,
+        haematoxylin=haematoxylin * (1.35 if number >= NEW_STAIN_BATCH else 1),
+        eosin=eosin,
+        nucleus_scale=size * (1.5 if number == ATYPICAL else 1.06 if is_tumour else 1),
+        blur_um=0.25 * blur,
+    )
+    if number == BLURRED:
+        haze = np.linspace(-3, 5, SHAPE[1]).clip(0, 1)[:, None]
+        rgb = (rgb * (1 - haze) + cv2.GaussianBlur(rgb, (0, 0), 2 / MPP) * haze).astype(np.uint8)
+    if number == INKED:
+        stroke = cv2.ellipse(np.zeros(SHAPE, np.uint8), (430, 350), (440, 310), 0, -75, 70, 255, 130)
+        cover = cv2.GaussianBlur(stroke, (0, 0), 4)[..., None] / 255
+        rgb = (rgb * (1 - cover * (0.9, 0.35, 0.55))).astype(np.uint8)
+    return rgb
+
+
+def _regions() -> list[tuple[str, str, shapely.Geometry]]:
+    height, width = SHAPE
+    core = shapely.Point(width / 2, height / 2).buffer(0.27 * height)
+    return [("Centre", "Lesion", core), ("Rim", "Margin", core.buffer(0.2 * height) - core)]
+
+
+def _clicks(layout: np.ndarray) -> list[tuple[str, str, shapely.Geometry]]:
+    """Five points well inside each kind of tissue, as a user would choose them."""
+    rng, clicks = np.random.default_rng(0), []
+    for kind in (Tissue.STROMA, Tissue.EPITHELIUM, Tissue.LYMPHOCYTES, Tissue.FAT):
+        depth = cv2.distanceTransform((layout == kind).view(np.uint8), cv2.DIST_L2, 3)
+        if len(inside := np.argwhere(depth > 20 / MPP)):
+            clicks.append(("", kind.name.lower(), shapely.MultiPoint(rng.choice(inside, 5)[:, ::-1])))
+    return clicks
+
+
+def _write_annotations(path: Path, annotations: list[tuple[str, str, shapely.Geometry]]) -> None:
+    """(name, class, shape) of each, as QuPath exports them."""
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shapely.geometry.mapping(shape),
+            "properties": {"objectType": "annotation", "name": name, "classification": {"name": class_name}},
+        }
+        for name, class_name, shape in annotations
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")

@@ -1,0 +1,98 @@
+"""Watches a series value by value, and starts afresh after each change."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nucleiflow.drift.snml import Autoregression
+
+MIN_BASELINE = 8
+MIN_RUN = 4  # values at the new level; fewer are outliers
+MIN_SERIES = MIN_BASELINE + MIN_RUN
+ALARM_NATS = 5.0
+_HORIZON = 32  # how long after a change it can still be noticed
+_MEMORY, _STRETCH = 128, 384  # a long series is read a stretch at a time, with this much of its past
+_OUTLIER_DEVIATIONS = 2.5
+
+
+@dataclass(frozen=True)
+class Change:
+    began: int
+    """The index of the first value at the new level."""
+    noticed: int
+    """The index of the value at which the evidence first sufficed."""
+    before: float
+    """The median since the change before."""
+    after: float
+    """The median up to the next change."""
+    order: int
+    """The autoregressive order that MDL chose for the values before."""
+
+    def describe(self, subject: str) -> str:
+        # Enough digits to tell the levels apart.
+        gap = abs(self.after - self.before) or 1
+        decimals = max(1 - math.floor(math.log10(gap)), 0)
+        verb = "rose" if self.after > self.before else "fell"
+        return f"{subject} {verb} from {self.before:,.{decimals}f} to {self.after:,.{decimals}f}"
+
+
+def find_changes(values: np.ndarray) -> list[Change]:
+    """The lasting changes of level in a series. NaN values are passed over."""
+    places = np.flatnonzero(np.isfinite(values))
+    values = np.asarray(values, float)[places]
+    if len(values) < MIN_SERIES or np.ptp(values) == 0:
+        return []
+    alarms = _alarms(_without_outliers(values))
+    levels = [float(np.median(part)) for part in np.split(values, [began for began, _, _ in alarms])]
+    return [
+        Change(int(places[began]), int(places[noticed]), levels[i], levels[i + 1], order)
+        for i, (began, noticed, order) in enumerate(alarms)
+    ]
+
+
+def _without_outliers(values: np.ndarray) -> np.ndarray:
+    """In units of the noise, with each value pulled in towards its neighbours' median. Steps survive."""
+    jumps = np.abs(np.diff(values))
+    # Both are 1 for a unit normal series. The second serves one that mostly repeats itself.
+    scaled = values / (np.median(jumps) / 0.954 or jumps.mean() / 1.128)
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(scaled, MIN_RUN - 1, "reflect"), 2 * MIN_RUN - 1
+    )
+    local = np.median(windows, axis=1)
+    return scaled.clip(local - _OUTLIER_DEVIATIONS, local + _OUTLIER_DEVIATIONS)
+
+
+def _alarms(values: np.ndarray) -> list[tuple[int, int, int]]:
+    """(began, noticed, order) of each change."""
+    alarms = []
+    since, first = 0, MIN_BASELINE
+    while first + MIN_RUN <= len(values):
+        origin = max(since, first - _MEMORY)
+        stretch = values[origin : first + _STRETCH + 2 * _HORIZON]
+        model = Autoregression.fit(stretch - np.median(values[origin:first]))
+        starts = np.arange(first - origin, len(stretch))
+        alarm = _first_alarm(model.step_savings(starts, _HORIZON))
+        if alarm is None or alarm[1] >= _STRETCH + _HORIZON:
+            first += _STRETCH
+            continue
+        since = first + alarm[0]
+        alarms.append((since, first + alarm[1], int(model.orders()[since - origin])))
+        first = since + MIN_BASELINE
+    return alarms
+
+
+def _first_alarm(savings: np.ndarray) -> tuple[int, int] | None:
+    """The rows at which the first change began and was noticed, given savings by start and age."""
+    by_end = np.full((len(savings) + _HORIZON, _HORIZON), -np.inf)
+    for age in range(_HORIZON):
+        by_end[age : age + len(savings), age] = savings[:, age]
+    ages = by_end.argmax(1)
+    alarming = np.flatnonzero((by_end.max(1) > ALARM_NATS) & (ages >= MIN_RUN - 1))
+    if not len(alarming):
+        return None
+    noticed = int(alarming[0])
+    # The next few values place the beginning better.
+    later = min(noticed + MIN_RUN, len(savings) - 1, noticed - ages[noticed] + _HORIZON - 1)
+    youngest = later - noticed + MIN_RUN - 1
+    return int(later - youngest - by_end[later, youngest:].argmax()), noticed

@@ -1,0 +1,110 @@
+"""The high-power pictures of a slide's page: sample fields, and a gallery of nuclei."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import pyarrow.parquet as pq
+
+from nucleiflow import roi
+from nucleiflow.grid import Box
+from nucleiflow.report import pictures
+from nucleiflow.report.scan import Scan, outlines_near
+from nucleiflow.slides.slide import Slide
+
+FIELD_UM = 128
+_MAX_FIELD_PX = 768
+_OUTLINE_REACH_UM = 10
+_GALLERY_UM_PER_PX, _MAX_GALLERY_PX = 0.22, 160
+_GALLERY_SAMPLE, _GALLERY_OUTLIERS = 30, 3
+
+
+class Field(NamedTuple):
+    title: str
+    box: Box  # of level 0
+    picture: str
+    outlines: str
+    flagged_outlines: str
+    scale: pictures.ScaleBar
+
+
+class Portrait(NamedTuple):
+    nucleus_id: int
+    shape: tuple[int, int]  # in level-0 pixels
+    width_px: int  # on the screen
+    picture: str
+    outline: str
+
+
+def choose_fields(nuclei: np.ndarray, doubt: np.ndarray, coverage: np.ndarray) -> list[tuple[str, int]]:
+    """Titles and flat indices of up to six different squares, from typical to most doubtful.
+
+    `coverage` is the share of each square that was analysed. The emptiest is where misses would show.
+    """
+    squares = np.flatnonzero(coverage >= max(0.6 * coverage.max(), 1e-6))
+    counts = nuclei.ravel()[squares]
+    density = counts / coverage.ravel()[squares]
+    # A square of one or two nuclei says little, so each starts with a few of the slide's average.
+    mean_doubt = (doubt.ravel()[squares] + 3 * doubt.sum() / max(nuclei.sum(), 1)) / (counts + 3)
+    crowding, doubtfulness = (
+        values.argsort(kind="stable").argsort() / len(squares) for values in (density, mean_doubt)
+    )
+    typicality = -np.hypot(crowding - 0.5, doubtfulness - 0.5) if len(squares) else crowding
+    wishes = [  # by priority: the place on the page, the title, and each square's merit
+        (0, "Typical", typicality),
+        (5, "Most doubtful", doubtfulness),
+        (2, "Most crowded", crowding),
+        (3, "Emptiest", -crowding),
+        (4, "Doubtful", -np.abs(doubtfulness - 0.9)),
+        (1, "Typical", typicality),
+    ]
+    chosen, taken = {}, np.zeros(len(squares), bool)
+    for place, title, merit in wishes[: len(squares)]:
+        best = np.where(taken, -np.inf, merit).argmax()
+        chosen[place], taken[best] = (title, int(squares[best])), True
+    return [chosen[place] for place in sorted(chosen)]
+
+
+def sample_fields(slide: Slide, table: pq.ParquetFile, found: Scan, coverage: np.ndarray) -> list[Field]:
+    grid, fields = slide.grid, []
+    height, width = FIELD_UM / grid.mpp_y, FIELD_UM / grid.mpp_x
+    for title, square in choose_fields(found.nuclei.sums, found.doubt.sums, coverage):
+        row, column = divmod(square, coverage.shape[1])
+        # A square cut by the slide's edge is moved inside it.
+        top = int(max(min(row * height, grid.height_px - height), 0))
+        left = int(max(min(column * width, grid.width_px - width), 0))
+        box = Box(top, left, top + round(height), left + round(width)).clipped(
+            (grid.height_px, grid.width_px)
+        )
+        outlines, flagged = outlines_near(table, box.grown(round(_OUTLINE_REACH_UM / grid.mpp_x)))
+        paths = (pictures.svg_path(outlines[which], 0.75) for which in (~flagged, flagged))
+        picture = pictures.photograph(pictures.shrunk(slide.read(box), _MAX_FIELD_PX / max(box.shape)))
+        scale = pictures.ScaleBar.across(box.shape[1] * grid.mpp_x)
+        fields.append(Field(title, box, picture, next(paths), next(paths), scale))
+    return fields
+
+
+def gallery(archive_path: Path, mpp: float) -> dict[str, list[Portrait]]:
+    """Nuclei from the ROI archive, at one scale, by the reason that their pixels were kept."""
+    with roi.open(archive_path) as archive:
+        ids = defaultdict(list)
+        for nucleus_id, reason in archive.sampled().items():
+            ids[reason].append(nucleus_id)
+        portraits = {}
+        for reason, kept in ids.items():
+            limit = _GALLERY_SAMPLE if reason == "sample" else _GALLERY_OUTLIERS
+            shown = kept[:: -(-len(kept) // limit)]
+            portraits[reason] = [_portrait(i, archive.nucleus(i), mpp) for i in shown]
+    return portraits
+
+
+def _portrait(nucleus_id: int, nucleus: roi.Roi, mpp: float) -> Portrait:
+    assert nucleus.pixels is not None
+    shape = nucleus.box.shape
+    zoom = min(mpp / _GALLERY_UM_PER_PX, _MAX_GALLERY_PX / max(shape))
+    rings, _ = cv2.findContours(nucleus.mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    outline = "".join(f"M{' '.join(map(str, (ring.ravel() + 0.5).tolist()))}z" for ring in rings)
+    picture = pictures.photograph(pictures.shrunk(nucleus.pixels, zoom), 92)
+    return Portrait(nucleus_id, shape, round(zoom * shape[1]), picture, outline)

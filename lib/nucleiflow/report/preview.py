@@ -1,0 +1,62 @@
+"""The picture that `nucleiflow tissue train` draws: each training slide beside its classes."""
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from nucleiflow.boxes import blocks, scaled, within
+from nucleiflow.grid import Box
+from nucleiflow.tissue.classes.palette import CLASS_COLOURS
+from nucleiflow.tissue.classes.training import Example, Trained
+
+_MAX_SLIDES = 4
+_MAX_SIDE_CELLS = 256  # about 2 mm
+_PANEL_PX, _GAP_PX, _KEY_ROW_PX, _KEYS_PER_ROW = 800, 10, 30, 4
+
+
+def draw_preview(trained: Trained) -> Image.Image:
+    pictures = list(dict.fromkeys(example.picture for example in trained.examples))[:_MAX_SLIDES]
+    pairs = [_panels(trained, [e for e in trained.examples if e.picture is picture]) for picture in pictures]
+    top = _GAP_PX + _KEY_ROW_PX * -(-len(trained.model.classes) // _KEYS_PER_ROW)
+    width = 2 * max(plain.width for plain, _ in pairs) + _GAP_PX
+    sheet = Image.new("RGB", (width, top + sum(plain.height + _GAP_PX for plain, _ in pairs)), "white")
+    pen = ImageDraw.Draw(sheet)
+    for index, name in enumerate(trained.model.classes):
+        row, column = divmod(index, _KEYS_PER_ROW)
+        x, y = _GAP_PX + column * width // _KEYS_PER_ROW, _GAP_PX + row * _KEY_ROW_PX
+        pen.rectangle((x, y, x + 18, y + 18), CLASS_COLOURS[index])
+        pen.text((x + 26, y - 2), name, "black", ImageFont.load_default(18))
+    for plain, tinted in pairs:
+        sheet.paste(plain, (0, top))
+        sheet.paste(tinted, (plain.width + _GAP_PX, top))
+        top += plain.height + _GAP_PX
+    return sheet
+
+
+def _panels(trained: Trained, examples: list[Example]) -> tuple[Image.Image, Image.Image]:
+    """The tissue with its points, and the same tinted by class."""
+    picture, view = examples[0].picture, _view(examples)
+    zoom = _PANEL_PX // max(view.shape)
+    rgb, codes = np.empty((*scaled(view, zoom).shape, 3), np.uint8), np.empty(view.shape, np.uint8)
+    for block in blocks(view, 64):
+        codes[within(block, view)] = picture.classify(block, trained.model)
+        zoomed = scaled(block, zoom)
+        small = cv2.resize(picture.pixels(block), zoomed.shape[::-1], interpolation=cv2.INTER_AREA)
+        rgb[within(zoomed, scaled(view, zoom))] = small
+    plain = Image.fromarray(rgb)
+    colours = Image.fromarray(np.array(CLASS_COLOURS, np.uint8)[codes - 1].repeat(zoom, 0).repeat(zoom, 1))
+    tinted = Image.blend(plain.convert("L").convert("RGB"), colours, 0.5)
+    for example in examples:
+        centre = (example.cell.left - view.left + 0.5) * zoom, (example.cell.top - view.top + 0.5) * zoom
+        colour = CLASS_COLOURS[trained.model.classes.index(example.class_name)]
+        ImageDraw.Draw(plain).circle(centre, 7, colour, "black", 2)
+    return plain, tinted
+
+
+def _view(examples: list[Example]) -> Box:
+    """The whole of a small slide. Of a large one, the part around the point that has most others near."""
+    cells, shape = np.array([example.cell[:2] for example in examples]), np.array(examples[0].picture.shape)
+    near = np.abs(cells[:, None] - cells).max(2) < _MAX_SIDE_CELLS // 2
+    middle = cells[near[near.sum(1).argmax()]].mean(0).astype(int)
+    top, left = (middle - _MAX_SIDE_CELLS // 2).clip(0, np.maximum(shape - _MAX_SIDE_CELLS, 0)).tolist()
+    return Box(top, left, top + _MAX_SIDE_CELLS, left + _MAX_SIDE_CELLS).clipped(examples[0].picture.shape)

@@ -1,0 +1,81 @@
+"""What the cohort page says about each per-slide measure: its changes over time, and its outliers."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nucleiflow.drift import Change, find_changes
+
+OUTLIER_DEVIATIONS = 4.5
+_MIN_SLIDES_FOR_OUTLIERS = 8
+
+
+class Measure(NamedTuple):
+    column: str  # of cohort.csv
+    title: str
+    unit: str = ""
+
+
+STAIN_AND_FOCUS = [
+    Measure("haematoxylin_od", "Haematoxylin", "OD"),
+    Measure("eosin_od", "Eosin", "OD"),
+    Measure("focus", "Focus"),
+]
+NUCLEI = [
+    Measure("nuclei_per_mm2", "Density of nuclei", "per mm²"),
+    Measure("area_um2_median", "Nuclear area", "µm²"),
+    Measure("haematoxylin_mean_od_median", "Nuclear haematoxylin", "OD"),
+    Measure("circularity_median", "Circularity"),
+    Measure("eccentricity_median", "Eccentricity"),
+    Measure("nearest_neighbour_um_median", "Nearest neighbour", "µm"),
+]
+WATCHED = STAIN_AND_FOCUS + NUCLEI[:3]
+
+
+@dataclass(frozen=True)
+class Trend:
+    measure: Measure
+    values: np.ndarray  # one for each pooled slide, in order of arrival; NaN where it has none
+    changes: list[Change]
+    deviations: np.ndarray  # robust, from the level of the slide's own period
+
+    @classmethod
+    def of(cls, measure: Measure, rows: list[dict[str, Any]]) -> "Trend":
+        values = np.array([row.get(measure.column) for row in rows], float)
+        changes = find_changes(values) if measure in WATCHED else []
+        return cls(measure, values, changes, _deviations(values, changes))
+
+    @property
+    def known(self) -> bool:
+        return bool(np.isfinite(self.values).any())
+
+    @property
+    def outlying(self) -> np.ndarray:
+        return np.abs(self.deviations) > OUTLIER_DEVIATIONS
+
+
+def class_names(rows: list[dict[str, Any]]) -> list[str]:
+    """The tissue classes that these rows have shares of."""
+    columns = {column for row in rows for column, value in row.items() if isinstance(value, float)}
+    return sorted(
+        match[1] for column in columns if (match := re.fullmatch("class_(.+)_percent", column, re.S))
+    )
+
+
+def class_measures(names: list[str]) -> list[Measure]:
+    shares = [Measure(f"class_{name}_percent", f"Share of {name}", "%") for name in names]
+    return shares + [
+        Measure(f"class_{name}_nuclei_per_mm2", f"Nuclei in {name}", "per mm²") for name in names
+    ]
+
+
+def _deviations(values: np.ndarray, changes: list[Change]) -> np.ndarray:
+    if np.isfinite(values).sum() < _MIN_SLIDES_FOR_OUTLIERS:
+        return np.zeros(len(values))
+    periods = np.split(values, [change.began for change in changes])
+    residuals = np.concatenate([period - np.nanmedian(period) for period in periods])
+    # Among slides that are nearly identical, a difference of a few percent is still no outlier.
+    scale = max(1.483 * np.nanmedian(np.abs(residuals)), 0.03 * abs(np.nanmedian(values)))
+    return residuals / scale if scale else np.zeros(len(values))

@@ -1,0 +1,124 @@
+"""Describes the window around each cell of the class map (Meschino et al.), with its colour added."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from nucleiflow.boxes import scaled, within
+from nucleiflow.grid import Box
+from nucleiflow.kernel import kernel
+from nucleiflow.stain.density import UNMIX, Glass, density_table
+from nucleiflow.tissue.cells import CELL_PX, cells_under
+from nucleiflow.tissue.classes.model import Model, Texture
+
+_STRIDE = 4  # texture pixels to a cell
+_LEVELS = 16
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A slide on the analysis grid. Its methods take boxes of cells."""
+
+    read: Callable[[Box], np.ndarray]
+    shape_px: tuple[int, int]
+    glass: Glass
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return cells_under(Box(0, 0, *self.shape_px)).shape
+
+    def pixels(self, cells: Box) -> np.ndarray:
+        """Cells cut by the slide's edge are made whole with their mirror image."""
+        whole = scaled(cells, CELL_PX)
+        rgb = self.read(whole.clipped(self.shape_px))
+        missing = np.subtract((*whole.shape, 3), rgb.shape)
+        return np.pad(rgb, [(0, count) for count in missing], "symmetric") if missing.any() else rgb
+
+    def features(self, cells: Box, texture: Texture, window_cells: int) -> np.ndarray:
+        seen = cells.grown(window_cells // 2 + 1).clipped(self.shape)
+        return describe(self.pixels(seen), self.glass, texture, window_cells)[within(cells, seen)]
+
+    def classify(self, cells: Box, model: Model) -> np.ndarray:
+        """Each cell's class, from 1. Neighbouring cells pool their votes."""
+        voting = cells.grown(1).clipped(self.shape)
+        network = model.network()
+        votes = np.array(
+            [network.votes(row) for row in self.features(voting, model.texture, model.window_cells)]
+        )
+        return cv2.blur(votes, (3, 3))[within(cells, voting)].argmax(2).astype(np.uint8) + 1
+
+
+def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_cells: int) -> np.ndarray:
+    """(rows, columns, features) for analysis pixels whose sides are whole cells. Edges are mirrored."""
+    rows, columns = rgb.shape[0] // CELL_PX, rgb.shape[1] // CELL_PX
+    small = cv2.resize(rgb, (columns * _STRIDE, rows * _STRIDE), interpolation=cv2.INTER_AREA)
+    density = cv2.LUT(small, np.ascontiguousarray(density_table(glass).T[:, None], np.float32))
+    grey = np.pad(np.exp(-np.log(10) * density.mean(2)), window_cells // 2 * _STRIDE, "symmetric")
+    side = window_cells * _STRIDE
+    if texture == "fourier":
+        pattern = _ring_powers(grey.astype(np.float32), side)
+    else:
+        pattern = np.empty((rows, columns, 13), np.float32)
+        _cooccurrence((grey * _LEVELS).clip(0, _LEVELS - 1).astype(np.uint8), side, pattern)
+    return np.dstack([pattern, _colours(cv2.transform(density, UNMIX.T), window_cells)])
+
+
+def _colours(stains: np.ndarray, window_cells: int) -> np.ndarray:
+    """The window's mean, deviation, least and greatest of haematoxylin, eosin and the rest."""
+    size = stains.shape[1] // _STRIDE, stains.shape[0] // _STRIDE
+
+    def mean(image: np.ndarray) -> np.ndarray:
+        cells = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        return cv2.blur(cells, (window_cells, window_cells), borderType=cv2.BORDER_REFLECT)
+
+    average, near = mean(stains), np.ones((5, 5), np.uint8)
+    deviation = np.sqrt(np.maximum(mean(stains**2) - average**2, 0))
+    return np.dstack([average, deviation, mean(cv2.erode(stains, near)), mean(cv2.dilate(stains, near))])
+
+
+def _ring_powers(grey: np.ndarray, side: int) -> np.ndarray:
+    """The log power in rings of each window's half spectrum; rings make it blind to direction."""
+    radius = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)).ravel()
+    ring = np.digitize(radius, [1e-6, 0.08, 0.13, 0.19, 0.27, 0.37, 0.5])
+    rings = (ring[:, None] == np.arange(1, 8)).astype(np.float32)
+    powers = []
+    for windows in sliding_window_view(grey, (side, side))[::_STRIDE, ::_STRIDE]:
+        spectra = np.fft.rfft2(windows).reshape(len(windows), -1)
+        powers.append((spectra.real**2 + spectra.imag**2) @ rings)
+    return np.log1p(np.array(powers) * (_LEVELS / side**2) ** 2 * 100)
+
+
+@kernel
+def _cooccurrence(levels: np.ndarray, side: int, out: np.ndarray) -> None:
+    """Contrast, energy, entropy and greatest probability at 0, 90 and 45 degrees, then the mean level."""
+    counts = np.zeros((_LEVELS, _LEVELS), np.int32)
+    logs = np.zeros(2 * side * side)
+    for count in range(1, len(logs)):
+        logs[count] = np.log2(count)
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            window = levels[row * _STRIDE : row * _STRIDE + side, column * _STRIDE : column * _STRIDE + side]
+            for angle, (down, right) in enumerate(((0, 1), (1, 0), (1, 1))):
+                for y in range(side - down):
+                    for x in range(side - right):
+                        counts[window[y + down, x], window[y, x + right]] += 1
+                total = 2 * (side - down) * (side - right)
+                contrast = energy = greatest = level = 0
+                information = 0.0
+                for i in range(_LEVELS):
+                    for j in range(i + 1):
+                        count, copies = counts[i, j] + counts[j, i], 1 + (i != j)
+                        counts[i, j] = counts[j, i] = 0
+                        contrast += copies * count * (i - j) ** 2
+                        energy += copies * count * count
+                        information += copies * count * logs[count]
+                        greatest = max(greatest, count)
+                        level += copies * count * (i + j)
+                out[row, column, 4 * angle] = contrast / total
+                out[row, column, 4 * angle + 1] = energy / total**2
+                out[row, column, 4 * angle + 2] = logs[total] - information / total
+                out[row, column, 4 * angle + 3] = greatest / total
+                out[row, column, 12] = level / (2 * total * (_LEVELS - 1))
