@@ -1,9 +1,8 @@
-"""From H&E slides to a table of every nucleus.
-
-    snakemake --cores N --config slides=PATH out=DIR
-
-DIR/cohort.csv  DIR/report.html  DIR/config.yaml  DIR/slides/<slide>/  DIR/logs/<slide>.log
-"""
+# From H&E slides to a table of every nucleus.
+#
+#     snakemake --cores N --config slides=PATH out=DIR
+#
+# DIR/cohort.csv  DIR/report.html  DIR/config.yaml  DIR/slides/<slide>/  DIR/logs/<slide>.log
 
 from snakemake.utils import min_version
 

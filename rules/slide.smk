@@ -1,9 +1,8 @@
-"""The way of a slide. A batch is one large slide, or several small ones.
-
-A job runs whatever is outstanding up to its own stage, so the planner leaves out the jobs of stages that
-are up to date, and sends small slides straight to `publish`. Checkpoints must outlive a failed job, so they
-are not outputs: the outputs only mark that a job has ended.
-"""
+# The way of a slide. A batch is one large slide, or several small ones.
+#
+# A job runs whatever is outstanding up to its own stage, so the planner leaves out the jobs of stages that
+# are up to date, and sends small slides straight to `publish`. Checkpoints must outlive a failed job, so they
+# are not outputs: the outputs only mark that a job has ended.
 
 
 wildcard_constraints:
