@@ -23,7 +23,7 @@ def checked_image(rgb: np.ndarray, mpp: float | tuple[float, float]) -> tuple[np
         or not np.all(sizes.clip(MIN_MPP, MAX_MPP) == sizes)
     ):
         raise InputError(
-            f"mpp is {mpp!r}. Pass micrometres per pixel from {MIN_MPP:g} to {MAX_MPP:g}, as one number or as (y, x)."
+            f"mpp is {mpp!r}. Pass micrometres per pixel, {MIN_MPP:g} to {MAX_MPP:g}, or a (y, x) pair."
         )
     return rgb[..., :3], Grid(rgb.shape[0], rgb.shape[1], float(sizes[0]), float(sizes[-1]))
 

@@ -1,24 +1,32 @@
-"""nuclei.csv."""
+"""nuclei.csv and regions.csv."""
 
-import numpy as np
+import csv
+import io
+from typing import Any
+
 import pyarrow as pa
 
-from nucleiflow.export.text import all_bytes, format_rows, join
-from nucleiflow.features.catalogue import COLUMNS
+from nucleiflow.export.text import all_bytes, format_columns, join
+from nucleiflow.features.catalogue import COLUMNS, NUMERIC
 from nucleiflow.tables import as_text
 
 HEADER = (",".join(COLUMNS) + "\n").encode()
 
-# The catalogue puts text last.
-_NUMBERS = [column for column in COLUMNS.values() if column.kind != "string"]
-_TEXTS = list(COLUMNS)[len(_NUMBERS) :]
+_TEXTS = list(COLUMNS)[len(NUMERIC) :]  # The catalogue puts text last.
 
 
 def csv_rows(table: pa.Table) -> pa.Buffer:
-    values = np.array([table[column.name].to_numpy() for column in _NUMBERS], np.float64)
-    prefixes = [""] + [","] * (len(_NUMBERS) - 1)
-    numbers = format_rows(values, [column.decimals for column in _NUMBERS], prefixes)
+    numbers = format_columns(table, NUMERIC, [""] + [","] * (len(NUMERIC) - 1))
     return all_bytes(join(numbers, *(_cells(table[name]) for name in _TEXTS), b"\n"))
+
+
+def csv_text(rows: list[dict[str, Any]]) -> str:
+    """A small table whose rows all have the same keys."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for cells in (rows[0], *(row.values() for row in rows)):
+        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue()
 
 
 def _cells(column: pa.ChunkedArray) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.features.outlines import Outlines
 
 FORMAT_VERSION = 1
+METADATA_KEY = b"nucleiflow"
 
 # A null CRS says that these are not longitudes and latitudes.
 _GEOMETRY = {"encoding": "WKB", "geometry_types": ["Polygon", "MultiPolygon"], "crs": None}
@@ -22,6 +24,15 @@ SCHEMA = pa.schema(
     {"geo": json.dumps(_GEO)},
 )
 _WKB_POLYGON, _WKB_MULTIPOLYGON = b"\1\3\0\0\0", b"\1\6\0\0\0"
+
+
+class About(NamedTuple):
+    """Kept as JSON in the file's metadata, so that the file needs no other."""
+
+    mpp_x: float
+    mpp_y: float
+    origin_px: tuple[int, int]
+    regions: list[dict[str, Any]]  # region_id, region and region_class
 
 
 def nucleus_table(columns: dict[str, np.ndarray], slide: str, outlines: Outlines) -> pa.Table:
@@ -36,9 +47,10 @@ def nucleus_table(columns: dict[str, np.ndarray], slide: str, outlines: Outlines
     return pa.table(arrays | texts | {"slide": pa.repeat(slide, len(geometry)), "geometry": geometry}, SCHEMA)
 
 
-def open_writer(path: Path, about: dict[str, object]) -> pq.ParquetWriter:
-    """`about` is kept, as JSON, under the metadata key `nucleiflow`."""
-    metadata = SCHEMA.metadata | {b"nucleiflow": json.dumps({"format_version": FORMAT_VERSION, **about})}
+def open_writer(path: Path, about: About) -> pq.ParquetWriter:
+    metadata = SCHEMA.metadata | {
+        METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **about._asdict()})
+    }
     return pq.ParquetWriter(
         path,
         SCHEMA.with_metadata(metadata),

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 from isal.igzip import IGzipFile
 
-from nucleiflow.export.text import all_bytes, format_rows, join, join_groups
-from nucleiflow.features.catalogue import COLUMNS
+from nucleiflow.export.text import all_bytes, format_columns, format_rows, join, join_groups
 from nucleiflow.features.outlines import DECIMALS, Outlines
 
 
@@ -19,12 +18,8 @@ def detections(
     """A line for each nucleus, each after a comma. `origin_px` is where QuPath's frame starts in level 0."""
     # QuPath takes only a UUID as a feature's id, so it gets ours as a measurement.
     names = list(dict.fromkeys(["nucleus_id", *measurements]))
-    columns = ["nucleus_id", *names]
     prefixes = ['"nucleus_id":', ',"measurements":{"nucleus_id":', *(f',"{name}":' for name in names[1:])]
-    values = np.array([table[name].to_numpy() for name in columns], np.float64)
-    properties = format_rows(
-        values, [COLUMNS[name].decimals for name in columns], prefixes, skip_missing=True
-    )
+    properties = format_columns(table, ["nucleus_id", *names], prefixes, skip_missing=True)
     return all_bytes(
         join(
             b',\n{"type":"Feature","geometry":',
@@ -53,7 +48,7 @@ def feature_collection(path: Path) -> Iterator[Callable[[pa.Buffer], None]]:
 
 
 def _geometries(outlines: Outlines, origin_px: tuple[int, int]) -> pa.Array:
-    points = format_rows((outlines.points - origin_px).T, [DECIMALS, DECIMALS], ["", ","])
+    points = format_rows(outlines.points - origin_px, [DECIMALS, DECIMALS], ["", ","])
     rings = join_groups(points, outlines.ring_starts, b"],[")
     parts = join_groups(rings, outlines.part_starts, b"]],[[")
     nuclei = join_groups(parts, outlines.starts, b"]]],[[[")

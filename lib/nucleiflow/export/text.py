@@ -7,24 +7,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.kernel import kernel
 
 _MAX_CHARACTERS = 21
 _ZERO, _POINT, _MINUS = b"0.-"
 
 
-def format_rows(
-    columns: np.ndarray, decimals: Sequence[int], prefixes: Sequence[str], *, skip_missing: bool = False
+def format_columns(
+    table: pa.Table, names: Sequence[str], prefixes: Sequence[str], *, skip_missing: bool = False
 ) -> pa.Array:
-    """For each row of float64 `columns` (k, n), every number after its prefix.
+    rows = np.array([table[name].to_numpy() for name in names], np.float64).T
+    return format_rows(rows, [COLUMNS[name].decimals for name in names], prefixes, skip_missing=skip_missing)
+
+
+def format_rows(
+    rows: np.ndarray, decimals: Sequence[int], prefixes: Sequence[str], *, skip_missing: bool = False
+) -> pa.Array:
+    """Each row as one text, with every number after its column's prefix.
 
     NaN leaves its prefix alone, or with `skip_missing` nothing at all.
     """
     encoded = [prefix.encode() for prefix in prefixes]
     characters = np.array(list(b"".join(encoded)), np.uint8)
     prefix_starts = np.cumsum([0, *map(len, encoded)])
-    text = np.empty(columns.shape[1] * (len(characters) + len(columns) * _MAX_CHARACTERS), np.uint8)
-    rows = np.ascontiguousarray(columns.T)
+    text = np.empty(len(rows) * len(characters) + rows.size * _MAX_CHARACTERS, np.uint8)
+    rows = np.ascontiguousarray(rows)
     starts = _write_rows(rows, np.array(decimals), characters, prefix_starts, skip_missing, text)
     return slices(text[: starts[-1]], starts)
 

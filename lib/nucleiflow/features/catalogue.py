@@ -157,6 +157,7 @@ GROUPS = {
 }
 
 COLUMNS = {column.name: column for group in GROUPS.values() for column in group}
+NUMERIC = tuple(name for name, column in COLUMNS.items() if column.kind != "string")
 FLAGS = ("on_edge", "out_of_focus", "in_fold")
 SUMMARISED = (
     "area_um2",

@@ -1,7 +1,5 @@
 """Streams the nuclei of all tiles into the slide's files."""
 
-import csv
-import io
 import json
 from collections import defaultdict
 from collections.abc import Callable
@@ -23,7 +21,7 @@ from nucleiflow.steps.classify import load_classes
 from nucleiflow.steps.inspection import Inspection
 from nucleiflow.steps.job import SlideJob
 from nucleiflow.steps.parallel import run_in_order
-from nucleiflow.tables import as_text
+from nucleiflow.tissue.regions import Region
 
 # Each thread holds a band, and more of them would only wait for the writers.
 MAX_THREADS = 6
@@ -41,12 +39,11 @@ class _Batch:
 def merge(job: SlideJob) -> None:
     """Writes nuclei.*, rois.nfroi and regions.csv to `job.results`, and the summary to `job.work`."""
     inspection, classes, checkpoints = Inspection.load(job), load_classes(job), Checkpoints(job.work)
-    cores = inspection.tiles(job.settings.tile_px)
-    if checkpoints.finished_tiles() != set(cores):
+    if checkpoints.finished_tiles() != set(inspection.tiles(job.settings.tile_px)):
         raise RuntimeError(f"{job.path}: some tiles have not been segmented. Run the same command again.")
-    bands = plan_bands(checkpoints.strip_counts()) if cores else []
-    whole: Summary = Summary()
-    by_region: dict[int, Summary] = defaultdict(Summary)
+    strip_counts = checkpoints.strip_counts()
+    bands, regions = plan_bands(strip_counts), inspection.regions
+    whole, by_region = Summary(), defaultdict[int, Summary](Summary)
 
     def prepare(index: int) -> _Batch:
         nuclei = read_band(checkpoints, bands[index], inspection.grid)
@@ -63,25 +60,21 @@ def merge(job: SlideJob) -> None:
         whole.add(batch.columns, np.arange(len(region_ids)))
         for region_id in np.unique(region_ids[region_ids > 0]).tolist():
             by_region[region_id].add(batch.columns, np.flatnonzero(region_ids == region_id))
-        job.progress(whole.nuclei, total)
+        job.progress(whole.nuclei, sum(strip_counts.values()))
 
-    total = sum(checkpoints.strip_counts().values()) if cores else 0
     with ExitStack() as files:
         writers = [*_open_writers(job, inspection, files), summarise]
         run_in_order(prepare, len(bands), writers, min(job.threads, MAX_THREADS))
 
-    if inspection.regions:
-        class_areas = classes.region_area_mm2 if classes else [{}] * len(inspection.regions)
+    if regions:
+        class_areas = classes.region_area_mm2 if classes else [{}] * len(regions)
         rows = [
-            {
-                "region_id": region.id,
-                "region": as_text(region.name),
-                "region_class": as_text(region.class_name),
-            }
-            | {"area_mm2": round(region.area_mm2, 6), **by_region[region.id].row(region.area_mm2, areas)}
-            for region, areas in zip(inspection.regions, class_areas, strict=True)
+            _identity(region)
+            | {"area_mm2": round(region.area_mm2, 6)}
+            | by_region[region.id].row(region.area_mm2, areas)
+            for region, areas in zip(regions, class_areas, strict=True)
         ]
-        write_text(job.results / "regions.csv", _as_csv(rows))
+        write_text(job.results / "regions.csv", csv_file.csv_text(rows))
     summary = whole.row(inspection.summary["tissue_mm2"], classes.area_mm2 if classes else {})
     write_text(job.work / "merge" / "summary.json", json.dumps(inspection.summary | summary, allow_nan=False))
 
@@ -96,11 +89,8 @@ def _open_writers(
     )
     text = files.enter_context(csv_path.open("wb"))
     text.write(csv_file.HEADER)
-    about = {
-        "mpp_x": inspection.grid.mpp_x,
-        "mpp_y": inspection.grid.mpp_y,
-        "origin_px": inspection.origin_px,
-    }
+    grid, regions = inspection.grid, [_identity(region) for region in inspection.regions]
+    about = geoparquet.About(grid.mpp_x, grid.mpp_y, inspection.origin_px, regions)
     parquet = files.enter_context(geoparquet.open_writer(parquet_path, about))
     append_detections = files.enter_context(qupath.feature_collection(geojson_path))
     archive = files.enter_context(RoiSink(job, inspection))
@@ -112,9 +102,5 @@ def _open_writers(
     ]
 
 
-def _as_csv(rows: list[dict[str, Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+def _identity(region: Region) -> dict[str, Any]:
+    return {"region_id": region.id, "region": region.name, "region_class": region.class_name}

@@ -1,0 +1,48 @@
+"""RoiSet.zip, for the ROI Manager of ImageJ and Fiji."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import pyarrow as pa
+from roifile import ROI_TYPE, ImagejRoi
+
+from nucleiflow.features.outlines import Outlines
+
+_MOVE_TO, _LINE_TO, _CLOSE = 0, 1, 4  # Java's path segments
+
+
+def write_roi_set(
+    path: Path, batches: Iterable[tuple[pa.Table, Outlines]], origin_px: tuple[int, int]
+) -> None:
+    """One ROI for each nucleus, named by its id, in a frame that starts at `origin_px` of level 0."""
+    with ZipFile(path, "w") as archive:
+        for table, outlines in batches:
+            for nucleus_id, rings in zip(
+                table["nucleus_id"].to_pylist(), _rings(outlines, origin_px), strict=True
+            ):
+                # Opening by name gives the entry a fixed date, so the same nuclei give the same bytes.
+                with archive.open(f"{nucleus_id}.roi", "w") as entry:
+                    entry.write(_roi(rings, str(nucleus_id)).tobytes())
+
+
+def _rings(outlines: Outlines, origin_px: tuple[int, int]) -> Iterator[list[np.ndarray]]:
+    rings = [ring[:-1] for ring in np.split(outlines.points - origin_px, outlines.ring_starts[1:-1])]
+    starts = outlines.part_starts[outlines.starts]
+    return (rings[start:stop] for start, stop in zip(starts[:-1], starts[1:], strict=True))
+
+
+def _roi(rings: list[np.ndarray], name: str) -> ImagejRoi:
+    if len(rings) == 1:
+        roi = ImagejRoi.frompoints(rings[0], name=name)
+        roi.roitype = ROI_TYPE.POLYGON
+        return roi
+    path = []
+    for ring in rings:
+        kinds = [_MOVE_TO] + [_LINE_TO] * (len(ring) - 1)
+        path += [*np.column_stack([kinds, ring]).ravel(), _CLOSE]
+    roi = ImagejRoi.frompoints(np.vstack(rings), name=name)
+    roi.roitype, roi.n_coordinates = ROI_TYPE.RECT, 0
+    roi.multi_coordinates, roi.shape_roi_size = np.array(path, np.float32), len(path)
+    return roi

@@ -1,0 +1,73 @@
+"""Reads some of a slide's nuclei back from nuclei.parquet."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+import shapely
+
+from nucleiflow.errors import InputError
+from nucleiflow.export.geoparquet import FORMAT_VERSION, METADATA_KEY, About
+from nucleiflow.features.outlines import Outlines
+
+
+class SavedNuclei:
+    def __init__(self, path: Path) -> None:
+        """`path` is a slide's folder of results, or its nuclei.parquet."""
+        self.path = path / "nuclei.parquet" if path.is_dir() else path
+        try:
+            self._dataset = ds.dataset(self.path, format="parquet")
+            about = json.loads((self._dataset.schema.metadata or {})[METADATA_KEY])
+        except (OSError, KeyError, pa.ArrowInvalid) as error:
+            raise InputError(
+                f"{self.path} is missing, damaged or not nucleiflow's. Give one slide's folder, OUT/slides/NAME."
+            ) from error
+        if about.pop("format_version") > FORMAT_VERSION:
+            raise InputError(f"{self.path} was written by a later nucleiflow. Upgrade it to read the file.")
+        self.about = About(**about)
+
+    def in_regions(self, wanted: Sequence[str]) -> ds.Expression:
+        """Each of `wanted` is the name of regions, or else their class, or else one's number."""
+        ids = []
+        for text in wanted:
+            for field in ("region", "region_class", "region_id"):
+                if found := [row["region_id"] for row in self.about.regions if str(row[field]) == text]:
+                    ids += found
+                    break
+            else:
+                known = ", ".join(dict.fromkeys(repr(row["region"]) for row in self.about.regions))
+                remedy = f"Choose from {known}." if known else "The slide was run without annotations."
+                raise InputError(f"{self.path} has no region named {text!r}. {remedy}")
+        return ds.field("region_id").isin(ids)
+
+    def count(self, where: ds.Expression) -> int:
+        return self._dataset.count_rows(filter=where)
+
+    def read(self, columns: Sequence[str], where: ds.Expression) -> Iterator[tuple[pa.Table, Outlines]]:
+        names = list(dict.fromkeys(["nucleus_id", *columns, "geometry"]))
+        try:
+            for batch in self._dataset.to_batches(columns=names, filter=where, use_threads=False):
+                if len(batch):
+                    yield pa.table(batch), _outlines(batch["geometry"])
+        except (OSError, pa.ArrowInvalid) as error:
+            raise InputError(
+                f"{self.path} is damaged ({error}). Run `nucleiflow verify` on the results."
+            ) from error
+
+
+def everywhere() -> ds.Expression:
+    return ds.scalar(True)
+
+
+def in_box(x: int, y: int, width: int, height: int) -> ds.Expression:
+    x_px, y_px = ds.field("x_px"), ds.field("y_px")
+    return (x_px >= x) & (x_px < x + width) & (y_px >= y) & (y_px < y + height)
+
+
+def _outlines(wkb: pa.Array) -> Outlines:
+    _, points, starts = shapely.to_ragged_array(shapely.from_wkb(wkb.to_numpy(zero_copy_only=False)))
+    one_part_each = [np.arange(len(wkb) + 1)] if len(starts) == 2 else []
+    return Outlines(points, *(each.astype(np.int64) for each in starts), *one_part_each)
