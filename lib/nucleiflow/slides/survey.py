@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nucleiflow.boxes import blocks, within
+from nucleiflow.boxes import blocks, scaled, within
 from nucleiflow.errors import SlideError
 from nucleiflow.grid import Box
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.slides.slide import Slide
 from nucleiflow.stain.density import Glass
 from nucleiflow.tissue.cells import CELL_UM, GREY_TEXTURE, TISSUE, area_by_value, cells_under, has
+from nucleiflow.tissue.colours import DETAIL_PER_CELL, DETAIL_UM, summarise
 from nucleiflow.tissue.glass import estimate_glass
 from nucleiflow.tissue.mask import REACH_CELLS, classify, is_bare_glass
 from nucleiflow.tissue.staining import is_dark_field
 
 FIELD_PX = 2048 * 2048  # an image up to this size shows its glass only in the gaps between cells
-CLASSIFIED_CELLS = 384  # the side of a block
+CLASSIFIED_CELLS, CLOSE_CELLS = 512, 64  # the sides of blocks
 
 _USE_HE = "Use a colour bright-field scan of an H&E slide."
 
@@ -32,25 +33,44 @@ def survey(slide: Slide, settings: SlideSettings, threads: int = 1) -> Survey:
     """Also tells the slide the colour of its glass. Refuses fluorescence and greyscale."""
     whole = Box(0, 0, *slide.grid.shape)
     frame = cells_under(whole)
-    overview, cells = np.empty((*frame.shape, 3), np.uint8), np.zeros(frame.shape, np.uint8)
+    overview = np.empty((*frame.shape, 3), np.uint8)
+    roughness, cells = np.zeros(frame.shape, np.uint8), np.zeros(frame.shape, np.uint8)
 
-    def read(block: Box) -> None:
+    def glance(block: Box) -> None:
         overview[block.slices] = slide.read_reduced(block, CELL_UM)
 
-    def map_block(block: Box) -> None:
-        if not is_bare_glass(overview[block.slices], glass, settings):
-            context = block.grown(REACH_CELLS).clipped(frame.shape)
-            cells[block.slices] = classify(overview[context.slices], glass, settings)[within(block, context)]
+    def look_closely(block: Box) -> None:
+        detail = slide.read_reduced(scaled(block, DETAIL_PER_CELL), DETAIL_UM)
+        overview[block.slices], roughness[block.slices] = summarise(detail)
 
+    def map_block(block: Box) -> None:
+        context = block.grown(REACH_CELLS).clipped(frame.shape)
+        found = classify(overview[context.slices], roughness[context.slices], glass, settings)
+        cells[block.slices] = found[within(block, context)]
+
+    def not_bare(candidates: list[Box]) -> list[Box]:
+        return [block for block in candidates if not is_bare_glass(overview[block.slices], glass, settings)]
+
+    has_small_level = slide.level_for(CELL_UM) != slide.level_for(DETAIL_UM)
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(read, blocks(frame, *slide.block_shape(CELL_UM))))
+        list(
+            pool.map(glance if has_small_level else look_closely, blocks(frame, *slide.block_shape(CELL_UM)))
+        )
         if is_dark_field(overview):
             raise SlideError(f"{slide.path.name}: the image is dark, as fluorescence is. {_USE_HE}")
         glass = estimate_glass(
             slide.read_analysis(whole) if whole.bottom * whole.right <= FIELD_PX else overview
         )
         slide.set_glass(glass)
-        list(pool.map(map_block, blocks(frame, CLASSIFIED_CELLS)))
+        occupied = not_bare(blocks(frame, CLASSIFIED_CELLS))
+        if has_small_level:
+            list(
+                pool.map(
+                    look_closely,
+                    [part for block in occupied for part in not_bare(blocks(block, CLOSE_CELLS))],
+                )
+            )
+        list(pool.map(map_block, occupied))
 
     areas = area_by_value(cells, slide.grid)
     if areas[has(GREY_TEXTURE)].sum() > areas[has(TISSUE)].sum():

@@ -22,7 +22,7 @@ from nucleiflow.tissue.cells import CELL_UM, has, is_analysed
 from nucleiflow.tissue.regions import Annotation, Region
 from nucleiflow.tissue.staining import Staining
 
-FLAGGED_INK_MM2, FLAGGED_BLUR_SHARE, FLAGGED_FOLD_SHARE = 0.02, 0.05, 0.01
+FLAGGED_INK_MM2, FLAGGED_BLUR_SHARE, FLAGGED_FOLD_SHARE = 0.02, 0.05, 0.02
 
 
 class Findings(BaseModel):

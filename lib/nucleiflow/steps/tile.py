@@ -63,7 +63,7 @@ def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
             window = scaled(Box(row, column, row + 1, column + 1), CHUNK_PX).clipped(store.shape)
             rgb = slide.read_analysis(window)
             store.write(row, column, rgb)
-            contrast[scaled(window, 1 / focus.PATCH_PX).slices] = focus.contrast_sums(rgb)
+            contrast[scaled(window, 1 / focus.PATCH_PX).slices] = focus.contrast_sums(rgb, slide.grid)
 
     # A file in strips is read across, or each strip would be decoded many times.
     width = max(TASK_CHUNKS, math.ceil(slide.block_shape(ANALYSIS_MPP)[1] / CHUNK_PX))
@@ -82,11 +82,11 @@ def _mark_blurred(area: AnalysedArea, contrast: np.ndarray, threshold: float) ->
     for block in occupied_blocks(area.cells):
         patches = scaled(block, 1 / per_patch)
         context = patches.grown(focus.REACH_PATCHES).clipped(contrast.shape[:2])
-        sharpness = focus.sharpness(contrast[context.slices], area.grid)[within(patches, context)]
-        sharpness = sharpness.repeat(per_patch, 0).repeat(per_patch, 1)[: block.shape[0], : block.shape[1]]
+        sharpness, blurred = (
+            layer[within(patches, context)] for layer in focus.judge(contrast[context.slices], threshold)
+        )
         cells = area.cells[block.slices]
-        cells[sharpness < threshold] |= BLURRED
-        values = np.where(is_analysed(cells), sharpness, np.nan)[::per_patch, ::per_patch]
-        judged.append(values[np.isfinite(values)])
+        cells[blurred.repeat(per_patch, 0).repeat(per_patch, 1)[: len(cells), : cells.shape[1]]] |= BLURRED
+        judged.append(sharpness[is_analysed(cells[::per_patch, ::per_patch]) & np.isfinite(sharpness)])
     values = np.concatenate(judged)
     return round(float(np.median(values)), 4) if len(values) else None

@@ -1,4 +1,4 @@
-"""What the colour of each cell of an overview says."""
+"""What the colour and the texture of each cell say."""
 
 from functools import cached_property
 
@@ -6,14 +6,32 @@ import cv2
 import numpy as np
 
 from nucleiflow.stain.density import Glass, density_table
-from nucleiflow.tissue.morphology import local_mean
+from nucleiflow.tissue.cells import CELL_UM
+
+DETAIL_PER_CELL = 4
+DETAIL_UM = CELL_UM / DETAIL_PER_CELL
+_ROUGHNESS_STEPS = 8  # for each grey level
+
+
+def summarise(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's mean colour and its roughness, from a picture with pixels of DETAIL_UM."""
+    size = detail.shape[1] // DETAIL_PER_CELL, detail.shape[0] // DETAIL_PER_CELL
+    # Second differences, so that the slope at the side of an ink stroke does not count as texture.
+    curvature = cv2.Laplacian(
+        cv2.cvtColor(detail, cv2.COLOR_RGB2GRAY), cv2.CV_16S, borderType=cv2.BORDER_REPLICATE
+    )
+    roughness = cv2.convertScaleAbs(curvature, alpha=_ROUGHNESS_STEPS / 4)
+    return tuple(cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in (detail, roughness))
 
 
 class Colours:
     """`red`, `green` and `blue` are optical densities against the glass."""
 
-    def __init__(self, rgb: np.ndarray, glass: Glass) -> None:
+    def __init__(self, rgb: np.ndarray, roughness: np.ndarray, glass: Glass) -> None:
         self.light = cv2.split(rgb)
+        self.roughness = roughness * np.float32(
+            240 / glass[1] / _ROUGHNESS_STEPS
+        )  # in a scanner's grey levels
         table = density_table(glass).clip(0).astype(np.float32)
         self.red, self.green, self.blue = (cv2.LUT(*pair) for pair in zip(self.light, table, strict=True))
 
@@ -36,7 +54,5 @@ class Colours:
 
     @cached_property
     def smooth(self) -> np.ndarray:
-        """Ink has no texture. The median ignores the sharp rim of a stroke."""
-        green = self.light[1]
-        roughness = cv2.medianBlur(cv2.absdiff(green, cv2.blur(green, (3, 3))), 5)
-        return local_mean(roughness, 1) < 0.6 + 1.5 * np.minimum(self.mean, 0.4)
+        """Ink lies on the coverslip, out of focus, so it has no texture."""
+        return self.roughness < 0.5 + 3 * np.minimum(self.mean, 0.3)

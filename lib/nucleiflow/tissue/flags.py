@@ -5,7 +5,7 @@ FLAGS = {
     "no_tissue": "No tissue was found where the analysis was to look.",
     "ink": "Marker ink was found. It was left out, with any tissue under it.",
     "out_of_focus": "Over 5% of the tissue is out of focus. Its nuclei are flagged, and some will be missed.",
-    "folds": "Over 1% of the tissue is folded. Its nuclei are flagged.",
+    "folds": "Over 2% of the tissue is folded. Its nuclei are flagged.",
     "damaged": "Part of the file cannot be read, and that area was left out.",
     "other_scenes": "The file holds several scans. Only the largest was analysed.",
 }

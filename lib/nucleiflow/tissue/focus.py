@@ -6,49 +6,60 @@ The ratio does not depend on how strongly the tissue is stained. It falls to 1/1
 import cv2
 import numpy as np
 
-from nucleiflow.grid import Grid
-from nucleiflow.kernel import kernel
+from nucleiflow.grid import ANALYSIS_MPP, Grid
+from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.tissue.morphology import grow
 
 PATCH_PX = 64
-FINE_LAG_PX, COARSE_LAG_PX = 2, 8
-LEAST_CONTRAST = 12.0  # mean squared difference over the coarse lag, below which there is nothing to judge
-SAMPLE_STEP = 2
-REACH_PATCHES = 1
+REACH_PATCHES = 2
+SAMPLE_STEP = 2  # rows
+# Mean squared differences: what a camera's noise gives, and the least contrast that can be judged.
+NOISE, LEAST_CONTRAST = 2.0, 12.0
 
 
-def contrast_sums(rgb: np.ndarray) -> np.ndarray:
-    """(rows, columns, 3): for each patch, the fine and coarse squared differences, and their number."""
+def contrast_sums(rgb: np.ndarray, grid: Grid) -> np.ndarray:
+    """(rows, columns, 3): for each patch, the fine and the coarse squared differences, and their number."""
     sums = np.zeros((-(-rgb.shape[0] // PATCH_PX), -(-rgb.shape[1] // PATCH_PX), 3), np.int64)
-    _add_contrast(np.ascontiguousarray(rgb), sums)
+    fine_lag = max(2, round(2 * max(grid.mpp_x, grid.mpp_y) / ANALYSIS_MPP))  # two pixels of a coarse scan
+    _add_contrast(np.ascontiguousarray(rgb[..., 1]), fine_lag, 4 * fine_lag, sums)
     return sums
 
 
-def sharpness(sums: np.ndarray, grid: Grid) -> np.ndarray:
-    """Each patch's sharpness, pooled with its neighbours; NaN where the picture is featureless."""
-    pooled = cv2.boxFilter(
-        sums.astype(np.float64), -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT
+def judge(sums: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each patch's sharpness, pooled with its neighbours (NaN if featureless), and whether it is blurred."""
+    pooled = _ratio(cv2.boxFilter(sums, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT))
+    own = _ratio(sums)
+    blurred = (pooled < threshold) & (np.isnan(own) | (own < 2 * threshold))
+    # At the edge of a blurred area, the sharp neighbours outweigh a patch.
+    return pooled, blurred | (grow(blurred & (own < threshold), 1) & (own < threshold))
+
+
+def _ratio(sums: np.ndarray) -> np.ndarray:
+    fine, coarse, count = np.moveaxis(sums, 2, 0)
+    unknown = np.full(fine.shape, np.nan, np.float32)
+    return np.divide(
+        (fine - NOISE * count).clip(0), coarse, out=unknown, where=coarse > LEAST_CONTRAST * count
     )
-    fine, coarse, count = np.moveaxis(pooled, 2, 0)
-    judged = coarse > LEAST_CONTRAST * count
-    # A 10x scan is as sharp as it can be with less fine detail.
-    allowance = max(1.0, max(grid.mpp_x, grid.mpp_y) / 0.9)
-    return np.divide(fine * allowance, coarse, out=np.full(fine.shape, np.nan), where=judged)
 
 
 @kernel
-def _add_contrast(rgb: np.ndarray, sums: np.ndarray) -> None:
-    width = rgb.shape[1] - COARSE_LAG_PX
-    for y in range(0, rgb.shape[0] - COARSE_LAG_PX, SAMPLE_STEP):
+def _add_contrast(green: np.ndarray, fine_lag: int, coarse_lag: int, sums: np.ndarray) -> None:
+    width = green.shape[1] - coarse_lag
+    for y in range(0, green.shape[0] - coarse_lag, SAMPLE_STEP):
         for left in range(0, width, PATCH_PX):
-            fine = coarse = count = 0
-            for x in range(left, min(left + PATCH_PX, width), SAMPLE_STEP):
-                here = np.int64(rgb[y, x, 1])
-                fine += (rgb[y, x + FINE_LAG_PX, 1] - here) ** 2 + (rgb[y + FINE_LAG_PX, x, 1] - here) ** 2
-                coarse += (rgb[y, x + COARSE_LAG_PX, 1] - here) ** 2 + (
-                    rgb[y + COARSE_LAG_PX, x, 1] - here
-                ) ** 2
-                count += 2
+            right = min(left + PATCH_PX, width)
+            line = green[y, left:right]
             patch = sums[y // PATCH_PX, left // PATCH_PX]
-            patch[0] += fine
-            patch[1] += coarse
-            patch[2] += count
+            for index, lag in enumerate((fine_lag, coarse_lag)):
+                patch[index] += _squared_distance(line, green[y, left + lag : right + lag])
+                patch[index] += _squared_distance(line, green[y + lag, left:right])
+            patch[2] += 2 * len(line)
+
+
+@subkernel
+def _squared_distance(a: np.ndarray, b: np.ndarray) -> int:
+    total = np.int32(0)
+    for i in range(len(a)):
+        difference = np.int32(a[i]) - np.int32(b[i])
+        total = np.int32(total + difference * difference)
+    return int(total)

@@ -5,30 +5,30 @@ import numpy as np
 from nucleiflow.tissue.colours import Colours
 from nucleiflow.tissue.morphology import grow, joined_to, without_specks
 
-RIM_CELLS = 2
+FADE_CELLS, RIM_CELLS = 16, 2
 
 
 def find_ink(colours: Colours) -> np.ndarray:
-    """Patches of a colour that H&E never has, and what adjoins them in a weaker shade of it."""
+    """Patches that are vivid and smooth, or of a colour that H&E never has, and their weaker shades."""
     red, green, blue, purple = colours.red, colours.green, colours.blue, colours.purple
     cool, warm = red - blue, np.minimum(green, blue) - red
-    reddish = blue > 0.62 * green
+    reddish, bluish = blue > 0.62 * green, red > 0.92 * green
     # In the light that is left, even the darkest lymphoid tissue is purple.
-    grey = (colours.light[0] / 2 + colours.light[2] / 2 - colours.light[1] < 6) | (purple < 0.12 * green)
-    unlike_stain = (red > green + 0.02) | (purple < -0.01) | (reddish & (warm > 0.02))
+    light_red, light_green, light_blue = (channel.astype(np.int16) for channel in colours.light)
+    grey = (light_red + light_blue - 2 * light_green < 12) | (purple < 0.12 * green)
 
-    shades = (  # (certain, likely)
-        (purple < -0.1, (purple < -0.01) & (red > green + 0.05)),  # green, yellow
-        ((cool > 0.55) & (red > 0.92 * green), (cool > 0.3) & (red > 0.92 * green)),  # blue
-        (reddish & (warm > 0.72), reddish & (warm > 0.55)),  # red
-        (grey & (colours.least > 0.7), grey & (colours.least > 0.45)),  # black
+    unlike_stain = (red > green) | (purple < 0.15 * green) | reddish
+    bare = colours.smooth & unlike_stain & (colours.mean > 0.015)  # with no tissue under it
+    red_ink = reddish & (warm > 0.22) & (colours.roughness < 1)  # muscle and keratin come close
+    vivid = (bluish & (cool > 0.15)) | (purple < -0.04) | red_ink | (grey & (colours.least > 0.4))
+    seeds = without_specks(bare & vivid, 1)
+    shades = (  # what is ink for certain, in patches of this radius; and what is ink if it adjoins that
+        (purple < -0.1, 0, (purple < -0.01) & (red > green + 0.05)),  # green and yellow
+        (bluish & (cool > 0.55), 1, bluish & (cool > 0.28)),
+        ((blue > 0.75 * green) & (warm > 0.72), 2, reddish & (warm > 0.5)),
+        (grey & (colours.least > 0.7), 2, grey & (colours.least > 0.45)),  # black
     )
-    on_glass = (
-        colours.smooth & (colours.mean > 0.03) & (unlike_stain | (colours.chroma < 0.25 * colours.mean))
-    )
-    vivid = (cool > 0.15) & (red > green) | (purple < -0.04) | (warm > 0.25) | (colours.least > 0.4)
-    ink = without_specks(on_glass & vivid, 2)
-    for (certain, likely), least_radius in zip(shades, (0, 1, 2, 2), strict=True):
-        ink |= joined_to(without_specks(certain | (ink & likely), least_radius), likely)
-    # A stroke fades out, and its rim breaks the smoothness.
-    return grow(joined_to(grow(ink, 1), on_glass), RIM_CELLS)
+    ink = seeds.copy()
+    for certain, radius, likely in shades:
+        ink |= joined_to(without_specks(certain, radius) | (grow(seeds, 2) & likely), likely)
+    return grow(joined_to(grow(ink, 1), bare & grow(ink, FADE_CELLS)), RIM_CELLS)

@@ -11,27 +11,33 @@ from nucleiflow.tissue.folds import find_folds
 from nucleiflow.tissue.ink import find_ink
 from nucleiflow.tissue.morphology import grow, local_mean, shrink, without_gaps, without_specks
 
-REACH_CELLS = 48  # the context that a block of the overview needs
+REACH_CELLS = 80  # the context that a block of the overview needs
 PADDING_LIGHT = 3
+DARKEST_SHADE = 0.85  # of the glass's brightness
 
 
 def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -> bool:
-    """A quick test that spares most of a slide from `classify`."""
-    floor = tuple(value * 10**-settings.tissue_threshold for value in glass)
-    return cv2.countNonZero(cv2.inRange(overview, floor, (255, 255, 255))) == overview.size // 3
+    """A quick test that spares most of a slide from a closer look. Grey shading passes it."""
+    contrasts = np.array([[0.5, -1, 0.5], [0.5, 0, -0.5], [0, -1, 0]]) * 255 / np.array(glass)
+    levels = cv2.transform(overview, np.column_stack([contrasts, [128, 128, 255]]))
+    tint = round(255 * (1 - 10**-settings.tissue_threshold))
+    bare = cv2.inRange(
+        levels, (128 - tint, 128 - tint, 0), (128 + tint, 128 + tint, 255 * (1 - DARKEST_SHADE))
+    )
+    return cv2.countNonZero(bare) == bare.size
 
 
-def classify(overview: np.ndarray, glass: Glass, settings: SlideSettings) -> np.ndarray:
+def classify(
+    overview: np.ndarray, roughness: np.ndarray, glass: Glass, settings: SlideSettings
+) -> np.ndarray:
     """The bits of `cells` that the overview decides."""
     black = cv2.inRange(overview, (0, 0, 0), (PADDING_LIGHT,) * 3) > 0
     padding = grow(without_specks(black, 1), 1)
-    colours = Colours(
-        np.where(padding[..., None], np.uint8(255), overview) if padding.any() else overview, glass
-    )
+    colours = Colours(overview | (padding * np.uint8(255))[..., None], roughness, glass)
     ink = find_ink(colours) if settings.exclude_ink else np.zeros_like(black)
 
     stained = _stained(colours, settings.tissue_threshold) & ~ink
-    tissue = without_gaps(stained, round(settings.tissue_gap_um / cells.CELL_UM / 2)) & ~ink & ~padding
+    tissue = _with_gaps(stained, settings.tissue_gap_um / cells.CELL_UM) & ~ink & ~padding
     grey_texture = shrink((colours.chroma < 0.004) & (colours.mean > 0.02), 1) & ~colours.smooth & ~ink
     layers = {
         cells.TISSUE: tissue,
@@ -45,8 +51,27 @@ def classify(overview: np.ndarray, glass: Glass, settings: SlideSettings) -> np.
 
 def _stained(colours: Colours, threshold: float) -> np.ndarray:
     """Faint H&E counts where it forms a patch or a mesh; other colours only in broad, textured patches."""
-    excess = colours.purple - 0.1 * colours.mean
-    faint = excess > threshold * 0.8
-    coloured = (colours.chroma > 2 * threshold + 0.15 * colours.mean) & ~colours.smooth
-    broad = grow(local_mean(faint | coloured, 4) > 0.6, 4)
-    return (excess > 4 * threshold) | (faint & (local_mean(faint, 4) > 0.08)) | (coloured & broad)
+    excess = colours.purple - 0.13 * colours.mean
+    textured = local_mean(colours.roughness, 1) > 0.4  # unlike a tint of the glass
+    # JPEG smears a strong colour over the glass beside it.
+    smear = 0.04 * cv2.dilate(colours.chroma, np.ones((5, 5), np.uint8))
+    faint = (excess > np.where(textured, threshold, 2.5 * threshold) + smear) & (colours.green > threshold)
+    coloured = (colours.chroma > 2 * threshold + 0.15 * colours.mean + smear) & np.where(
+        colours.mean < 0.08, textured, ~colours.smooth
+    )
+    broad = grow(local_mean(faint | coloured, 4) > 0.5, 4)
+    return (excess > 6 * threshold) | (faint & (local_mean(faint, 4) > 0.07)) | (coloured & broad)
+
+
+def _with_gaps(stained: np.ndarray, gap_cells: float) -> np.ndarray:
+    """Adds cracks, the inside of a thin mesh such as fat, and holes. Bays in the outline stay glass."""
+    mesh = stained & ~grow(shrink(stained, 1), 2)
+    closed = without_gaps(stained, min(2, int(gap_cells / 2))) | without_gaps(mesh, int(gap_cells / 2))
+    _, labels, statistics, _ = cv2.connectedComponentsWithStats((~closed).view(np.uint8), connectivity=4)
+    is_hole = statistics[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) <= 2 * gap_cells
+    is_hole &= statistics[:, cv2.CC_STAT_AREA] <= gap_cells**2
+    on_border = np.bincount(
+        np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]), minlength=len(is_hole)
+    )
+    is_hole &= on_border <= gap_cells
+    return closed | is_hole[labels]

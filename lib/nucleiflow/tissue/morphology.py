@@ -17,9 +17,7 @@ def without_specks(mask: np.ndarray, radius: int) -> np.ndarray:
 
 
 def without_gaps(mask: np.ndarray, radius: int) -> np.ndarray:
-    """Closes gaps, but not those between the mask and the border."""
-    padded = shrink(grow(np.pad(mask, radius + 1), radius), radius)
-    return padded[radius + 1 : -radius - 1, radius + 1 : -radius - 1]
+    return shrink(grow(mask, radius), radius)
 
 
 def local_mean(values: np.ndarray, radius: int) -> np.ndarray:

@@ -35,11 +35,13 @@ def describe_staining(samples: list[tuple[np.ndarray, np.ndarray]], glass: Glass
     )
     density = density_table(glass)[np.arange(3), pixels]
     density = density[density.max(1) > 0.08]
-    if not len(density):
+    if len(density) <= 0.03 * len(pixels):  # too faint to tell
         return Staining(None, None, True)
     haematoxylin, eosin, _ = (density @ UNMIX).mean(0)
     red, green, blue = density.T
-    purple_or_pink = np.mean(green > 1.08 * np.maximum(red, blue))
-    brown = np.mean((blue > 1.05 * green) & (green > 1.05 * red) & (red > 0.3 * blue) & (blue > 0.25))
-    is_he = purple_or_pink > 0.15 and brown < max(0.02, 0.08 * purple_or_pink)
+    purple_or_pink = np.mean(
+        (green > 1.08 * np.maximum(red, blue)) | ((green > 2.5 * red) & (green > 0.6 * blue))
+    )
+    brown = np.mean((blue > 1.05 * green) & (green > 1.05 * red) & (red > 0.35 * blue) & (blue > 0.25))
+    is_he = purple_or_pink > 0.15 and brown < max(0.02, 0.1 * purple_or_pink)
     return Staining(round(float(haematoxylin), 4), round(float(eosin), 4), bool(is_he))
