@@ -15,7 +15,7 @@ from nucleiflow.tissue import focus
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.cells import BLURRED, CELL_PX, DAMAGED, is_analysed, occupied_blocks
 
-MARGIN_PX = 96  # of context round the analysed area
+MARGIN_PX = 64  # of context round the analysed area
 TASK_CHUNKS = 8  # a side
 
 

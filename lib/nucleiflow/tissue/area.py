@@ -12,6 +12,7 @@ from nucleiflow.tissue.cells import (
     DAMAGED,
     EXCLUDED,
     TISSUE,
+    analysed_pixels,
     area_by_value,
     cells_under,
     has,
@@ -36,9 +37,7 @@ class AnalysedArea:
         out = np.zeros(window.shape, bool)
         inside = window.clipped(self.grid.shape)
         if min(inside.shape) > 0:
-            under = cells_under(inside)
-            pixels = is_analysed(self.cells[under.slices]).repeat(CELL_PX, 1).repeat(CELL_PX, 0)
-            out[within(inside, window)] = pixels[within(inside, scaled(under, CELL_PX))]
+            out[within(inside, window)] = analysed_pixels(self.cells, inside)
         return out & self.region_map.allowed(window) if self._annotated else out
 
     def tiles(self, tile_px: int) -> list[Box]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nucleiflow.boxes import blocks, scaled
+from nucleiflow.boxes import blocks, scaled, within
 from nucleiflow.grid import ANALYSIS_MPP, Box, Grid
 
 CELL_PX = 16  # analysis pixels
@@ -23,6 +23,13 @@ def cells_under(window: Box) -> Box:
 
 def is_analysed(cells: np.ndarray = VALUES) -> np.ndarray:
     return cells & (TISSUE | LEFT_OUT) == TISSUE
+
+
+def analysed_pixels(cells: np.ndarray, window: Box) -> np.ndarray:
+    """Which pixels of an analysis window, all on the slide, lie in analysed cells."""
+    under = cells_under(window)
+    pixels = is_analysed(cells[under.slices]).repeat(CELL_PX, 1).repeat(CELL_PX, 0)
+    return pixels[within(window, scaled(under, CELL_PX))]
 
 
 def occupied_blocks(cells: np.ndarray) -> Iterator[Box]:
@@ -44,9 +51,3 @@ def area_by_value(cells: np.ndarray, grid: Grid) -> np.ndarray:
 
 def has(bits: int, cells: np.ndarray = VALUES) -> np.ndarray:
     return cells & bits != 0
-
-
-def cells_per_square(mask: np.ndarray, side: int) -> np.ndarray:
-    """How many true cells each square of `side` cells holds."""
-    rows = np.add.reduceat(mask, np.arange(0, mask.shape[0], side), 0, np.uint16)
-    return np.add.reduceat(rows, np.arange(0, mask.shape[1], side), 1, np.uint16)

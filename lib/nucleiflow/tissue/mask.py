@@ -3,10 +3,13 @@
 import cv2
 import numpy as np
 
+from nucleiflow.boxes import scaled
+from nucleiflow.grid import ANALYSIS_MPP, Box, Grid
+from nucleiflow.resample import resample
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.stain.density import Glass
 from nucleiflow.tissue import cells
-from nucleiflow.tissue.colours import Colours
+from nucleiflow.tissue.colours import DETAIL_PER_CELL, DETAIL_UM, Colours, summarise
 from nucleiflow.tissue.folds import find_folds
 from nucleiflow.tissue.ink import find_ink
 from nucleiflow.tissue.morphology import grow, local_mean, shrink, without_gaps, without_specks
@@ -14,6 +17,15 @@ from nucleiflow.tissue.morphology import grow, local_mean, shrink, without_gaps,
 REACH_CELLS = 80  # the context that a block of the overview needs
 PADDING_LIGHT = 3
 DARKEST_SHADE = 0.85  # of the glass's brightness
+
+
+def analysed_area(rgb: np.ndarray, glass: Glass, settings: SlideSettings | None = None) -> np.ndarray:
+    """Which pixels of an image on the analysis grid are tissue, as the workflow would find them."""
+    whole = Box(0, 0, *rgb.shape[:2])
+    reduction = ANALYSIS_MPP**2 / DETAIL_UM
+    window = scaled(cells.cells_under(whole), DETAIL_PER_CELL)
+    detail = resample(lambda box: rgb[box.slices], Grid(*whole.shape, reduction, reduction), window)
+    return cells.analysed_pixels(classify(*summarise(detail), glass, settings or SlideSettings()), whole)
 
 
 def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -> bool:
@@ -52,20 +64,23 @@ def classify(
 def _stained(colours: Colours, threshold: float) -> np.ndarray:
     """Faint H&E counts where it forms a patch or a mesh; other colours only in broad, textured patches."""
     excess = colours.purple - 0.13 * colours.mean
-    textured = local_mean(colours.roughness, 1) > 0.4  # unlike a tint of the glass
-    # JPEG smears a strong colour over the glass beside it.
-    smear = 0.04 * cv2.dilate(colours.chroma, np.ones((5, 5), np.uint8))
-    faint = (excess > np.where(textured, threshold, 2.5 * threshold) + smear) & (colours.green > threshold)
-    coloured = (colours.chroma > 2 * threshold + 0.15 * colours.mean + smear) & np.where(
-        colours.mean < 0.08, textured, ~colours.smooth
-    )
+    # Texture tells the thinnest cell walls from a tint of the glass, so rough cells need less colour.
+    roughness = np.maximum(colours.roughness, local_mean(colours.roughness, 1))
+    least = threshold * np.clip(0.7 / (roughness + 0.01), 0.3, 2.5)
+    least += 0.04 * cv2.dilate(colours.chroma, np.ones((5, 5), np.uint8))  # JPEG smears colour over glass
+    faint = (excess > least) & (colours.green > threshold)
+    coloured = (colours.chroma > 2 * least + 0.15 * colours.mean) & ~colours.smooth
     broad = grow(local_mean(faint | coloured, 4) > 0.5, 4)
-    return (excess > 6 * threshold) | (faint & (local_mean(faint, 4) > 0.07)) | (coloured & broad)
+    stained = (excess > 6 * threshold) | (faint & (local_mean(faint, 4) > 0.07)) | (coloured & broad)
+    # The edge of a coverslip is a dull line, often with a fringe of colour.
+    dull = (colours.chroma < 0.3 * colours.mean) & (colours.mean > 0.1)
+    return stained & ~(grow(dull, 1) & ~grow(local_mean(stained, 6) > 0.6, 6))
 
 
 def _with_gaps(stained: np.ndarray, gap_cells: float) -> np.ndarray:
     """Adds cracks, the inside of a thin mesh such as fat, and holes. Bays in the outline stay glass."""
-    mesh = stained & ~grow(shrink(stained, 1), 2)
+    mesh = stained & ~grow(shrink(stained, 2), 4)
+    mesh &= local_mean(mesh, 8) > 0.05
     closed = without_gaps(stained, min(2, int(gap_cells / 2))) | without_gaps(mesh, int(gap_cells / 2))
     _, labels, statistics, _ = cv2.connectedComponentsWithStats((~closed).view(np.uint8), connectivity=4)
     is_hole = statistics[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) <= 2 * gap_cells

@@ -17,7 +17,9 @@ def without_specks(mask: np.ndarray, radius: int) -> np.ndarray:
 
 
 def without_gaps(mask: np.ndarray, radius: int) -> np.ndarray:
-    return shrink(grow(mask, radius), radius)
+    """Closes gaps, but not those between the mask and the border."""
+    inner = slice(radius + 1, -radius - 1)
+    return shrink(grow(np.pad(mask, radius + 1), radius), radius)[inner, inner]
 
 
 def local_mean(values: np.ndarray, radius: int) -> np.ndarray:
