@@ -1,0 +1,155 @@
+"""What the chunks hold. A layer is a model, and blocks of parts that are coded with it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from nucleiflow.codec.arithmetic import (
+    MalformedError,
+    decode_table,
+    encode_table,
+    fold,
+    join_sections,
+    split_sections,
+    unfold,
+)
+from nucleiflow.codec.context_tree import ContextTree
+from nucleiflow.codec.outlines import OutlineCoder
+from nucleiflow.codec.pixels import Patch, PixelCoder
+from nucleiflow.grid import Box
+from nucleiflow.masks import Masks
+from nucleiflow.roi.chunks import Chunk, sealed
+
+# These three bound what a decoder allocates.
+PART_SIDE_PX = 1024
+BLOCK_PARTS = 256
+BLOCK_PIXELS = 1 << 21
+
+ReadPixels = Callable[[Box], np.ndarray]
+Side = Annotated[int, Field(ge=0, lt=1 << 31)]
+
+
+class Layer(IntEnum):
+    NUCLEI = 0
+    CROPS = 1  # rectangles round some nuclei, under those nuclei's ids
+    REGIONS = 2
+
+    @property
+    def model_kind(self) -> int:
+        return 2 * self
+
+    @property
+    def block_kind(self) -> int:
+        return 2 * self + 1
+
+
+class Description(BaseModel, frozen=True):
+    height: Side
+    width: Side
+    channels: Literal[0, 1, 3] = 0  # 0: this layer has outlines only
+    label_type: str = Field("int32", pattern=r"^(bool|u?int(8|16|32|64))$")
+    mpp: tuple[float, float] | None = None  # y, x
+    notes: dict[int, str] = {}  # by id: why a crop was kept, or a region's name
+
+
+class Parts(NamedTuple):
+    """Masks in order of id. A shape wider or higher than PART_SIDE_PX is several parts with one id."""
+
+    ids: np.ndarray  # uint64
+    masks: Masks
+
+    def between(self, begin: int, end: int) -> "Parts":
+        pixels = self.masks.pixels[self.masks.starts[begin] : self.masks.starts[end]]
+        return Parts(self.ids[begin:end], Masks(self.masks.boxes[begin:end], pixels))
+
+    def every(self, step: int) -> "Parts":
+        return Parts(self.ids[::step], self.masks.take(np.arange(0, len(self.ids), step)))
+
+    def patches(self, read: ReadPixels) -> Iterator[Patch]:
+        for index, corners in enumerate(self.masks.boxes.tolist()):
+            box = Box(*corners)
+            yield Patch(box.top, box.left, self.masks[index], np.atleast_3d(read(box)))
+
+
+@dataclass(frozen=True)
+class Model:
+    description: Description
+    outlines: OutlineCoder
+    pixels: PixelCoder | None
+
+    def to_bytes(self) -> bytes:
+        return join_sections(
+            self.description.model_dump_json(exclude_defaults=True).encode(),
+            self.outlines.tree.to_bytes(),
+            self.pixels.to_bytes() if self.pixels else b"",
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Model":
+        text, tree, pixels = split_sections(data, 3)
+        try:
+            description = Description.model_validate_json(text)
+        except ValidationError as error:
+            raise MalformedError("its description is not valid") from error
+        pixel_coder = PixelCoder.from_bytes(pixels, description.channels) if pixels else None
+        if pixel_coder and not description.channels:
+            raise MalformedError("it has predictors but no channels")
+        return cls(description, OutlineCoder(ContextTree.from_bytes(tree)), pixel_coder)
+
+
+def encode_block(layer: Layer, model: Model, parts: Parts, read: ReadPixels | None) -> Chunk:
+    ids, boxes = parts.ids, parts.masks.boxes
+    if not _within_limits(boxes, model.description) or (ids[1:] < ids[:-1]).any():
+        raise ValueError("parts must lie inside the image, in order of id")
+    streams = []
+    if model.pixels and read:
+        streams = [sealed(model.pixels.encode(patch)) for patch in parts.patches(read)]
+    gaps = np.diff(ids, prepend=ids[0])
+    table = np.column_stack(
+        [
+            np.column_stack(np.divmod(gaps, 1 << 32)).astype(np.int64),
+            fold(np.diff(boxes[:, :2], axis=0, prepend=0)),
+            boxes[:, 2:] - boxes[:, :2] - 1,
+            [len(stream) for stream in streams] or np.zeros(len(ids), np.int64),
+        ]
+    )
+    payload = join_sections(encode_table(table), model.outlines.encode(parts.masks))
+    return Chunk(layer.block_kind, int(ids[0]), int(ids[-1]), payload, b"".join(streams))
+
+
+class Block:
+    """A block as read: its table at once, and its outlines when they are first needed."""
+
+    def __init__(self, model: Model, first_id: int, last_id: int, payload: bytes, tail_offset: int) -> None:
+        self.model, self.outline_bytes = model, len(payload)
+        coded_table, self._edges = split_sections(payload, 2)
+        table = decode_table(coded_table, 7, BLOCK_PARTS)
+        gaps = table[:, 0].astype(np.uint64) << 32 | table[:, 1].astype(np.uint64)
+        self.ids = np.cumsum(gaps) + np.uint64(first_id)
+        corners = np.cumsum(unfold(table[:, 2:4]), axis=0)
+        self.boxes = np.hstack([corners, corners + table[:, 4:6] + 1])
+        self.stream_offsets = tail_offset + np.concatenate([[0], np.cumsum(table[:, 6])])
+        in_order = not (self.ids[1:] < self.ids[:-1]).any()
+        if not in_order or (int(self.ids[0]), int(self.ids[-1])) != (first_id, last_id):
+            raise MalformedError("its ids are not those in the index")
+        if not _within_limits(self.boxes, model.description):
+            raise MalformedError("its boxes are too large, or outside the image")
+
+    @cached_property
+    def masks(self) -> Masks:
+        return self.model.outlines.decode(self._edges, self.boxes)
+
+
+def _within_limits(boxes: np.ndarray, description: Description) -> bool:
+    shapes = boxes[:, 2:] - boxes[:, :2]
+    return bool(
+        boxes.min() >= 0
+        and (boxes[:, 2:] <= (description.height, description.width)).all()
+        and 0 < shapes.min() <= shapes.max() <= PART_SIDE_PX
+        and shapes.prod(axis=1).sum() <= BLOCK_PIXELS
+    )

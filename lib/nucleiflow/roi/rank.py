@@ -1,0 +1,53 @@
+"""Ranks segmentations of an image by the length of their two-phase code."""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from nucleiflow.codec.two_phase import compress
+from nucleiflow.segmentation.mean_shift import mean_shift
+from nucleiflow.segmentation.region_merging import merge_fisher, merge_mdl
+
+SPATIAL_PX = (4, 8, 16)
+RANGE_LEVELS = (4, 8, 16, 32)
+_MERGERS = {"fisher": merge_fisher, "mdl": merge_mdl}
+
+Candidate = tuple[str, np.ndarray]
+
+
+class CodeLength(NamedTuple):
+    candidate: str
+    regions: int
+    segmentation_bytes: int
+    pixel_bytes: int
+    total_bytes: int
+
+
+def mean_shift_sweep(grey: np.ndarray, merge: str | None = None) -> Iterator[Candidate]:
+    for spatial_px, range_levels in product(SPATIAL_PX, RANGE_LEVELS):
+        name, regions = (
+            f"mean shift hs={spatial_px} hr={range_levels}",
+            mean_shift(grey, spatial_px, range_levels),
+        )
+        yield (f"{name} {merge}", _MERGERS[merge](regions, grey)) if merge else (name, regions)
+
+
+def rank(
+    grey: np.ndarray, candidates: Iterable[Candidate], predictor: str = "mean"
+) -> tuple[list[CodeLength], np.ndarray]:
+    """The lengths from the shortest on, and the winner's labels. A single region always competes."""
+    best = np.ones(grey.shape, np.uint8)
+    lengths = [_code_length(grey, "single region", best, predictor)]
+    for name, labels in candidates:
+        length = _code_length(grey, name, labels, predictor)
+        if length.total_bytes < lengths[0].total_bytes:
+            best = labels
+        lengths = sorted([*lengths, length], key=lambda length: length.total_bytes)
+    return lengths, best
+
+
+def _code_length(grey: np.ndarray, name: str, labels: np.ndarray, predictor: str) -> CodeLength:
+    segmentation, pixels, regions = compress(grey, labels, predictor)
+    return CodeLength(name, regions, len(segmentation), len(pixels), len(segmentation) + len(pixels))
