@@ -2,6 +2,8 @@
 
 import csv
 import json
+import os
+import time
 from pathlib import Path
 
 import cv2
@@ -14,8 +16,9 @@ from nucleiflow.demo.slide import save_slide
 from nucleiflow.steps.tissue_model import train_model
 
 SLIDES, SHAPE, MPP = 20, (704, 960), 0.5
+FINER = 1.6  # patches of tissue are drawn smaller than life, so that each little slide has several
 NEW_STAIN_BATCH = 13  # the first slide stained with fresh haematoxylin
-INKED, BLURRED, ATYPICAL, ANNOTATED, CLICKED = 4, 9, 17, (1, 2), (2, 14)
+INKED, BLURRED, ATYPICAL, ANNOTATED, CLICKED = 4, 9, 17, (1, 2), (10, 16)
 
 _CONFIG = """\
 tissue_classes:
@@ -33,8 +36,9 @@ def write_cohort(folder: Path) -> tuple[Path, Path]:
     rows, clicked = [], []
     for number in range(1, SLIDES + 1):
         slide, is_tumour = Path("slides", f"case-{number:02}.svs"), number % 2 == 0
-        layout = draw_layout(SHAPE, MPP, number, margin=0.05, epithelium=0.5 if is_tumour else 0.3)
+        layout = draw_layout(SHAPE, MPP * FINER, number, margin=0.02, epithelium=0.5 if is_tumour else 0.3)
         save_slide(folder / slide, _draw(number, layout, is_tumour), MPP)
+        os.utime(folder / slide, (time.time() - (SLIDES - number) * 86_400,) * 2)  # one arrives each day
         regions = slide.with_suffix(".regions.geojson") if number in ANNOTATED else ""
         if regions:
             _write_annotations(folder / regions, _regions())
@@ -59,9 +63,9 @@ def _draw(number: int, layout: np.ndarray, is_tumour: bool) -> np.ndarray:
         MPP,
         number,
         tissue=layout,
-        haematoxylin=haematoxylin * (1.35 if number >= NEW_STAIN_BATCH else 1),
+        haematoxylin=haematoxylin * (1.4 if number >= NEW_STAIN_BATCH else 1),
         eosin=eosin,
-        nucleus_scale=size * (1.5 if number == ATYPICAL else 1.06 if is_tumour else 1),
+        nucleus_scale=size * (1.7 if number == ATYPICAL else 1.06 if is_tumour else 1),
         blur_um=0.25 * blur,
     )
     if number == BLURRED:
@@ -85,7 +89,7 @@ def _clicks(layout: np.ndarray) -> list[tuple[str, str, shapely.Geometry]]:
     rng, clicks = np.random.default_rng(0), []
     for kind in (Tissue.STROMA, Tissue.EPITHELIUM, Tissue.LYMPHOCYTES, Tissue.FAT):
         depth = cv2.distanceTransform((layout == kind).view(np.uint8), cv2.DIST_L2, 3)
-        if len(inside := np.argwhere(depth > 20 / MPP)):
+        if len(inside := np.argwhere(depth > 16 / MPP)):
             clicks.append(("", kind.name.lower(), shapely.MultiPoint(rng.choice(inside, 5)[:, ::-1])))
     return clicks
 

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from nucleiflow.drift import Change
 
-_WIDTH = 420
+_WIDTH, _WIDE = 340, 420
 _MAX_NAMED_DOTS = 300
 _MAX_LABEL_LETTERS = 14
 
@@ -35,7 +35,7 @@ def histogram(values: np.ndarray) -> Markup:
         for a, b, count in zip(edges, edges[1:], counts, strict=False)
     ]
     marks = [_Mark("bars", bars), _Mark("level", [[(median, 0), (median, top)]])]
-    return _draw(marks, _Scale(edges[0], edges[-1]), _Scale(0, top), 170, ([0], lambda _: ""))
+    return _draw(marks, _Scale(edges[0], edges[-1]), _Scale(0, top), (_WIDTH, 160), ([0], lambda _: ""))
 
 
 def boxes(
@@ -62,7 +62,9 @@ def boxes(
         name if len(name) <= _MAX_LABEL_LETTERS else f"{name[: _MAX_LABEL_LETTERS - 1]}…" for name in groups
     ]
     rows = [-row for row in range(len(groups))], lambda tick: labels[-tick]
-    return _draw(marks, _scale_of(values), _Scale(0.5 - len(groups), 0.5), 70 + 42 * len(groups), rows)
+    return _draw(
+        marks, _scale_of(values), _Scale(0.5 - len(groups), 0.5), (_WIDTH, 62 + 36 * len(groups)), rows
+    )
 
 
 def timeline(
@@ -83,7 +85,7 @@ def timeline(
             for x, change in zip(edges[1:], changes, strict=False)
         ),
     ]
-    return _draw(marks, x_scale, y_scale, 200)
+    return _draw(marks, x_scale, y_scale, (_WIDE, 190))
 
 
 def _dots(x: np.ndarray, y: np.ndarray, names: np.ndarray, outlying: np.ndarray) -> list[_Mark]:
@@ -151,15 +153,16 @@ def _draw(
     marks: list[_Mark],
     x_scale: _Scale,
     y_scale: _Scale,
-    height: int,
+    size: tuple[int, int],
     y_labels: tuple[list[int], Callable[[int], str]] | None = None,
 ) -> Markup:
+    width, height = size
     chart = leather.Chart()
     chart.set_x_scale(x_scale)
     chart.set_y_scale(y_scale)
     if y_labels:
         chart.add_y_axis(y_labels[0], lambda tick, *_: y_labels[1](tick))
     chart.add_series(leather.Series([(x_scale.low, y_scale.low)]), _Marks(marks))
-    svg = ET.Element("svg", {"class": "chart", "role": "img", "viewBox": f"0 10 {_WIDTH} {height - 20}"})
-    svg.append(chart.to_svg_group(_WIDTH, height))
+    svg = ET.Element("svg", {"class": "chart", "role": "img", "viewBox": f"0 10 {width} {height - 20}"})
+    svg.append(chart.to_svg_group(width, height))
     return Markup(ET.tostring(svg, "unicode"))  # ElementTree has escaped the users' text.

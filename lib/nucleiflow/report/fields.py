@@ -15,10 +15,11 @@ from nucleiflow.report.scan import Scan, outlines_near
 from nucleiflow.slides.slide import Slide
 
 FIELD_UM = 128
+_FIELDS, _MIN_SQUARES_FOR_PERCENTILES = 6, 20
 _MAX_FIELD_PX = 768
 _OUTLINE_REACH_UM = 10
 _GALLERY_UM_PER_PX, _MAX_GALLERY_PX = 0.22, 160
-_GALLERY_SAMPLE, _GALLERY_OUTLIERS = 30, 3
+_GALLERY_SAMPLE, _GALLERY_OUTLIERS = 32, 3
 
 
 class Field(NamedTuple):
@@ -44,27 +45,26 @@ def choose_fields(nuclei: np.ndarray, doubt: np.ndarray, coverage: np.ndarray) -
     `coverage` is the share of each square that was analysed. The emptiest is where misses would show.
     """
     squares = np.flatnonzero(coverage >= max(0.6 * coverage.max(), 1e-6))
+    if len(squares) < 2:
+        return [("Typical", int(square)) for square in squares]
     counts = nuclei.ravel()[squares]
-    density = counts / coverage.ravel()[squares]
+    crowding = _ranks(counts / coverage.ravel()[squares])
     # A square of one or two nuclei says little, so each starts with a few of the slide's average.
-    mean_doubt = (doubt.ravel()[squares] + 3 * doubt.sum() / max(nuclei.sum(), 1)) / (counts + 3)
-    crowding, doubtfulness = (
-        values.argsort(kind="stable").argsort() / len(squares) for values in (density, mean_doubt)
-    )
-    typicality = -np.hypot(crowding - 0.5, doubtfulness - 0.5) if len(squares) else crowding
-    wishes = [  # by priority: the place on the page, the title, and each square's merit
-        (0, "Typical", typicality),
-        (5, "Most doubtful", doubtfulness),
-        (2, "Most crowded", crowding),
-        (3, "Emptiest", -crowding),
-        (4, "Doubtful", -np.abs(doubtfulness - 0.9)),
-        (1, "Typical", typicality),
-    ]
-    chosen, taken = {}, np.zeros(len(squares), bool)
-    for place, title, merit in wishes[: len(squares)]:
-        best = np.where(taken, -np.inf, merit).argmax()
-        chosen[place], taken[best] = (title, int(squares[best])), True
-    return [chosen[place] for place in sorted(chosen)]
+    doubtfulness = _ranks((doubt.ravel()[squares] + 3 * doubt.sum() / max(nuclei.sum(), 1)) / (counts + 3))
+    titles = defaultdict(list)
+    titles[crowding.argmax()].append("most crowded")
+    titles[crowding.argmin()].append("emptiest")
+    if len(squares) >= _MIN_SQUARES_FOR_PERCENTILES:
+        titles[np.abs(doubtfulness - 0.9).argmin()].append("doubtful")
+    titles[doubtfulness.argmax()] = [*titles.pop(doubtfulness.argmax(), []), "most doubtful"]
+    typical = [i for i in np.hypot(crowding - 0.5, doubtfulness - 0.5).argsort()[:_FIELDS] if i not in titles]
+    chosen = {i: ["typical"] for i in typical[: _FIELDS - len(titles)]} | titles
+    return [(", ".join(words).capitalize(), int(squares[i])) for i, words in chosen.items()]
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """From 0 for the least to 1 for the greatest."""
+    return values.argsort(kind="stable").argsort() / (len(values) - 1)
 
 
 def sample_fields(slide: Slide, table: pq.ParquetFile, found: Scan, coverage: np.ndarray) -> list[Field]:
@@ -79,10 +79,10 @@ def sample_fields(slide: Slide, table: pq.ParquetFile, found: Scan, coverage: np
             (grid.height_px, grid.width_px)
         )
         outlines, flagged = outlines_near(table, box.grown(round(_OUTLINE_REACH_UM / grid.mpp_x)))
-        paths = (pictures.svg_path(outlines[which], 0.75) for which in (~flagged, flagged))
+        plain, marked = (pictures.svg_path(outlines[which], 0.75) for which in (~flagged, flagged))
         picture = pictures.photograph(pictures.shrunk(slide.read(box), _MAX_FIELD_PX / max(box.shape)))
         scale = pictures.ScaleBar.across(box.shape[1] * grid.mpp_x)
-        fields.append(Field(title, box, picture, next(paths), next(paths), scale))
+        fields.append(Field(title, box, picture, plain, marked, scale))
     return fields
 
 
@@ -95,7 +95,7 @@ def gallery(archive_path: Path, mpp: float) -> dict[str, list[Portrait]]:
         portraits = {}
         for reason, kept in ids.items():
             limit = _GALLERY_SAMPLE if reason == "sample" else _GALLERY_OUTLIERS
-            shown = kept[:: -(-len(kept) // limit)]
+            shown = kept[:: max(len(kept) // limit, 1)][:limit]
             portraits[reason] = [_portrait(i, archive.nucleus(i), mpp) for i in shown]
     return portraits
 

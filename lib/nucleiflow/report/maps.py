@@ -17,7 +17,9 @@ _MASKS = {
     "out_of_focus": ("Out of focus", (0, 150, 255), True),
     "fold": ("Folds", (255, 225, 0), True),
 }
-_DENSITY_COLOURS = cv2.applyColorMap(np.arange(255, dtype=np.uint8), cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
+_DENSITY_COLOURS = cv2.applyColorMap(np.arange(255, dtype=np.uint8), cv2.COLORMAP_VIRIDIS).reshape(-1, 3)[
+    :, ::-1
+]
 _DENSITY_SMOOTHING_UM = 20
 _OUTLINED_PX = 700
 

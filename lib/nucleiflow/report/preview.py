@@ -8,15 +8,17 @@ from nucleiflow.boxes import blocks, scaled, within
 from nucleiflow.grid import Box
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
 from nucleiflow.tissue.classes.training import Example, Trained
+from nucleiflow.tissue.classes.windows import Picture
 
 _MAX_SLIDES = 4
 _MAX_SIDE_CELLS = 256  # about 2 mm
 _PANEL_PX, _GAP_PX, _KEY_ROW_PX, _KEYS_PER_ROW = 800, 10, 30, 4
 
 
-def draw_preview(trained: Trained) -> Image.Image:
+def draw_preview(trained: Trained, tissue: dict[Picture, np.ndarray]) -> Image.Image:
+    """`tissue` holds each slide's mask of cells. The tint is faint outside it, where a run does not look."""
     pictures = list(dict.fromkeys(example.picture for example in trained.examples))[:_MAX_SLIDES]
-    pairs = [_panels(trained, [e for e in trained.examples if e.picture is picture]) for picture in pictures]
+    pairs = [_panels(trained, picture, tissue[picture]) for picture in pictures]
     top = _GAP_PX + _KEY_ROW_PX * -(-len(trained.model.classes) // _KEYS_PER_ROW)
     width = 2 * max(plain.width for plain, _ in pairs) + _GAP_PX
     sheet = Image.new("RGB", (width, top + sum(plain.height + _GAP_PX for plain, _ in pairs)), "white")
@@ -33,9 +35,10 @@ def draw_preview(trained: Trained) -> Image.Image:
     return sheet
 
 
-def _panels(trained: Trained, examples: list[Example]) -> tuple[Image.Image, Image.Image]:
+def _panels(trained: Trained, picture: Picture, tissue: np.ndarray) -> tuple[Image.Image, Image.Image]:
     """The tissue with its points, and the same tinted by class."""
-    picture, view = examples[0].picture, _view(examples)
+    examples = [example for example in trained.examples if example.picture is picture]
+    view = _view(examples)
     zoom = _PANEL_PX // max(view.shape)
     rgb, codes = np.empty((*scaled(view, zoom).shape, 3), np.uint8), np.empty(view.shape, np.uint8)
     for block in blocks(view, 64):
@@ -45,7 +48,8 @@ def _panels(trained: Trained, examples: list[Example]) -> tuple[Image.Image, Ima
         rgb[within(zoomed, scaled(view, zoom))] = small
     plain = Image.fromarray(rgb)
     colours = Image.fromarray(np.array(CLASS_COLOURS, np.uint8)[codes - 1].repeat(zoom, 0).repeat(zoom, 1))
-    tinted = Image.blend(plain.convert("L").convert("RGB"), colours, 0.5)
+    opacity = np.where(tissue[view.slices], 140, 35).astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1)
+    tinted = Image.composite(colours, plain.convert("L").convert("RGB"), Image.fromarray(opacity))
     for example in examples:
         centre = (example.cell.left - view.left + 0.5) * zoom, (example.cell.top - view.top + 0.5) * zoom
         colour = CLASS_COLOURS[trained.model.classes.index(example.class_name)]

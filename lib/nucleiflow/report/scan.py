@@ -17,7 +17,7 @@ PLOTTED = {
     "haematoxylin_mean_od": "Haematoxylin",
     "eosin_mean_od": "Eosin",
     "nearest_neighbour_um": "Nearest neighbour",
-    "agreement": "The ensemble's agreement",
+    "agreement": "Agreement",
 }
 _MAX_SAMPLE = 100_000
 

@@ -24,12 +24,12 @@ from nucleiflow.steps.parallel import run_tiles
 from nucleiflow.steps.tile import open_tiles
 from nucleiflow.tables import as_text
 from nucleiflow.tissue.area import PIXEL_MM2
-from nucleiflow.tissue.cells import CELL_PX, CELL_UM, cells_per_square, cells_under, is_analysed
+from nucleiflow.tissue.cells import CELL_PX, CELL_UM, cells_under, is_analysed
 from nucleiflow.tissue.classes.cleaning import clean
 from nucleiflow.tissue.classes.model import load_model
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
 from nucleiflow.tissue.classes.polygons import class_polygons
-from nucleiflow.tissue.classes.windows import Picture
+from nucleiflow.tissue.classes.windows import Picture, block_counts
 from nucleiflow.tissue.regions import paint
 
 TILE_PX = 1024  # not the tile_px setting, so that the classes cannot depend on it
@@ -112,9 +112,7 @@ def _measure(codes: np.ndarray, names: list[str], inspection: Inspection) -> _Ar
     pixels = np.zeros((len(region_map.named) + 1, len(names) + 1))
 
     def count(mask: np.ndarray, cells: Box) -> np.ndarray:
-        return np.bincount(
-            codes[cells.slices].ravel(), cells_per_square(mask, CELL_PX).ravel(), len(names) + 1
-        )
+        return np.bincount(codes[cells.slices].ravel(), block_counts(mask, CELL_PX).ravel(), len(names) + 1)
 
     for tile in inspection.tiles(TILE_PX):
         window = scaled(cells_under(tile), CELL_PX)

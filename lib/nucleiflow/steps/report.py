@@ -22,8 +22,9 @@ from nucleiflow.slides.slide import Slide
 from nucleiflow.steps.classify import TissueClasses, copy_class_files, load_classes
 from nucleiflow.steps.inspection import Inspection, Overview
 from nucleiflow.steps.job import SlideJob
-from nucleiflow.tissue.cells import CELL_UM, cells_per_square, is_analysed, occupied_blocks
+from nucleiflow.tissue.cells import CELL_UM, is_analysed, occupied_blocks
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS, css_colours
+from nucleiflow.tissue.classes.windows import block_counts
 
 _MIN_OVERVIEW_PX = 450
 _MAX_REGIONS = 200
@@ -80,7 +81,7 @@ def _coverage(inspection: Inspection, shape: tuple[int, ...]) -> np.ndarray:
     coverage = np.zeros(np.add(shape, 1))
     for block in occupied_blocks(inspection.cells):
         analysed = is_analysed(inspection.cells[block.slices])
-        coverage[scaled(block, 1 / side).slices] = cells_per_square(analysed, side) / side**2
+        coverage[scaled(block, 1 / side).slices] = block_counts(analysed, side) / side**2
     return coverage[: shape[0], : shape[1]]
 
 

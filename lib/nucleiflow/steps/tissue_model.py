@@ -13,6 +13,7 @@ from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.slides.annotations import read_annotations
 from nucleiflow.slides.slide import open_slide
 from nucleiflow.slides.survey import survey
+from nucleiflow.tissue.cells import is_analysed
 from nucleiflow.tissue.classes.model import Texture
 from nucleiflow.tissue.classes.training import Example, Trained, examples_of, train
 from nucleiflow.tissue.classes.windows import Picture
@@ -35,15 +36,18 @@ def train_model(
     """`annotated` pairs each slide with its file of points or regions."""
     cv2.setNumThreads(0)
     examples: list[Example] = []
+    tissue = {}
     with ExitStack() as slides:
         for slide_path, annotations_path in annotated:
             slide = slides.enter_context(open_slide(slide_path, mpp))
             labelled = _labelled(read_annotations(annotations_path, slide), annotations_path)
-            picture = Picture(slide.read_analysis, slide.grid.shape, survey(slide, SlideSettings()).glass)
+            _, glass, cells = survey(slide, SlideSettings())
+            picture = Picture(slide.read_analysis, slide.grid.shape, glass)
+            tissue[picture] = is_analysed(cells)
             for annotation in labelled:
                 examples += examples_of(picture, slide.grid, annotation, window_cells)
         trained = train(examples, texture, window_cells)
-        preview = draw_preview(trained)
+        preview = draw_preview(trained, tissue)
     write_text(model_path, trained.model.model_dump_json())
     with written_whole(preview_path(model_path)) as partial:
         preview.save(partial, compress_level=1)

@@ -51,6 +51,12 @@ class Picture:
         return cv2.blur(votes, (3, 3))[within(cells, voting)].argmax(2).astype(np.uint8) + 1
 
 
+def block_counts(mask: np.ndarray, side: int) -> np.ndarray:
+    """How many true pixels each square of `side` holds. The last squares may be cut short."""
+    rows = np.add.reduceat(mask, np.arange(0, mask.shape[0], side), 0, np.uint16)
+    return np.add.reduceat(rows, np.arange(0, mask.shape[1], side), 1, np.uint16)
+
+
 def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_cells: int) -> np.ndarray:
     """(rows, columns, features) for analysis pixels whose sides are whole cells. Edges are mirrored."""
     rows, columns = rgb.shape[0] // CELL_PX, rgb.shape[1] // CELL_PX
@@ -59,7 +65,7 @@ def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_cells: int)
     grey = np.pad(np.exp(-np.log(10) * density.mean(2)), window_cells // 2 * _STRIDE, "symmetric")
     side = window_cells * _STRIDE
     if texture == "fourier":
-        pattern = _ring_powers(grey.astype(np.float32), side)
+        pattern = _ring_amplitudes(grey.astype(np.float32), side)
     else:
         pattern = np.empty((rows, columns, 13), np.float32)
         _cooccurrence((grey * _LEVELS).clip(0, _LEVELS - 1).astype(np.uint8), side, pattern)
@@ -67,28 +73,31 @@ def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_cells: int)
 
 
 def _colours(stains: np.ndarray, window_cells: int) -> np.ndarray:
-    """The window's mean, deviation, least and greatest of haematoxylin, eosin and the rest."""
+    """Haematoxylin, eosin and the rest: mean, deviation, local least and local greatest, centre-weighted."""
     size = stains.shape[1] // _STRIDE, stains.shape[0] // _STRIDE
 
     def mean(image: np.ndarray) -> np.ndarray:
         cells = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-        return cv2.blur(cells, (window_cells, window_cells), borderType=cv2.BORDER_REFLECT)
+        return cv2.GaussianBlur(cells, (window_cells, window_cells), 0, borderType=cv2.BORDER_REFLECT)
 
     average, near = mean(stains), np.ones((5, 5), np.uint8)
     deviation = np.sqrt(np.maximum(mean(stains**2) - average**2, 0))
     return np.dstack([average, deviation, mean(cv2.erode(stains, near)), mean(cv2.dilate(stains, near))])
 
 
-def _ring_powers(grey: np.ndarray, side: int) -> np.ndarray:
-    """The log power in rings of each window's half spectrum; rings make it blind to direction."""
+def _ring_amplitudes(grey: np.ndarray, side: int) -> np.ndarray:
+    """The amplitude in rings of each window's half spectrum; rings make it blind to direction."""
     radius = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)).ravel()
     ring = np.digitize(radius, [1e-6, 0.08, 0.13, 0.19, 0.27, 0.37, 0.5])
     rings = (ring[:, None] == np.arange(1, 8)).astype(np.float32)
+    taper = np.outer(*[np.hanning(side + 2)[1:-1]] * 2).astype(np.float32)
     powers = []
     for windows in sliding_window_view(grey, (side, side))[::_STRIDE, ::_STRIDE]:
-        spectra = np.fft.rfft2(windows).reshape(len(windows), -1)
+        spectra = np.fft.rfft2((windows - windows.mean((1, 2), keepdims=True)) * taper).reshape(
+            len(windows), -1
+        )
         powers.append((spectra.real**2 + spectra.imag**2) @ rings)
-    return np.log1p(np.array(powers) * (_LEVELS / side**2) ** 2 * 100)
+    return np.sqrt(powers)
 
 
 @kernel
