@@ -43,3 +43,9 @@ def checked_labels(labels: np.ndarray, grid: Grid) -> np.ndarray:
             "Some labels are negative. Pass 0 for background and a positive id for each nucleus."
         )
     return labels
+
+
+def checked_glass(glass: tuple[float, float, float]) -> tuple[float, float, float]:
+    if np.shape(glass) != (3,) or not all(1 < value <= 255 for value in glass):
+        raise InputError(f"glass is {glass!r}. Pass its red, green and blue, each above 1 and up to 255.")
+    return glass

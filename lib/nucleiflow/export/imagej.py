@@ -1,6 +1,7 @@
 """RoiSet.zip, for the ROI Manager of ImageJ and Fiji."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -30,7 +31,7 @@ def write_roi_set(
 def _rings(outlines: Outlines, origin_px: tuple[int, int]) -> Iterator[list[np.ndarray]]:
     rings = [ring[:-1] for ring in np.split(outlines.points - origin_px, outlines.ring_starts[1:-1])]
     starts = outlines.part_starts[outlines.starts]
-    return (rings[start:stop] for start, stop in zip(starts[:-1], starts[1:], strict=True))
+    return (rings[start:stop] for start, stop in pairwise(starts))
 
 
 def _roi(rings: list[np.ndarray], name: str) -> ImagejRoi:

@@ -23,7 +23,7 @@ class SavedNuclei:
             about = json.loads((self._dataset.schema.metadata or {})[METADATA_KEY])
         except (OSError, KeyError, pa.ArrowInvalid) as error:
             raise InputError(
-                f"{self.path} is missing, damaged or not nucleiflow's. Give one slide's folder, OUT/slides/NAME."
+                f"{self.path} is missing, damaged or not nucleiflow's. Name a folder like OUT/slides/NAME."
             ) from error
         if about.pop("format_version") > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a later nucleiflow. Upgrade it to read the file.")

@@ -72,31 +72,31 @@ def _write_rows(
     skip_missing: bool,
     text: np.ndarray,
 ) -> np.ndarray:
-    starts, digits = np.zeros(len(rows) + 1, np.int64), np.empty(_MAX_CHARACTERS, np.uint8)
-    scales = np.empty(len(decimals))
+    starts, scales = np.zeros(len(rows) + 1, np.int64), np.empty(len(decimals))
     for k in range(len(decimals)):
         scales[k] = 10 ** decimals[k]
-    at = 0
+    at, one, ten = np.uint64(0), np.uint64(1), np.uint64(10)  # Unsigned, which spares every index a check.
     for i in range(len(rows)):
         for k in range(len(decimals)):
             value = rows[i, k] * scales[k]
-            if skip_missing and math.isnan(value):
-                continue
-            for c in range(prefix_starts[k], prefix_starts[k + 1]):
-                text[at] = prefixes[c]
-                at += 1
+            if not (skip_missing and math.isnan(value)):
+                for c in range(np.uint64(prefix_starts[k]), np.uint64(prefix_starts[k + 1])):
+                    text[at] = prefixes[c]
+                    at += one
             if math.isnan(value):
                 continue
             text[at] = _MINUS
-            at += value <= -0.5
-            rest, n = np.uint64(abs(value) + 0.5), 0
-            while rest or n <= decimals[k]:
-                digits[n] = _ZERO + rest % np.uint64(10)
-                rest, n = rest // np.uint64(10), n + 1
-            for place in range(n - 1, -1, -1):
-                text[at] = _POINT
-                at += place == decimals[k] - 1
-                text[at] = digits[place]
-                at += 1
+            first = at + np.uint64(value <= -0.5)
+            rounded, limit = abs(value) + 0.5, 10 * scales[k]
+            at = first + np.uint64(1 + decimals[k] + (decimals[k] > 0))
+            while rounded >= limit:
+                at, limit = at + one, 10 * limit
+            rest, place, point = np.uint64(rounded), at, at - np.uint64(decimals[k])
+            while place > first:
+                if place == point and place != at:
+                    place -= one
+                    text[place] = _POINT
+                place -= one
+                text[place], rest = np.uint8(_ZERO) + np.uint8(rest % ten), rest // ten
         starts[i + 1] = at
     return starts

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from nucleiflow.arrays import checked_image, checked_labels
+from nucleiflow.arrays import checked_glass, checked_image, checked_labels
 from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.features.neighbours import neighbour_features
 from nucleiflow.features.nucleus import measure_nuclei
@@ -31,9 +31,9 @@ def measure(
     rgb, grid = checked_image(rgb, mpp)
     ids, masks = Masks.from_labels(checked_labels(labels, grid))
     image = resample_image(rgb, grid)
-    glass = estimate_glass(image) if glass is None else glass
+    glass = estimate_glass(image) if glass is None else checked_glass(glass)
     analysed = np.ones(grid.shape, bool)
-    columns = measure_nuclei(masks, masks.take(ids[:0]), image, analysed, Box(0, 0, *grid.shape), grid, glass)
+    columns = measure_nuclei(masks, np.arange(len(ids)), image, analysed, Box(0, 0, *grid.shape), grid, glass)
     points_um = np.column_stack([columns["x_px"] * grid.mpp_x, columns["y_px"] * grid.mpp_y])
     columns |= {"nucleus_id": ids.astype(np.int64), **neighbour_features(points_um, points_um[:0])}
     return pd.DataFrame({name: columns[name] for name in COLUMNS if name in columns})

@@ -5,28 +5,17 @@ import math
 import numpy as np
 
 from nucleiflow.features.catalogue import PERCENTILES
-from nucleiflow.features.footprints import MARGIN_PX, Footprints, Layout
+from nucleiflow.features.patches import QUANTUM_OD, Patches, Pixels
 from nucleiflow.grid import ANALYSIS_MPP
 from nucleiflow.kernel import kernel
-from nucleiflow.stain.density import UNMIX, Glass, density_table
 
-# Densities are whole multiples of this, so that their sums are exact in any order.
-_QUANTUM_OD = 2.0**-20
-# Wider than the range of densities: adding a multiple of it sorts each nucleus apart from the others.
-_SPAN_OD = 64.0
+# A density takes 24 bits, which leaves 8 of a sort key to tell nuclei apart.
+_DENSITY_BITS, _SORTED_AT_ONCE = 24, 256
 
 
-def stain_planes(rgb: np.ndarray, glass: Glass) -> np.ndarray:
-    """Haematoxylin and eosin, flattened, with the border's values repeated into the margin."""
-    shares = density_table(glass)[:, :, None] * UNMIX[:, None, :2]
-    shares = (np.rint(shares / _QUANTUM_OD) * _QUANTUM_OD).astype(np.float32)
-    padded = np.pad(rgb, ((MARGIN_PX, MARGIN_PX), (MARGIN_PX, MARGIN_PX), (0, 0)), mode="edge")
-    return _unmix(np.ascontiguousarray(padded).ravel(), shares)
-
-
-def intensity_features(planes: np.ndarray, layout: Layout, area_um2: np.ndarray) -> dict[str, np.ndarray]:
-    haematoxylin, eosin = planes
-    nuclei, rims, rings = layout.nuclei, layout.rims, layout.rings
+def intensity_features(patches: Patches, area_um2: np.ndarray) -> dict[str, np.ndarray]:
+    haematoxylin, eosin = patches.haematoxylin, patches.eosin
+    nuclei, rims, rings = patches.nuclei, patches.rims, patches.rings
     ranked = _ranked(haematoxylin, nuclei)
     features = {
         **_distribution("haematoxylin", ranked, nuclei, area_um2),
@@ -34,7 +23,7 @@ def intensity_features(planes: np.ndarray, layout: Layout, area_um2: np.ndarray)
     }
     mean = features["haematoxylin_mean_od"]
     fraction, dense, pale = _otsu_classes(ranked, nuclei.starts, mean)
-    offset_px = _mass_offset(haematoxylin, nuclei.at, nuclei.starts, layout.width)
+    offset_px = _mass_offset(haematoxylin, nuclei.at, nuclei.starts, patches.starts, patches.widths)
     ring_mean, ring_sd = _mean_and_sd(haematoxylin, rings.at, rings.starts)
     ring_eosin_mean, ring_eosin_sd = _mean_and_sd(eosin, rings.at, rings.starts)
     return features | {
@@ -52,20 +41,21 @@ def intensity_features(planes: np.ndarray, layout: Layout, area_um2: np.ndarray)
     }
 
 
-def _ranked(plane: np.ndarray, footprints: Footprints) -> np.ndarray:
-    """Each nucleus's values in ascending order. One sort of them all is faster than one each."""
-    offsets = np.repeat(np.arange(len(footprints.sizes)) * _SPAN_OD, footprints.sizes)
-    values = offsets + plane.take(footprints.at)
-    values.sort()
-    values -= offsets
-    return values
+def _ranked(plane: np.ndarray, pixels: Pixels) -> np.ndarray:
+    """Each nucleus's values in ascending order. numpy sorts many at once faster than a kernel sorts each."""
+    places = np.arange(len(pixels.sizes), dtype=np.int32) % _SORTED_AT_ONCE - _SORTED_AT_ONCE // 2
+    offsets = np.repeat((2 * places + 1) << (_DENSITY_BITS - 1), pixels.sizes)
+    keys = (plane.take(pixels.at.view(np.int64)) / QUANTUM_OD).astype(np.int32) + offsets
+    for group in np.split(keys, pixels.starts[::_SORTED_AT_ONCE]):
+        group.sort()
+    return (keys - offsets) * QUANTUM_OD
 
 
 def _distribution(
-    stain: str, ranked: np.ndarray, footprints: Footprints, area_um2: np.ndarray
+    stain: str, ranked: np.ndarray, pixels: Pixels, area_um2: np.ndarray
 ) -> dict[str, np.ndarray]:
-    mean, sd, skewness, kurtosis = _four_moments(ranked, footprints.starts)
-    first, last = footprints.starts[:-1], footprints.sizes - 1
+    mean, sd, skewness, kurtosis = _four_moments(ranked, pixels.starts)
+    first, last = pixels.starts[:-1], pixels.sizes - 1
     share, whole = np.modf(np.outer(list(PERCENTILES.values()), last) / 100)
     below = first + whole.astype(np.int64)
     percentiles = ranked[below] + share * (ranked[np.minimum(below + 1, first + last)] - ranked[below])
@@ -77,16 +67,6 @@ def _distribution(
         f"{stain}_kurtosis": kurtosis,
         f"{stain}_integrated_od_um2": mean * area_um2,
     }
-
-
-@kernel
-def _unmix(rgb: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    planes = np.empty((2, len(rgb) // 3), np.float32)
-    for k in range(planes.shape[1]):
-        red, green, blue = rgb[3 * k], rgb[3 * k + 1], rgb[3 * k + 2]
-        planes[0, k] = shares[0, red, 0] + shares[1, green, 0] + shares[2, blue, 0]
-        planes[1, k] = shares[0, red, 1] + shares[1, green, 1] + shares[2, blue, 1]
-    return planes
 
 
 @kernel
@@ -142,17 +122,17 @@ def _otsu_classes(ranked: np.ndarray, starts: np.ndarray, means: np.ndarray) -> 
 
 
 @kernel
-def _mass_offset(plane: np.ndarray, at: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+def _mass_offset(
+    plane: np.ndarray, at: np.ndarray, starts: np.ndarray, patch_starts: np.ndarray, widths: np.ndarray
+) -> np.ndarray:
     """Pixels from the plain centroid to the one weighted by positive density."""
-    out = np.zeros(len(starts) - 1)
-    for i in range(len(out)):
+    out = np.zeros(len(widths))
+    for i, width in enumerate(widths):
         own = at[starts[i] : starts[i + 1]]
         mass = mass_y = mass_x = sum_y = sum_x = 0.0
-        y, row_start, first_x = 0, own[0] - own[0] % width, own[0] % width
         for pixel in own:
-            while pixel >= row_start + width:
-                y, row_start = y + 1, row_start + width
-            x, weight = pixel - row_start - first_x, max(np.float64(plane[pixel]), 0.0)
+            y, x = divmod(np.uint32(np.int64(pixel) - patch_starts[i]), np.uint32(width))
+            weight = max(np.float64(plane[pixel]), 0.0)
             mass, mass_y, mass_x = mass + weight, mass_y + weight * y, mass_x + weight * x
             sum_y, sum_x = sum_y + y, sum_x + x
         if mass > 0:

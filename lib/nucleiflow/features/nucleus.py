@@ -2,35 +2,39 @@
 
 import numpy as np
 
-from nucleiflow.features.footprints import lay_out
-from nucleiflow.features.intensity import intensity_features, stain_planes
+from nucleiflow.features.intensity import intensity_features
+from nucleiflow.features.patches import Scene
 from nucleiflow.features.shape import shape_features
 from nucleiflow.features.texture import texture_features
 from nucleiflow.grid import Box, Grid
 from nucleiflow.masks import Masks
 from nucleiflow.stain.density import Glass
 
+# Few enough for their patches to stay in the processor's cache.
+NUCLEI_AT_ONCE = 1200
+
 
 def measure_nuclei(
     masks: Masks,
-    neighbours: Masks,
+    wanted: np.ndarray,
     rgb: np.ndarray,
     analysed: np.ndarray,
     window: Box,
     grid: Grid,
     glass: Glass,
 ) -> dict[str, np.ndarray]:
-    """One value for each of `masks`, whichever window holds it. `neighbours` are only kept out of rings.
+    """Columns for `masks[wanted]`, the same whichever window holds them. Other masks are kept out of rings.
 
     `rgb` and `analysed` cover `window` of the analysis grid.
     """
-    shapes = shape_features(masks, grid.mpp_y, grid.mpp_x)
-    layout = lay_out(masks, neighbours, analysed, window, grid)
-    planes = stain_planes(rgb, glass)
-    on_border = (masks.boxes == (0, 0, grid.height_px, grid.width_px)).any(axis=1)
-    return {
-        **shapes,
-        **intensity_features(planes, layout, shapes["area_um2"]),
-        **texture_features(planes[0], layout),
-        "on_edge": on_border | layout.meets_unanalysed,
-    }
+    scene = Scene(masks, rgb, analysed, window, grid, glass)
+    batches = []
+    for indices in np.array_split(wanted, len(wanted) // NUCLEI_AT_ONCE + 1):
+        own, patches = masks.take(indices), scene.patches(indices)
+        shapes = shape_features(own, grid.mpp_y, grid.mpp_x)
+        on_border = (own.boxes == (0, 0, grid.height_px, grid.width_px)).any(axis=1)
+        flags = {"on_edge": on_border | patches.meets_unanalysed}
+        batches.append(
+            shapes | intensity_features(patches, shapes["area_um2"]) | texture_features(patches) | flags
+        )
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nucleiflow.features.shape import count_runs
 from nucleiflow.kernel import kernel, subkernel
 from nucleiflow.masks import Masks
 
@@ -19,9 +18,10 @@ DECIMALS = 1
 _PIXEL = 10**DECIMALS
 _MAX_SAG = 4  # how far inside the smoothed boundary a side may pass
 _CONTACT_ROOM = 4  # kept from a neighbour, for the sides that bulge towards it
-_FIRST_OUTSET = 2.0
+_FIRST_OUTSET = 2.3
 _AREA_TOLERANCE, _AREA_TRIES = 0.01, 3
 
+_POINTS_EXPECTED = 64
 _MARGIN_PX = 2
 _BEYOND_IMAGE = -1
 _LEFT, _RIGHT = 0, 2
@@ -46,9 +46,11 @@ def trace_outlines(masks: Masks, indices: np.ndarray, shape: tuple[int, int]) ->
     boxes, mask_starts, wanted = masks.boxes[by_left], masks.starts[by_left], by_left.argsort()[indices]
     widest = np.max(boxes[:, 3] - boxes[:, 1], initial=0)
     candidates = boxes[:, 1].searchsorted(boxes[wanted, 1::2] - (widest + _MARGIN_PX, -_MARGIN_PX))
-    across, down, _ = count_runs(boxes[wanted], mask_starts[wanted], masks.pixels).sum(axis=1).astype(int)
-    points, rings = np.empty((3 * across + 2 * down, 2)), np.zeros((across + 1, 2), np.int64)
-    starts, count = _trace(boxes, mask_starts, masks.pixels, wanted, candidates, *shape, points, rings)
+    room, count = _POINTS_EXPECTED * len(wanted) + 1, -1
+    while count < 0:
+        points, rings = np.empty((room, 2)), np.zeros((room // 4 + 1, 2), np.int64)
+        starts, count = _trace(boxes, mask_starts, masks.pixels, wanted, candidates, *shape, points, rings)
+        room *= 4
 
     # A part's holes are found in among the rings of the nucleus's other parts.
     parts, stops = rings[1 : count + 1].T
@@ -72,8 +74,9 @@ def _trace(
     points: np.ndarray,
     rings: np.ndarray,
 ) -> tuple[np.ndarray, int]:
-    """Fills `points`, and `rings` from row 1 with each one's part and end. Returns starts and ring count.
+    """Fills `points`, and `rings` from row 1 with each one's part and end.
 
+    Returns the nuclei's starts and the number of rings, or -1 for want of room.
     Rings are told apart as Suzuki and Abe (1985) do: one first met at a left gate is a new part's outside,
     and one first met at a right gate is a hole in the part that the row last entered.
     """
@@ -94,6 +97,8 @@ def _trace(
                     part = part_count = part_count + 1
                 ring = gates[: _follow(flat, patch.shape[1], at, side, traced, part, gates)]
                 start = rings[ring_count, 1]
+                if start + len(ring) >= len(points):
+                    return starts, -1
                 stop = start + _fit_polygon(ring, boxes[own], points[start:])
                 ring_count += 1
                 rings[ring_count, 0], rings[ring_count, 1] = part - 1, stop
@@ -121,6 +126,8 @@ def _paint_patch(
         patch[max(-top, 0) : height - top, max(-left, 0) : width - left] = 0
     for k in range(candidates[0], candidates[1] + 1):
         k = k if k < candidates[1] else own  # Last, so that nothing covers it.
+        if boxes[k, 0] >= bottom or boxes[k, 2] <= top:
+            continue
         first, stop = max(left, boxes[k, 1]), min(right, boxes[k, 3])
         for y in range(max(top, boxes[k, 0]), min(bottom, boxes[k, 2])):
             source = np.uint64(

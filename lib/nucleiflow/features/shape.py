@@ -17,7 +17,7 @@ def shape_features(masks: Masks, mpp_y: float, mpp_x: float) -> dict[str, np.nda
     top, left, bottom, right = masks.boxes.T
     pixels, y, x, var_y, var_x, covariance = _moments(*arrays)
     area = pixels * mpp_y * mpp_x
-    perimeter = _crofton_perimeter(count_runs(*arrays), mpp_y, mpp_x)
+    perimeter = _crofton_perimeter(_count_runs(*arrays), mpp_y, mpp_x)
     convex_pixels, convex_perimeter, feret_max, feret_min = measure_hulls(*arrays, mpp_y, mpp_x)
 
     # A line of pixels has no variance across it, so it is given that of a pixel's own square.
@@ -115,7 +115,7 @@ def _moments(boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray) -> np.nd
 
 
 @kernel
-def count_runs(boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+def _count_runs(boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """How many runs of pixels lie along rows, along columns, and along both diagonals."""
     out = np.empty((3, len(boxes)))
     for i in range(len(boxes)):

@@ -72,7 +72,12 @@ def _run_on_cluster(
 ) -> None:
     from distributed import Client, as_completed
 
-    with Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False) as client:
+    try:
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except OSError as error:
+        remedy = "Start the cluster, or unset run.dask_address."
+        raise ConnectionError(f"No Dask scheduler answers at {address}. {remedy}") from error
+    with client:
         # Unlike scattered data, the result of a task is made again when its worker is lost.
         shared = client.submit(pickle.loads, pickle.dumps(work), pure=False)
         pending = {client.submit(_call_after, shared, tile, pure=False): tile for tile in tiles}

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from nucleiflow.features.nucleus import measure_nuclei
 from nucleiflow.grid import Box
 from nucleiflow.segmentation import Segmenter, window_around
@@ -41,8 +39,7 @@ class _TileAnalysis:
         window = window_around(core, grid)
         rgb, analysed = self.tiles.read(window), self.inspection.analysed(window)
         found = self.segmenter.find(rgb, analysed, window, core)
-        masks = found.masks.take(found.owned)
-        neighbours = found.masks.take(np.setdiff1d(np.arange(len(found.masks)), found.owned))
-        columns = measure_nuclei(masks, neighbours, rgb, analysed, window, grid, self.inspection.glass)
-        columns |= {name: values[found.owned] for name, values in found.columns.items()}
-        return cut_into_pieces(columns, masks, grid)
+        masks, owned = found.masks, found.owned
+        columns = measure_nuclei(masks, owned, rgb, analysed, window, grid, self.inspection.glass)
+        columns |= {name: values[owned] for name, values in found.columns.items()}
+        return cut_into_pieces(columns, masks.take(owned), grid)

@@ -1,0 +1,210 @@
+"""Each nucleus's own patch of the analysis grid: its stains, and which pixels are nucleus, rim and ring."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nucleiflow.features.catalogue import RING_UM
+from nucleiflow.grid import ANALYSIS_MPP, Box, Grid
+from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.masks import Masks, box_starts
+from nucleiflow.stain.density import UNMIX, Glass, density_table
+
+# A patch has a margin as wide as the ring, so no kernel has to mind its borders.
+_MARGIN_PX = round(RING_UM / ANALYSIS_MPP)
+_RING_HALF_WIDTHS = tuple(math.isqrt(_MARGIN_PX**2 - dy**2) for dy in range(_MARGIN_PX + 1))
+# Densities are whole multiples of this, so that their sums are exact in any order.
+QUANTUM_OD = 2.0**-20
+_FREE, _UNANALYSED, _TAKEN = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """A list of pixels for each nucleus, as indices into the patches."""
+
+    at: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def where(cls, chosen: np.ndarray, patch_starts: np.ndarray) -> Self:
+        at = np.flatnonzero(chosen)
+        return cls(at.view(np.uint64), at.searchsorted(patch_starts))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+
+@dataclass(frozen=True)
+class Patches:
+    """The patches lie row by row, one after another, so that a nucleus's pixels are close in memory."""
+
+    starts: np.ndarray
+    widths: np.ndarray
+    haematoxylin: np.ndarray
+    eosin: np.ndarray
+    nuclei: Pixels
+    rims: Pixels
+    rings: Pixels
+    meets_unanalysed: np.ndarray
+
+
+class Scene:
+    """A window of the analysis grid. A pixel belongs to the nucleus that covers its centre."""
+
+    def __init__(
+        self, masks: Masks, rgb: np.ndarray, analysed: np.ndarray, window: Box, grid: Grid, glass: Glass
+    ) -> None:
+        self._masks = _on_analysis_grid(masks, window, grid)
+        self._rgb = np.require(rgb, np.uint8, ["C", "W"]).reshape(-1)
+        self._ground = (~analysed).view(np.uint8)
+        _mark_taken(self._masks.boxes, self._masks.starts, self._masks.pixels, self._ground)
+        shares = density_table(glass)[:, :, None] * UNMIX[:, None, :2]
+        self._shares = (np.rint(shares / QUANTUM_OD) * QUANTUM_OD).astype(np.float32, order="C")
+
+    def patches(self, indices: np.ndarray) -> Patches:
+        masks = self._masks.take(indices)
+        boxes = masks.boxes + np.array([-1, -1, 1, 1]) * _MARGIN_PX
+        starts, widths = box_starts(boxes), boxes[:, 3] - boxes[:, 1]
+        stains, ground = _cut(boxes, starts, self._rgb, self._ground, self._shares)
+        inside, rim, ring, meets_unanalysed = _zones(masks.starts, masks.pixels, starts, widths, ground)
+        nuclei, rims, rings = (Pixels.where(zone, starts) for zone in (inside, rim, ring))
+        return Patches(starts, widths, stains[0], stains[1], nuclei, rims, rings, meets_unanalysed)
+
+
+def _on_analysis_grid(masks: Masks, window: Box, grid: Grid) -> Masks:
+    rows = ((np.arange(window.top, window.bottom) + 0.5) * grid.step_y).astype(np.int64)
+    columns = ((np.arange(window.left, window.right) + 0.5) * grid.step_x).astype(np.int64)
+    boxes = np.empty_like(masks.boxes)
+    for axis, centres in enumerate((rows, columns)):
+        first, stop = centres.searchsorted(masks.boxes[:, axis::2].T)
+        boxes[:, axis] = np.minimum(first, len(centres) - 1)
+        boxes[:, axis + 2] = np.maximum(stop, boxes[:, axis] + 1)
+    return Masks(
+        boxes, _sample(masks.boxes, masks.starts, masks.pixels, boxes, box_starts(boxes), rows, columns)
+    )
+
+
+@kernel
+def _sample(
+    fine_boxes: np.ndarray,
+    fine_starts: np.ndarray,
+    fine_pixels: np.ndarray,
+    boxes: np.ndarray,
+    starts: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+) -> np.ndarray:
+    """`rows` and `columns` hold the level-0 pixel under each centre."""
+    pixels = np.zeros(starts[-1], np.uint8)
+    for i in range(len(boxes)):
+        top, left, bottom, right = fine_boxes[i, 0], fine_boxes[i, 1], fine_boxes[i, 2], fine_boxes[i, 3]
+        own, own_columns, found = pixels[starts[i] :], columns[boxes[i, 1] : boxes[i, 3]], 0
+        if top <= rows[boxes[i, 0]] < bottom and left <= own_columns[0] < right:
+            for y in range(boxes[i, 2] - boxes[i, 0]):
+                line = fine_starts[i] + (rows[boxes[i, 0] + y] - top) * (right - left) - left
+                for x, column in enumerate(own_columns):
+                    own[y * len(own_columns) + x] = value = fine_pixels[line + column]
+                    found += value
+        if not found:  # A speck between the centres borrows the next pixel.
+            own[0] = 1
+    return pixels
+
+
+@kernel
+def _mark_taken(boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray, ground: np.ndarray) -> None:
+    for i in range(len(boxes)):
+        at = np.uint64(starts[i])
+        for y in range(np.uint64(boxes[i, 0]), np.uint64(boxes[i, 2])):
+            for x in range(np.uint64(boxes[i, 1]), np.uint64(boxes[i, 3])):
+                ground[y, x] |= _TAKEN * pixels[at]
+                at += np.uint64(1)
+
+
+@kernel
+def _cut(
+    boxes: np.ndarray, starts: np.ndarray, rgb: np.ndarray, ground: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both stains and the ground. Beyond the window the nearest pixel is repeated, and is not free."""
+    stains, grounds = np.empty((2, starts[-1]), np.float32), np.empty(starts[-1], np.uint8)
+    height, width = ground.shape
+    flat, at = ground.reshape(-1), np.uint64(0)
+    for i in range(len(boxes)):
+        for y in range(boxes[i, 0], boxes[i, 2]):
+            row = min(max(y, 0), height - 1) * width
+            for x in range(boxes[i, 1], boxes[i, 3]):
+                source = row + min(max(x, 0), width - 1)
+                red, green, blue = (
+                    rgb[np.uint64(3 * source)],
+                    rgb[np.uint64(3 * source + 1)],
+                    rgb[np.uint64(3 * source + 2)],
+                )
+                stains[0, at] = shares[0, red, 0] + shares[1, green, 0] + shares[2, blue, 0]
+                stains[1, at] = shares[0, red, 1] + shares[1, green, 1] + shares[2, blue, 1]
+                grounds[at] = flat[np.uint64(source)] if 0 <= y < height and 0 <= x < width else _TAKEN
+                at += np.uint64(1)
+    return stains, grounds
+
+
+@kernel
+def _zones(
+    mask_starts: np.ndarray, pixels: np.ndarray, starts: np.ndarray, widths: np.ndarray, ground: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The nuclei, their rims and their rings; and whether each one touches unanalysed ground."""
+    inside, rim, ring = (
+        np.zeros(len(ground), np.bool_),
+        np.zeros(len(ground), np.bool_),
+        np.zeros(len(ground), np.bool_),
+    )
+    meets_unanalysed = np.zeros(len(widths), np.bool_)
+    for i, width in enumerate(widths):
+        patch = slice(starts[i], starts[i + 1])
+        own, mask, mask_width = (
+            inside[patch],
+            pixels[mask_starts[i] : mask_starts[i + 1]],
+            width - 2 * _MARGIN_PX,
+        )
+        for y in range(len(mask) // mask_width):
+            source, target = mask[y * mask_width :], own[(y + _MARGIN_PX) * width + _MARGIN_PX :]
+            for x in range(mask_width):
+                target[x] = source[x]
+        meets_unanalysed[i] = _find_rim(own, ground[patch], width, rim[patch])
+        _find_ring(own, ground[patch], width, ring[patch])
+    return inside, rim, ring, meets_unanalysed
+
+
+@subkernel
+def _find_rim(own: np.ndarray, ground: np.ndarray, width: int, rim: np.ndarray) -> bool:
+    """The pixels that share a side with something else. Returns whether that is ever unanalysed."""
+    centre, target, beside = own[width:-width], rim[width:], np.uint8(0)
+    for offset in (0, width - 1, width + 1, 2 * width):
+        other, other_ground = own[offset:], ground[offset:]
+        for k in range(len(centre)):
+            target[k] |= centre[k] & ~other[k]
+            beside |= np.uint8(centre[k]) & other_ground[k]
+    return bool(beside & _UNANALYSED)
+
+
+@subkernel
+def _find_ring(own: np.ndarray, ground: np.ndarray, width: int, ring: np.ndarray) -> None:
+    """Dilates by a disc, from its narrowest rows to its widest, and keeps what is free."""
+    widened, reached = own.copy(), 0
+    for dy in range(_MARGIN_PX, -1, -1):
+        for dx in range(reached + 1, _RING_HALF_WIDTHS[dy] + 1):
+            _spread(own, dx, widened)
+        reached = _RING_HALF_WIDTHS[dy]
+        _spread(widened, dy * width, ring)
+    for k in range(len(ring)):
+        ring[k] &= ground[k] == _FREE
+
+
+@subkernel
+def _spread(source: np.ndarray, shift: int, target: np.ndarray) -> None:
+    """Adds `source` to `target`, moved both ways."""
+    later_source, later_target = source[shift:], target[shift:]
+    for k in range(len(later_source)):
+        target[k] |= later_source[k]
+    for k in range(len(later_source)):
+        later_target[k] |= source[k]

@@ -1,0 +1,42 @@
+import numpy as np
+import pandas as pd
+import pytest
+from nucleiflow.features.catalogue import COLUMNS, FLAGS, SUMMARISED
+from nucleiflow.features.summary import Summary
+
+
+def random_columns(count):
+    random = np.random.default_rng(count)
+    columns = {name: COLUMNS[name].rounded(random.gamma(2, 0.3, count)) for name in SUMMARISED}
+    columns["nearest_neighbour_um"][::7] = np.nan
+    columns |= {flag: random.random(count) < 0.1 for flag in FLAGS}
+    return columns | {"tissue_class": random.choice(np.array(["fat", ""], object), count)}
+
+
+@pytest.mark.parametrize("count", [10, 11, 5000])
+def test_batches_add_up_to_the_statistics_of_the_unflagged(count):
+    columns, summary = random_columns(count), Summary()
+    for rows in np.array_split(np.arange(count), 3):
+        summary.add(columns, rows)
+    row, table = summary.row(2.0, {"fat": 0.5, "bone": 1.5}), pd.DataFrame(columns)
+    trusted = table[~table[list(FLAGS)].any(axis=1)]
+    assert (row["nuclei"], row["nuclei_per_mm2"], row["nuclei_flagged"]) == (
+        count,
+        count / 2,
+        count - len(trusted),
+    )
+    for name in SUMMARISED:
+        expected = trusted[name].astype(float).agg(["median", "mean", "std"]).tolist()
+        assert [row[f"{name}_{kind}"] for kind in ("median", "mean", "sd")] == pytest.approx(
+            expected, abs=6e-5
+        )
+    assert row["class_fat_percent"] == 25
+    assert row["class_fat_nuclei_per_mm2"] == 2 * (table["tissue_class"] == "fat").sum()
+    assert row["class_bone_nuclei_per_mm2"] == 0
+
+
+def test_nothing_analysed_leaves_everything_but_counts_undefined():
+    assert {name: value for name, value in Summary().row(0.0, {}).items() if value is not None} == {
+        "nuclei": 0,
+        "nuclei_flagged": 0,
+    }
