@@ -17,7 +17,7 @@ slide:
   # A corrupt tile or a cut-off file fails the slide. `skip` leaves that area out and records it.
   damaged_areas: fail
   # The least stain that counts as tissue: green optical density above the mean of red and blue.
-  tissue_threshold: 0.012
+  tissue_threshold: 0.007
   # Holes in tissue up to about this wide, such as fat cells and small lumina, count as tissue.
   tissue_gap_um: 150.0
   # Leave out marker ink, and the tissue under it.
@@ -171,6 +171,18 @@ outputs:
   # The columns that each detection in nuclei.geojson.gz carries, besides `nucleus_id`.
   qupath_measurements: [area_um2, circularity, eccentricity, solidity, haematoxylin_mean_od, eosin_mean_od, nearest_neighbour_um, agreement]
 
+roi:
+  # Whose pixels rois.nfroi keeps, besides every outline: a `sample` of nuclei with the outliers; that and
+  # `all` nuclei; that and the annotated `regions`; or `none`.
+  keep: sample
+  # How many nuclei are drawn at random.
+  sample_size: 100
+  # How many of each kind of outlier are kept: largest, smallest, least round, darkest and so on.
+  outliers: 6
+  # The margin kept round the box of a sampled nucleus or an outlier.
+  context_um: 2.0
+  # Another seed draws another sample.
+  seed: 0
 
 tissue_classes:
   # A file from `nucleiflow tissue train`. Without one, tissue is not classified.

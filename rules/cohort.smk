@@ -1,4 +1,4 @@
-"""The cohort's table and report, written on every run."""
+# The cohort's table and report, written on every run.
 
 
 rule cohort:

@@ -39,9 +39,9 @@ use rule inspect as tile with:
         touch("runs/{run}/{batch}/tile.done"),
     log:
         "runs/{run}/{batch}/tile.log",
+    priority: 1
     group:
         planner.group
-    priority: 1
 
 
 use rule inspect as classify with:
@@ -51,9 +51,9 @@ use rule inspect as classify with:
         touch("runs/{run}/{batch}/classify.done"),
     log:
         "runs/{run}/{batch}/classify.log",
+    priority: 2
     group:
         planner.group
-    priority: 2
 
 
 use rule inspect as segment with:
@@ -63,9 +63,9 @@ use rule inspect as segment with:
         touch("runs/{run}/{batch}/segment.done"),
     log:
         "runs/{run}/{batch}/segment.log",
+    priority: 3
     group:
         planner.group
-    priority: 3
 
 
 use rule inspect as merge with:
@@ -75,9 +75,9 @@ use rule inspect as merge with:
         touch("runs/{run}/{batch}/merge.done"),
     log:
         "runs/{run}/{batch}/merge.log",
+    priority: 4
     group:
         planner.group
-    priority: 4
 
 
 use rule inspect as publish with:
@@ -87,6 +87,6 @@ use rule inspect as publish with:
         touch("runs/{run}/{batch}/publish.done"),
     log:
         "runs/{run}/{batch}/publish.log",
+    priority: 5
     group:
         planner.group
-    priority: 5

@@ -17,6 +17,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_TEXT_MB = 50
 
 _SEPARATORS = ",;\t|"
+_END = "end"  # A line of our own, which an unclosed quote would swallow with the rows before it.
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 Lines = list[tuple[int, list[str]]]
@@ -61,20 +62,25 @@ def read_table(path: Path, required: Collection[str]) -> Table:
     headed = [from_header for lines in readings if (from_header := _from_header(lines, wanted))]
     if not headed:
         raise InputError(f"{path} has no column named {next(iter(required))!r}. Add it to the header row.")
-    (_, header), *body = headed[0]
+    fitting = [lines for lines in headed if not _first_overlong(lines)]
+    if not fitting:
+        raise InputError(
+            f"{path}, line {_first_overlong(headed[0])} has more cells than the header. "
+            "Put quotes around values that hold the separator."
+        )
+    (_, header), *body = fitting[0]
     if repeated := [name for name, count in Counter(map(column_key, header)).items() if name and count > 1]:
         raise InputError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
     rows = {}
     for number, cells in body:
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {number} has more cells than the header. "
-                "Put quotes around values that hold the separator."
-            )
         if any(cells) and cells != header:
             padded = cells + [""] * len(header)
             rows[number] = {name: cell for name, cell in zip(header, padded, strict=False) if name}
     return Table([name for name in header if name], rows)
+
+
+def _first_overlong(lines: Lines) -> int | None:
+    return next((number for number, cells in lines if any(cells[len(lines[0][1]) :])), None)
 
 
 def _from_header(lines: Lines, wanted: set[str]) -> Lines:
@@ -95,13 +101,19 @@ def _read_bytes(path: Path) -> bytes:
 
 def _splittings(path: Path) -> Iterator[Lines]:
     """The file split at each separator in turn. Only the right one leaves a column's name whole."""
-    text = read_text(path)
+    text = f"{read_text(path)}\n{_END}"
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        lines: Lines = []
         try:
-            yield [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+            lines.extend((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}. Save it again as CSV.") from error
+        if lines.pop()[1] != [_END]:
+            raise InputError(
+                f"{path}, line {lines[-1][0] + 1 if lines else 1} opens a quote that never closes."
+            )
+        yield lines
 
 
 def _worksheets(path: Path) -> Iterator[Lines]:

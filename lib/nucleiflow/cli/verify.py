@@ -1,5 +1,6 @@
 """`nucleiflow verify`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -18,7 +19,7 @@ def command(ctx: click.Context, folder: Path) -> None:
     out = OutputFolder.existing(folder)
     faults = list(faults_in_cohort(out))
     names = out.published()
-    with click.progressbar(names, hidden=len(names) < 2, file=click.get_text_stream("stderr")) as slides:
+    with click.progressbar(names, hidden=len(names) < 2, file=sys.stderr) as slides:
         faults += [fault for name in slides for fault in faults_in_slide(out.results(name))]
     for fault in faults:
         click.echo(fault)

@@ -61,12 +61,20 @@ class OutputFolder:
     def runs(self) -> Path:
         return self.state / "runs"
 
+    @property
+    def scratch(self) -> Path:
+        return self.state / "scratch"
+
     def plan(self, run: str) -> Path:
         return self.runs / run / "plan.json"
 
     def summary(self, run: str) -> Path:
         """Exists once the run has ended."""
         return self.runs / run / "summary.json"
+
+    def tally(self, run: str) -> Path:
+        """Grows by a byte for each slide that is through."""
+        return self.runs / run / "tally"
 
     def batch_lock(self, run: str, batch: str) -> Path:
         return self.runs / run / f"{batch}.lock"
@@ -77,14 +85,14 @@ class OutputFolder:
     def work(self, slide: str) -> Path:
         return self.state / "work" / slide
 
-    def scratch(self, slide: str) -> Path:
-        return self.state / "scratch" / slide
-
     def log(self, slide: str) -> Path:
         return self.root / "logs" / f"{slide}.log"
 
     def published(self) -> list[str]:
         return sorted(path.name for path in self.slides.glob("[!.]*/"))
+
+    def in_work(self) -> list[str]:
+        return [path.name for path in self.state.glob("work/[!.]*")]
 
     def is_in_use(self) -> bool:
         return self.state.is_dir() or any(self.slides.glob("*/provenance.json"))
@@ -107,12 +115,6 @@ class OutputFolder:
             shelf = self.root / "superseded" / slide
             shelf.mkdir(parents=True, exist_ok=True)
             self.results(slide).rename(shelf / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%fZ}")
-
-    def forget(self, slide: str) -> None:
-        """For a slide whose content has changed: nothing made from the old content is used again."""
-        self.set_aside(slide)
-        remove(self.work(slide))
-        remove(self.scratch(slide))
 
 
 def remove(folder: Path) -> None:

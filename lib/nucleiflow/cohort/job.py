@@ -4,6 +4,7 @@ The slides run in a child process. If one of them kills it, that slide fails and
 """
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import signal
@@ -36,6 +37,8 @@ _TAKEN_OVER = "A later run has taken over."
 def run_job(out: Path, run: str, batch: str, last_stage: str, threads: int) -> list[str]:
     """Returns the failures that another try, with more memory and time, might mend."""
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Checkpoints make a sudden end safe.
+    gc.set_threshold(10_000)  # Saves a tenth of the imports' time.
     folder = OutputFolder(out)
     plan = Plan.read(folder.plan(run))
     if plan is None:

@@ -1,11 +1,14 @@
 """Starts Snakemake on the packaged workflow, in this process, so that killing the command kills the run."""
 
+import gc
 import json
-from collections.abc import Sequence
-from contextlib import ExitStack, chdir
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Any
 
 import nucleiflow
 from nucleiflow.cohort.folder import OutputFolder
@@ -13,9 +16,11 @@ from nucleiflow.cohort.planner import check_request
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
 
+_PROFILES = ("local", "slurm")
+
 
 def workflow_folder() -> Path:
-    """The checkout when there is one, since an editable install's copy would go stale."""
+    """In the package if it came as a wheel, else the checkout."""
     package = Path(nucleiflow.__file__).parent
     return package / "workflow" if (package / "workflow").is_dir() else package.parents[1]
 
@@ -32,51 +37,51 @@ def launch(
     folder = OutputFolder(out.absolute())
     check_request(inputs, folder, settings)
     arguments = [
-        "--snakefile",
-        str(workflow_folder() / "Snakefile"),
-        "--profile",
-        _profile(profile or "local"),
+        *("--snakefile", str(workflow_folder() / "Snakefile")),
+        *("--profile", _profile(profile or "local")),
+        *(("--cores", str(cores)) if cores else ()),
     ]
-    if cores:
-        arguments += ["--cores", str(cores)]
-    if not profile and not snakemake_args:
-        arguments += ["--quiet", "all"]
-    config = {
-        "slides": [str(path.absolute()) for path in inputs],
-        "out": str(folder.root),
-        **settings.model_dump(mode="json"),
-    }
-    with ExitStack() as stack:
-        try:
-            folder.state.mkdir(parents=True, exist_ok=True)
-            # Jobs on a cluster read this file too, so it lies in the output folder.
-            file = stack.enter_context(
-                NamedTemporaryFile("w", prefix="config-", suffix=".json", dir=folder.state)
-            )
-            json.dump(config, file)
-            file.flush()
-        except OSError as error:
-            raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
-        return _snakemake(
-            [*arguments, "--replace-workflow-config", "--configfile", file.name, *snakemake_args]
-        )
+    config = {"slides": [str(path.absolute()) for path in inputs], "out": str(folder.root)}
+    # Jobs on a cluster read the config too, so it lies in the output folder.
+    place = None if {"--dry-run", "-n"} & set(snakemake_args) else folder.state
+    with _config_file(config | settings.model_dump(mode="json"), place) as file:
+        arguments += ["--configfile", file, "--replace-workflow-config", *snakemake_args]
+        return _snakemake(arguments, is_quiet=not profile and not snakemake_args)
 
 
 def _profile(name: str) -> str:
     if name == "slurm" and not find_spec("snakemake_executor_plugin_slurm"):
         raise InputError(
-            "The slurm profile needs Snakemake's plugin. Install nucleiflow with its `slurm` extra."
+            "The slurm profile needs a Snakemake plugin. Install nucleiflow with its `slurm` extra."
         )
-    packaged = workflow_folder() / "config" / "profiles"
-    return str(packaged / name) if name in ("local", "slurm") else name
+    return str(workflow_folder() / "config" / "profiles" / name) if name in _PROFILES else name
 
 
-def _snakemake(arguments: list[str]) -> int:
+@contextmanager
+def _config_file(config: dict[str, Any], folder: Path | None) -> Iterator[str]:
+    try:
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile("w", prefix="config-", suffix=".json", dir=folder) as file:
+            json.dump(config, file)
+            file.flush()
+            yield file.name
+    except OSError as error:
+        raise InputError(f"Cannot write to {error.filename or folder}: {error.strerror}.") from error
+
+
+def _snakemake(arguments: list[str], is_quiet: bool) -> int:
+    # A quarter of a short run would go on searching Snakemake's modules for garbage.
+    gc.set_threshold(100_000)
     from snakemake.cli import main
+    from snakemake.logging import logger
 
+    if is_quiet:  # The jobs report their own progress. `--quiet` would hide errors too.
+        logger.addFilter(lambda record: record.levelno >= logging.WARNING)
     try:
         with chdir(Path.cwd()):
-            main(arguments)
+            return main(arguments)
     except SystemExit as stop:
         return int(stop.code or 0)
-    return 0
+    finally:
+        gc.freeze()

@@ -53,6 +53,9 @@ def end_earlier_runs(folder: OutputFolder) -> None:
                     f"A job of an earlier run still holds {lock}. End it, and run again."
                 ) from None
         remove(earlier)
+    for kind in ("metadata", "incomplete"):  # Snakemake's records of those jobs.
+        for path in folder.state.glob(f".snakemake/{kind}/*"):
+            path.unlink()
 
 
 def _cancel_slurm_jobs(run: str) -> None:

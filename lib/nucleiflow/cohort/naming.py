@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from nucleiflow.cohort.checksums import digest
@@ -51,20 +51,29 @@ def _qualified(entry: Entry) -> list[str]:
     return ["/".join(parts[-count:]) for count in range(depth + 1, len(parts) + 1)]
 
 
-class Names:
-    """Hands out folder names that differ even where a file system ignores case and accents' encoding."""
-
-    def __init__(self, taken: Iterable[str]) -> None:
-        self._taken = set(map(_folded, taken))
-
-    def new(self, entry: Entry, identity: str) -> str:
-        wanted = identity if entry.is_named else slide_stem(entry.path)
-        name = _UNSAFE.sub("_", wanted.encode()[:MAX_NAME_BYTES].decode(errors="ignore")) or "_"
-        while _folded(name) in self._taken:
+def new_names(entries: Mapping[str, Entry], taken: Iterable[str]) -> dict[str, str]:
+    """A folder name for each new identity: its stem where that is unique, else the identity itself."""
+    used = set(map(_folded, taken))
+    stems = {
+        identity: _safe(identity if entry.is_named else slide_stem(entry.path))
+        for identity, entry in entries.items()
+    }
+    wanted = Counter([*used, *map(_folded, stems.values())])
+    names = {identity: stem for identity, stem in stems.items() if wanted[_folded(stem)] == 1}
+    used.update(map(_folded, names.values()))
+    for identity in sorted(stems.keys() - names.keys()):
+        name = _safe(identity)
+        while _folded(name) in used:
             name = f"{name}-{digest(identity)[:6]}"
-        self._taken.add(_folded(name))
-        return name
+        names[identity] = name
+        used.add(_folded(name))
+    return names
+
+
+def _safe(name: str) -> str:
+    return _UNSAFE.sub("_", name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")) or "_"
 
 
 def _folded(name: str) -> str:
+    """Some file systems ignore case, and how accents are encoded."""
     return unicodedata.normalize("NFC", name).casefold()

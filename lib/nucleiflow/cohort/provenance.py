@@ -17,7 +17,7 @@ from nucleiflow.cohort.state import Timing
 from nucleiflow.cohort.stored import Stored
 
 PROVENANCE = "provenance.json"
-MPP_FROM_SETTING = "--mpp"
+MPP_FROM_SETTING = "setting"
 
 _LIBRARIES = (
     "dask", "imagecodecs", "isal", "llvmlite", "numba", "numpy", "onnxruntime", "opencv-python-headless",

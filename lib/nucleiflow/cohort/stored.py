@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from nucleiflow.errors import InputError
 from nucleiflow.files import write_text
 
 
@@ -16,7 +17,11 @@ class Stored(BaseModel):
         """None when the file is absent or damaged: whatever it stood for is then done again."""
         try:
             return cls.model_validate_json(path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError, ValidationError):
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValidationError as error:
+            if any(fault["loc"] == ("format_version",) for fault in error.errors()):
+                raise InputError(f"{path} is from a later version of nucleiflow. Upgrade this one.") from None
             return None
 
     def write(self, path: Path) -> None:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from nucleiflow.cohort.checksums import Stamp, file_sha256, slide_sha256
 from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.naming import Names, identify
+from nucleiflow.cohort.naming import identify, new_names
 from nucleiflow.cohort.provenance import PROVENANCE, Published
 from nucleiflow.cohort.registry import Record, Registry, Setback
 from nucleiflow.cohort.sheet import Entry
@@ -25,24 +25,27 @@ class Finding:
     record: Record
     published: Published | None
     stamp: Stamp | None = None
-    is_replaced: bool = False
-    """The content is new, so that nothing made under this name counts."""
+    starts_afresh: bool = False
+    """Nothing made under this name counts, as when the content is new."""
     stages: Sequence[str] = ()
     """What this run has to do."""
 
 
-def survey(entries: Sequence[Entry], folder: OutputFolder, recipe: Recipe, run: RunSettings) -> list[Finding]:
+def survey(
+    entries: Sequence[Entry], folder: OutputFolder, recipe: Recipe, run: RunSettings, is_forced: bool
+) -> list[Finding]:
     """One finding for each slide of the cohort, in the order of arrival."""
     known = _known_records(folder)
-    names = Names([*(record.name for record in known.values()), *folder.published()])
-    listed = {}
-    for entry, identity in zip(entries, identify(entries, known.values()), strict=True):
-        record = known.get(identity) or Record(
-            name=names.new(entry, identity), identity=identity, path=entry.path
-        )
-        listed[identity] = _look_at(entry, record, folder)
+    given = dict(zip(identify(entries, known.values()), entries, strict=True))
+    newcomers = {identity: entry for identity, entry in given.items() if identity not in known}
+    taken = [*(record.name for record in known.values()), *folder.published()]
+    for identity, name in new_names(newcomers, taken).items():
+        known[identity] = Record(name=name, identity=identity, path=given[identity].path)
+    listed = {identity: _look_at(entry, known[identity], folder) for identity, entry in given.items()}
     _compare_contents(list(listed.values()), folder)
     for finding in listed.values():
+        if is_forced and finding.stamp:
+            finding.starts_afresh, finding.published = True, None
         _admit(finding, folder, recipe, run)
     archived = [
         _archived(record, folder)
@@ -111,12 +114,12 @@ def _compare_contents(findings: list[Finding], folder: OutputFolder) -> None:
         record = finding.record
         try:
             earlier = _earlier_sha256(record, folder) if stamp.size == record.size else None
-            finding.is_replaced = earlier is None or earlier != slide_sha256(record.path)
+            finding.starts_afresh = earlier is None or earlier != slide_sha256(record.path)
         except OSError as error:
             record.held = Setback(status="failed", reason=_explain(error))
             return
         record.signature, record.size = stamp.signature, stamp.size
-        if finding.is_replaced:
+        if finding.starts_afresh:
             finding.published, record.arrived = None, ""
 
     stirred = [
@@ -138,7 +141,7 @@ def _admit(finding: Finding, folder: OutputFolder, recipe: Recipe, run: RunSetti
     record, published = finding.record, finding.published
     if record.held or not finding.stamp or (published and published.is_current(record, recipe)):
         return
-    state = SlideState() if finding.is_replaced else SlideState.of(folder, record.name)
+    state = SlideState() if finding.starts_afresh else SlideState.of(folder, record.name)
     if state.is_refused(record, recipe) and not run.retry_failed:
         return
     if run.settle_minutes and time.time() - finding.stamp.changed < 60 * run.settle_minutes:
@@ -157,4 +160,4 @@ def _in_order_of_arrival(findings: list[Finding]) -> list[Finding]:
         if finding.stamp and not finding.record.arrived:
             date = datetime.fromtimestamp(min(finding.stamp.modified, time.time()), UTC)
             finding.record.arrived = max(date.isoformat(timespec="seconds"), latest)
-    return sorted(findings, key=lambda one: (one.record.arrived, one.is_replaced, one.record.name))
+    return sorted(findings, key=lambda one: (one.record.arrived, one.starts_afresh, one.record.name))

@@ -170,9 +170,9 @@ class SlideWorker:
     def _scratch(self) -> Path:
         """Named for what it holds, since a node may still have the tiles of a job that was killed."""
         holds = digest([str(self._work), self._record.signature, self._keys["tile"], self._plan.recipe.mpp])
-        if scratch := self._plan.settings.run.scratch:
-            return Path(os.path.expandvars(scratch)).expanduser() / f"nucleiflow-{holds}"
-        return self._folder.scratch(self._record.name) / holds
+        chosen = self._plan.settings.run.scratch
+        root = Path(os.path.expandvars(chosen)).expanduser() if chosen else self._folder.scratch
+        return root / f"nucleiflow-{holds}"
 
     def _inspection(self) -> "Inspection":
         from nucleiflow.steps.inspection import Inspection
@@ -183,7 +183,6 @@ class SlideWorker:
         state, name = self._state, self._record.name
         fitted = self._inspection().fitted
         remove(self._scratch())
-        remove(self._folder.scratch(name))
         provenance = Provenance(
             slide=Source(**self._record.model_dump()),
             sha256=state.sha256,
@@ -212,7 +211,7 @@ class SlideWorker:
         self._staging.rename(self._folder.results(name))
         for stage in () if keeps else STAGES:
             remove(self._work / stage)
-        self._say(f"done, {provenance.summary['nuclei']:,} nuclei")
+        self._say(f"done, {provenance.summary['nuclei']:,} nuclei {self._count_off()}")
 
     def _record_setback(self, error: Exception) -> None:
         if self._has_changed():
@@ -224,7 +223,7 @@ class SlideWorker:
             self._state.refused_as = refusal_key(self._record, self._plan.recipe)
         reason = " ".join(_explain(error, self._state.activity).split())
         self._state.setback = Setback(status="failed", reason=reason)
-        self._say(f"failed: {reason}")
+        self._say(f"failed {self._count_off() if self._state.refused_as else 'in this try'}: {reason}")
         if not isinstance(error, InputError):
             traceback.print_exception(error)
 
@@ -234,6 +233,11 @@ class SlideWorker:
             self._state.activity = f"{self._state.activity.partition(',')[0]}, {done} of {total}"
             self._save()
             self._say(self._state.activity)
+
+    def _count_off(self) -> str:
+        with self._folder.tally(self._plan.run).open("ab", buffering=0) as tally:
+            tally.write(b".")
+            return f"({tally.tell()} of {len(self._plan.slides)})"
 
     def _say(self, message: str) -> None:
         print(f"{self._record.name}: {message}", flush=True)

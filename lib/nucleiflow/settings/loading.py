@@ -44,10 +44,6 @@ def named_files(settings: Settings) -> dict[str, Path]:
     return {key: value for key, value in flattened(settings.model_dump()) if isinstance(value, Path)}
 
 
-def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
-    return _validate({**dict(flattened(settings.model_dump(exclude_unset=True))), **values})
-
-
 def _section_keys(section: Any, prefix: str = "") -> Iterator[str]:
     for name, value in section:
         if hasattr(type(value), "model_fields"):
@@ -129,4 +125,4 @@ def _anchor_files(settings: Settings, folders: Mapping[str, Path], default: Path
     for key, path in files.items():
         if not path.is_file():
             raise InputError(f"Setting {key}: there is no file {path}.")
-    return with_values(settings, files)
+    return _validate(dict(flattened(settings.model_dump())) | files)

@@ -1,0 +1,125 @@
+"""What the Snakefile and its rules ask of the planner.
+
+Each run's jobs have paths that no earlier run has used, so a kill leaves no Snakemake lock or incomplete
+file in the next run's way.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NoReturn
+
+import nucleiflow
+from nucleiflow.cohort.closing import Summary, close_run
+from nucleiflow.cohort.folder import OutputFolder
+from nucleiflow.cohort.locks import lock_folder
+from nucleiflow.cohort.plan import Batch, Plan
+from nucleiflow.cohort.planner import check_request, plan_run
+from nucleiflow.cohort.registry import Registry
+from nucleiflow.cohort.state import SlideState
+from nucleiflow.errors import InputError
+from nucleiflow.settings.loading import settings_from
+
+
+class Planner:
+    library = Path(nucleiflow.__file__).parents[1]
+    """Where scripts find this package when they run in a conda environment."""
+
+    def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
+        self._workflow = workflow
+        self._slides = config.get("slides")
+        self.folder = OutputFolder(_path(config["out"]))
+        self.workdir = self.folder.state
+        self.retries = 0
+        if workflow.is_main_process and self._slides:
+            with _exit_on_error():
+                self._settings = settings_from(config)
+                inputs = self._slides if isinstance(self._slides, list) else [self._slides]
+                self._entries = check_request(list(map(_path, inputs)), self.folder, self._settings)
+                self._lock = None if workflow.output_settings.dryrun else lock_folder(self.folder)
+            self.retries = self._settings.run.retries
+        if not self.workdir.exists():
+            self._elsewhere = TemporaryDirectory()  # A dry run or a lint makes no output folder.
+            self.workdir = Path(self._elsewhere.name)
+
+    @cached_property
+    def plan(self) -> Plan:
+        """Made when the DAG is built, as only then does Snakemake say what it was asked to do."""
+        workflow = self._workflow
+        is_executing = workflow.is_main_process and workflow.executor_plugin and not workflow.touch
+        with _exit_on_error():
+            if not is_executing and (last := self._last_plan()):
+                return last  # For a job on a cluster, and for `--report`.
+            if not self._slides or not workflow.is_main_process:
+                raise InputError("There is no run to join. Start one with --config slides=PATH out=DIR.")
+            is_dry = not is_executing or workflow.dryrun
+            if not is_dry:
+                workflow.execution_settings.keep_going = True  # One bad slide never stops the rest.
+            cores = workflow.resource_settings.cores if workflow.local_exec else None
+            is_forced = workflow.dag_settings.forceall
+            return plan_run(
+                self._entries, self.folder, self._settings, cores, is_dry=is_dry, is_forced=is_forced
+            )
+
+    def last_jobs(self, wildcards: Any) -> list[str]:
+        return [_marker(wildcards.run, batch, "publish") for batch in self.plan.batches]
+
+    def job_before(self, rule: str) -> Callable[[Any], list[str]]:
+        def marker(wildcards: Any) -> list[str]:
+            rules = self._batch(wildcards).rules
+            return [_marker(wildcards.run, wildcards.batch, name) for name in rules[: rules.index(rule)][-1:]]
+
+        return marker
+
+    def group(self, wildcards: Any) -> str:
+        """The run's name marks its jobs in a cluster's queue."""
+        return f"{wildcards.run}-{wildcards.batch}"
+
+    def threads(self, wildcards: Any) -> int:
+        return self._batch(wildcards).threads
+
+    def memory_mb(self, wildcards: Any, threads: int, attempt: int) -> int:
+        return self._batch(wildcards).memory_mb(self.plan.settings, threads, attempt)
+
+    def minutes(self, wildcards: Any, threads: int, attempt: int) -> int:
+        batch = self._batch(wildcards)
+        tissue_mm2 = [SlideState.of(self.folder, record.name).tissue_mm2 for record in batch.records]
+        return batch.minutes(tissue_mm2, threads, attempt)
+
+    def finish(self) -> NoReturn:
+        """Prints the last lines, and exits with 1 if a slide failed, though its job may not have."""
+        run = self.plan.run
+        with _exit_on_error():
+            # After a failed job, Snakemake has skipped the cohort's rule.
+            summary = Summary.read(self.folder.summary(run)) or close_run(self.folder, run)
+        print(*summary.lines, sep="\n", flush=True)
+        sys.exit(1 if summary.failed else 0)
+
+    def _batch(self, wildcards: Any) -> Batch:
+        return self.plan.batches[wildcards.batch]
+
+    def _last_plan(self) -> Plan | None:
+        registry = Registry.read(self.folder.registry)
+        return Plan.read(self.folder.plan(registry.run)) if registry else None
+
+
+def _path(value: Any) -> Path:
+    """Snakemake's `--config` turns a folder named 2024 into a number."""
+    return Path(str(value)).expanduser().absolute()
+
+
+def _marker(run: str, batch: str, rule: str) -> str:
+    return f"runs/{run}/{batch}/{rule}.done"
+
+
+@contextmanager
+def _exit_on_error() -> Iterator[None]:
+    """Snakemake would bury the message in a traceback."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,106 @@
+import json
+
+import pytest
+from nucleiflow.cohort.sheet import Entry, read_sheet
+from nucleiflow.errors import InputError
+from openpyxl import Workbook
+
+CLEAN = "path,slide,mpp,annotations,case,site\nscans/a.svs,A1,0.25,a.xml,007,Zürich\nb.svs,,,,1e3,\n"
+
+
+def expected(folder):
+    return [
+        Entry(folder / "scans/a.svs", "A1", True, 0.25, folder / "a.xml", {"case": "007", "site": "Zürich"}),
+        Entry(folder / "b.svs", "b.svs", columns={"case": "1e3", "site": ""}),
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace(",", ";").replace("0.25", "0,25").encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", ", ").encode(),
+        CLEAN.replace("scans/", "scans\\").encode(),
+        CLEAN.replace("path,slide,mpp,annotations", "Path,Slide Name,MPP,Annotation file").encode(),
+        CLEAN.replace("b.svs,,,", "b.svs,,NA,").encode(),
+        CLEAN.replace("\n", ",,\n").encode(),
+        f"sep=,\nSkin study, 2026\n\n{CLEAN},,,,,\n\n".encode(),
+    ],
+)
+def test_sheets_as_spreadsheets_save_them(tmp_path, content):
+    (tmp_path / "sheet.csv").write_bytes(content)
+    assert read_sheet(tmp_path / "sheet.csv") == expected(tmp_path)
+
+
+def test_a_workbook_reads_as_excel_shows_it(tmp_path):
+    workbook = Workbook()
+    workbook.active.append(["Notes on this study"])
+    sheet = workbook.create_sheet()
+    sheet.append(["path", "slide", "mpp", "annotations", "case", "site"])
+    sheet.append(["scans/a.svs", "A1", 0.25, "a.xml", 7, "Zürich"])
+    sheet.append(["b.svs", None, None, None, "1e3"])
+    sheet["E2"].number_format = "000"
+    workbook.save(tmp_path / "sheet.XLSX")
+    assert read_sheet(tmp_path / "sheet.XLSX") == expected(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("s.csv", "slide,mpp\na,1\n", "no column named 'path'"),
+        ("s.csv", "", "no column named 'path'"),
+        ("s.csv", "path,slide\na.svs,x\nb.svs,x\n", "lines 2 and 3 are both for x"),
+        ("s.csv", "path,mpp\na.svs,0,25\n", "line 2 has more cells"),
+        ("s.csv", "path,mpp,MPP\na.svs,1,2\n", "two columns named 'mpp'"),
+        ("s.csv", 'path,note\na.svs,"open\nb.svs,x\n', "line 2"),
+        ("s.xlsx", "path\na.svs\n", "not an Excel workbook"),
+    ],
+)
+def test_an_ambiguous_sheet_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_sheet(tmp_path / name)
+
+
+def test_a_sheet_through_a_run(cohort, put_slide):
+    put_slide(cohort.slides / "a.svs")
+    sheet, regions = cohort.slides / "sheet.csv", cohort.slides / "regions.geojson"
+    cohort.inputs = [sheet]
+
+    def write(case, width_px):
+        sheet.write_text(
+            "path,slide,mpp,annotations,case,status\n"
+            f"a.svs,H12/26,0.4,regions.geojson,{case},=SUM(A1)\n"
+            "a.svs,bad mpp,40x,,,\na.svs,no regions,,gone.xml,,\ngone.svs,,,,,\n,no path,,,,\n"
+        )
+        ring = [[0, 0], [width_px, 0], [width_px, 256], [0, 256], [0, 0]]
+        geometry = {"type": "Polygon", "coordinates": [ring]}
+        regions.write_text(json.dumps({"type": "Feature", "geometry": geometry, "properties": {}}))
+
+    write("007", width_px=320)
+    assert list(cohort.run()) == ["H12_26"]
+    row = cohort.rows["H12_26"]
+    wanted = {
+        "identity": "H12/26",
+        "mpp": "0.4",
+        "mpp_source": "sheet",
+        "case": "007",
+        "sheet_status": "'=SUM(A1)",
+    }
+    assert wanted.items() <= row.items()
+    causes = {"bad mpp": "line 3", "no regions": "gone.xml", "gone": "gone.svs", "no path": "line 6"}
+    assert all(cause in cohort.rows[name]["reason"] for name, cause in causes.items())
+    assert cohort.summary.failed == 4
+
+    write("008", width_px=320)
+    assert cohort.run() == {} and cohort.rows["H12_26"]["case"] == "008"
+    write("008", width_px=160)
+    assert list(cohort.run()) == ["H12_26"]
+    assert 0 < int(cohort.rows["H12_26"]["nuclei"]) < int(row["nuclei"])
+    (cohort.slides / "a.svs").unlink()
+    cohort.run()
+    assert (cohort.rows["H12_26"]["status"], cohort.rows["H12_26"]["flags"]) == ("done", "archived")

@@ -1,0 +1,46 @@
+import hashlib
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+from nucleiflow.cli import main
+
+
+def verify(out):
+    result = CliRunner().invoke(main, ["verify", str(out)])
+    return result.exit_code, result.stdout
+
+
+@pytest.fixture
+def out(cohort, put_slide):
+    put_slide(cohort.slides / "a.svs")
+    cohort.run()
+    return cohort.out
+
+
+def test_provenance_records_the_run(out, cohort):
+    provenance = json.loads((out / "slides/a/provenance.json").read_text())
+    assert provenance["sha256"] == hashlib.sha256((cohort.slides / "a.svs").read_bytes()).hexdigest()
+    assert provenance["settings"]["method"] == "classical" and provenance["fitted"]
+    assert {"nucleiflow", "numba", "openslide-bin", "cpu"} <= provenance["versions"].keys()
+    assert list(provenance["timings"]) == ["inspect", "tile", "segment", "merge", "report"]
+    assert {*provenance["outputs"], "provenance.json"} == {path.name for path in (out / "slides/a").iterdir()}
+
+
+def test_any_altered_or_missing_output_is_found(out):
+    assert verify(out)[0] == 0
+    for path in [*(out / "slides/a").iterdir(), out / "cohort.csv", out / "report.html", out / "config.yaml"]:
+        original = path.read_bytes()
+        path.write_bytes(original.replace(b"2", b"3"))
+        status, said = verify(out)
+        assert status == 1 and f"{path}: altered" in said
+        path.unlink()
+        assert f"{path}: missing" in verify(out)[1]
+        path.write_bytes(original)
+    shutil.rmtree(out / "slides/a")
+    assert f"{out / 'slides/a'}: missing" in verify(out)[1]
+
+
+def test_a_folder_without_results_is_a_wrong_call(tmp_path):
+    assert verify(tmp_path)[0] == 2

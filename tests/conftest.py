@@ -1,0 +1,49 @@
+import csv
+import os
+import shutil
+
+import pytest
+
+# Before numpy loads: idle BLAS threads would only take time from the tests.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def put_slide(tmp_path_factory):
+    """Puts a small drawn slide at a path. Each seed gives other content, and is drawn once."""
+    from nucleiflow.demo import write_slide
+
+    drawn = tmp_path_factory.mktemp("drawn")
+
+    def put(path, seed=0):
+        original = drawn / f"{seed}.svs"
+        if not original.exists():
+            write_slide(original, shape=(256, 320), seed=seed)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return shutil.copyfile(original, path)
+
+    return put
+
+
+@pytest.fixture(scope="session")
+def cohort_rows():
+    """Reads an output folder's cohort.csv, by slide."""
+
+    def read(out):
+        with (out / "cohort.csv").open(newline="", encoding="utf-8") as file:
+            return {row["slide"]: row for row in csv.DictReader(file)}
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def data_files():
+    """The bytes of an output folder's data files, which hold no timings."""
+
+    def read(out):
+        patterns = ("nuclei.*", "regions.csv", "rois.nfroi")
+        paths = [path for pattern in patterns for path in out.glob(f"slides/*/{pattern}")]
+        assert paths
+        return {path.relative_to(out).as_posix(): path.read_bytes() for path in paths}
+
+    return read

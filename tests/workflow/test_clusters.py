@@ -1,0 +1,86 @@
+"""Real Slurm and a real dask.distributed cluster give the bytes of a local run."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+NAMESPACES = ["unshare", "--mount", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
+QUICK_POLLS = ["--slurm-init-seconds-before-status-checks", 2, "--seconds-between-status-checks", 1]
+
+
+@pytest.fixture(scope="module")
+def in_slurm():
+    """The prefix that runs a command beside a private one-node Slurm."""
+    if not (shutil.which("slurmctld") and find_spec("snakemake_executor_plugin_slurm") and os.geteuid() == 0):
+        pytest.skip("needs root, the `slurm` extra, and Debian's slurm-wlm, munge and iproute2")
+    script = Path(__file__).with_name("one_node_slurm.sh")
+    # A short path, as sockets lie in it.
+    with (
+        tempfile.TemporaryDirectory() as state,
+        subprocess.Popen(
+            [*NAMESPACES, "bash", script, state], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as node,
+    ):
+        assert node.stdout.readline() == b"ready\n"
+        spaces = Path(f"/proc/{node.pid}/ns")
+        yield ["nsenter", f"--mount={spaces}/mnt", f"--net={spaces}/net", f"--pid={spaces}/pid_for_children"]
+
+
+def queue(in_slurm, *options):
+    listing = [*in_slurm, "squeue", "--noheader", "--sort=i", "--format=%k %T %m", *options]
+    return [line.split() for line in subprocess.check_output(listing, text=True).splitlines()]
+
+
+def test_slurm(in_slurm, nucleiflow, slides, settings, local_run, tmp_path, data_files, wait_until):
+    out = tmp_path / "out"
+    large_mb = (slides / "large.svs").stat().st_size / 1e6
+    run = ["run", slides, "--out", out, "--profile", "slurm", *settings, "--set", f"run.batch_mb={large_mb}"]
+    # Too little for the first try of the small slides' job. The large slide's jobs get enough.
+    run += [
+        "--set",
+        "run.memory_mb=450",
+        "--set",
+        "run.retries=4",
+        "--set",
+        f"run.scratch={tmp_path}/$SLURM_JOB_ID",
+    ]
+    run += ["--", *QUICK_POLLS, "--set-resources", "inspect:mem_mb=2000", "segment:mem_mb=2000"]
+
+    # A run that is killed leaves its jobs in the queue, where a closed partition keeps them.
+    subprocess.run([*in_slurm, "scontrol", "update", "PartitionName=main", "State=DOWN"], check=True)
+    killable = ["sh", "-c", '"$@" & read _; kill -9 $!; wait', "-", sys.executable, "-m", "nucleiflow"]
+    with subprocess.Popen([*in_slurm, *killable, *map(str, run)], stdin=subprocess.PIPE):
+        wait_until(lambda: len(queue(in_slurm)) == 2)
+    subprocess.run(
+        [*in_slurm, "sh", "-c", "scontrol hold 1 2; scontrol update Partition=main State=UP"], check=True
+    )
+
+    said = nucleiflow(*run, prefix=in_slurm, status=1).stdout
+    assert "Cancelling Slurm jobs" in said and "2 done (2 in this run), 1 failed" in said
+    assert data_files(out) == data_files(local_run[0])
+    assert (out / "logs/cut.log").read_text().count("failed") == 1
+
+    jobs = queue(in_slurm, "--states=all")
+    assert [state for _, state, _ in jobs[:2]] == ["CANCELLED"] * 2
+    small = [
+        (state, memory) for name, state, memory in jobs[2:] if "segment" not in name and "publish" in name
+    ]
+    assert small[0] == ("FAILED", "450M") and small[1][1] == "900M" and small[-1][0] == "COMPLETED"
+    assert any("memory limit" in log.read_text() for log in out.glob(".nucleiflow/**/slurm_logs/**/*.log"))
+    assert sum(name.endswith("_merge_publish_segment_tile") for name, _, _ in jobs) == 1
+
+
+def test_dask_distributed(nucleiflow, slides, settings, local_run, tmp_path, data_files):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "processes": False}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        address = f"run.dask_address={cluster.scheduler_address}"
+        nucleiflow("run", slides, "--out", tmp_path, "--cores", 1, *settings, "--set", address, status=1)
+        assert cluster.scheduler.n_tasks > 4
+    assert data_files(tmp_path) == data_files(local_run[0])
