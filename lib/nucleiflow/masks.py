@@ -41,32 +41,23 @@ class Masks:
     @classmethod
     def from_labels(cls, labels: np.ndarray) -> tuple[np.ndarray, "Masks"]:
         """The ids in a label image, ascending, and their masks. Any non-negative integers will do."""
-        ids = np.unique(labels[labels != 0])
-        numbered = np.zeros(labels.shape, np.int32)
-        numbered[labels != 0] = np.searchsorted(ids, labels[labels != 0]) + 1
-        boxes = label_boxes(numbered, len(ids))
+        # Sorting runs of equal labels is far less work than sorting pixels.
+        changes = np.ones(labels.shape, bool)
+        np.not_equal(labels[:, 1:], labels[:, :-1], out=changes[:, 1:])
+        firsts = np.flatnonzero(changes)
+        lengths, values = np.diff(firsts, append=labels.size), labels.ravel()[firsts]
+        labelled = values != 0
+        ids, owners = np.unique(values[labelled], return_inverse=True)
+        runs = np.column_stack([owners, *np.divmod(firsts[labelled], labels.shape[1]), lengths[labelled]])
+        boxes = _run_boxes(runs, len(ids))
         starts = box_starts(boxes)
-        pixels = np.empty(starts[-1], np.uint8)
-        _cut(numbered, boxes, starts, pixels)
+        pixels = np.zeros(starts[-1], np.uint8)
+        _fill_runs(runs, boxes, starts, pixels)
         return ids, cls(boxes, pixels)
 
 
 def box_starts(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))])
-
-
-@kernel
-def label_boxes(labels: np.ndarray, count: int) -> np.ndarray:
-    """The tight boxes of labels 1 to `count`; all zero for an absent label."""
-    boxes = np.zeros((count, 4), np.int64)
-    for y in range(labels.shape[0]):
-        for x in range(labels.shape[1]):
-            i = labels[y, x] - 1
-            if i >= 0:
-                if boxes[i, 2] == 0:
-                    boxes[i, 0], boxes[i, 1] = y, x
-                boxes[i, 1], boxes[i, 2], boxes[i, 3] = min(boxes[i, 1], x), y + 1, max(boxes[i, 3], x + 1)
-    return boxes
 
 
 @kernel
@@ -89,10 +80,21 @@ def _paint(boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray, labels: np
 
 
 @kernel
-def _cut(labels: np.ndarray, boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray) -> None:
-    for i in range(len(boxes)):
-        at = starts[i]
-        for y in range(boxes[i, 0], boxes[i, 2]):
-            for x in range(boxes[i, 1], boxes[i, 3]):
-                pixels[at] = labels[y, x] == i + 1
-                at += 1
+def _run_boxes(runs: np.ndarray, count: int) -> np.ndarray:
+    """Runs are rows of (owner, y, x, length), in raster order."""
+    boxes = np.zeros((count, 4), np.int64)
+    for run in range(len(runs)):
+        i, y, x, length = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+        if boxes[i, 2] == 0:
+            boxes[i, 0], boxes[i, 1] = y, x
+        boxes[i, 1], boxes[i, 2], boxes[i, 3] = min(boxes[i, 1], x), y + 1, max(boxes[i, 3], x + length)
+    return boxes
+
+
+@kernel
+def _fill_runs(runs: np.ndarray, boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray) -> None:
+    for run in range(len(runs)):
+        i, y, x, length = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+        target = pixels[starts[i] + (y - boxes[i, 0]) * (boxes[i, 3] - boxes[i, 1]) + x - boxes[i, 1] :]
+        for k in range(length):
+            target[k] = 1

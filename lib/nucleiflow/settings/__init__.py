@@ -9,7 +9,7 @@ from nucleiflow.settings.report import ReportSettings
 from nucleiflow.settings.roi import RoiSettings
 from nucleiflow.settings.run import RunSettings
 from nucleiflow.settings.section import Section
-from nucleiflow.settings.segmentation import SegmentationSettings
+from nucleiflow.settings.segmentation import Recipe, SegmentationSettings
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.settings.tissue_classes import TissueClassSettings
 
@@ -28,3 +28,8 @@ class Settings(Section):
     tissue_classes: TissueClassSettings = TissueClassSettings()
     report: ReportSettings = ReportSettings()
     run: RunSettings = RunSettings()
+
+    @property
+    def recipe(self) -> Recipe:
+        """The chosen method's recipe. The other one affects no result."""
+        return self.segmentation.hybrid if self.method == "hybrid" else self.segmentation.classical

@@ -19,7 +19,7 @@ def augmented(planes: Tensor, nuclear_density: Tensor) -> Tensor:
     """8-bit RGB, (n, h, w, 3), for crops as `Crops.draw` gives them."""
     density, foreground, depth = planes[:, :3], planes[:, 3:4], planes[:, 4:5]
     density = _standardised(density, nuclear_density)
-    density = _vesicular(density, depth)
+    density = _vesicular(density, foreground, depth)
     density = _cluttered(density, 1 - _blurred(foreground))
     return _scanned(_restained(density))
 
@@ -54,11 +54,15 @@ def _standardised(density: Tensor, nuclear_density: Tensor) -> Tensor:
     return density.clamp(min=0)
 
 
-def _vesicular(density: Tensor, depth: Tensor) -> Tensor:
-    """Clears the inside of some nuclei, leaving the rim and specks of chromatin."""
-    inside = (4 * depth - 1).clamp(0, 1) * (_noise(density, 20) + 0.6).clamp(0, 1)
-    between_specks = (1.1 - _noise(density, 2)).clamp(0, 1)
-    return density * (1 - _sometimes(density, 0.4) * _uniform(density, 0.3, 0.85) * inside * between_specks)
+def _vesicular(density: Tensor, foreground: Tensor, depth: Tensor) -> Tensor:
+    """Clears the inside of some nuclei, leaving a rim, specks of chromatin and nucleoli."""
+    chosen = (2 * _noise(density, 20) + _uniform(density, 0, 2)).clamp(0, 1) * _sometimes(density, 0.55)
+    inside = (4 * depth - _uniform(density, 0.4, 1.3)).clamp(0, 1)
+    between_specks = (_uniform(density, 0.8, 1.5) - _noise(density, 2)).clamp(0, 1)
+    nucleoli = (3 * (_noise(density, 4) + depth - 1.9)).clamp(0, 1)
+    cleared = _uniform(density, 0.3, 0.9) * inside * between_specks
+    rim = _uniform(density, -0.15, 0.25) * foreground * (1 - inside)
+    return density * (1 + chosen * (rim + torch.lerp(-cleared, 0.4 * inside, nucleoli)))
 
 
 def _cluttered(density: Tensor, outside: Tensor) -> Tensor:

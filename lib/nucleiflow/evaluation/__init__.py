@@ -1,0 +1,1 @@
+"""Scoring segmentations against labelled fields."""

@@ -1,0 +1,56 @@
+"""A labelled folder: an `index.csv` with the columns image, labels and mpp."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from nucleiflow.errors import InputError
+from nucleiflow.tables import column_key, parse_number, read_table
+
+
+@dataclass(frozen=True)
+class Field:
+    image: Path
+    labels: Path
+    mpp: float
+
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
+        """8-bit RGB, and an id for each pixel, 0 outside the nuclei."""
+        rgb, labels = np.array(_opened(self.image).convert("RGB")), np.array(_opened(self.labels))
+        if labels.shape != rgb.shape[:2] or labels.dtype.kind not in "iu" or labels.min() < 0:
+            raise InputError(
+                f"{self.labels} must be one channel of whole-number ids, the size of {self.image.name} "
+                f"({rgb.shape[1]} x {rgb.shape[0]}). Save it as a 16-bit greyscale PNG or TIFF."
+            )
+        return rgb, labels
+
+
+def read_fields(folder: Path, mpp: float | None = None) -> list[Field]:
+    """`mpp` serves the rows that give none."""
+    index, fields = folder / "index.csv", []
+    for line, cells in read_table(index, ["image"]).rows.items():
+        row = {column_key(name): cell for name, cell in cells.items()}
+        paths = [folder / row.get(column, "").replace("\\", "/") for column in ("image", "labels")]
+        for column, path in zip(("image", "labels"), paths, strict=True):
+            if not path.is_file():
+                raise InputError(f"{index}, line {line}: {path} is not a file. Correct the {column} column.")
+        size = parse_number(row["mpp"]) if row.get("mpp") else mpp
+        if size is None or not 0.05 <= size <= 2:
+            raise InputError(
+                f"{index}, line {line}: the pixel size is missing or implausible. Put micrometres per pixel "
+                "(0.05 to 2) in the mpp column, or leave it empty and pass --mpp."
+            )
+        fields.append(Field(paths[0], paths[1], size))
+    if not fields:
+        raise InputError(f"{index} lists no images. Add a row for each.")
+    return fields
+
+
+def _opened(path: Path) -> Image.Image:
+    try:
+        with Image.open(path) as image:
+            return image.copy()
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"Cannot read {path}: {error}. Save it again as PNG.") from error

@@ -1,0 +1,68 @@
+"""How well found nuclei match labelled ones."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+MATCHING_IOU = 0.5
+
+
+class Scores(NamedTuple):
+    dice: float
+    aji: float
+    """The aggregated Jaccard index (Kumar et al. 2017)."""
+    pq: float
+    """Panoptic quality (Kirillov et al. 2019): F1 times the mean IoU of the matches."""
+    f1: float
+    count_error: float
+    """Found over labelled, less one."""
+    area_bias: float
+    """The median of found over labelled area among the matches, less one."""
+    accuracy: float
+    """(TP - FN - FP) / TP (Edulapuram et al. 2017). It can be negative."""
+
+
+def score(truth: np.ndarray, found: np.ndarray) -> Scores:
+    """Of two label images. A score that is undefined, as where both are empty, is NaN."""
+    true_ids, found_ids, shared = _overlaps(truth.ravel(), found.ravel())
+    true_areas, found_areas = np.bincount(true_ids, shared)[1:], np.bincount(found_ids, shared)[1:]
+    both = (true_ids > 0) & (found_ids > 0)
+    rows, columns, shared = true_ids[both] - 1, found_ids[both] - 1, shared[both]
+    unions = true_areas[rows] + found_areas[columns] - shared
+    iou = shared / unions
+
+    by_iou = np.argsort(-iou, kind="stable")
+    best = by_iou[np.unique(rows[by_iou], return_index=True)[1]]
+    unpaired = np.delete(true_areas, rows[best]).sum() + np.delete(found_areas, columns[best]).sum()
+
+    matches = iou > MATCHING_IOU
+    hits, count = matches.sum(), len(true_areas) + len(found_areas)
+    ratios = found_areas[columns[matches]] / true_areas[rows[matches]]
+    return Scores(
+        dice=_ratio(2 * shared.sum(), true_areas.sum() + found_areas.sum()),
+        aji=_ratio(shared[best].sum(), unions[best].sum() + unpaired),
+        pq=_ratio(2 * iou[matches].sum(), count),
+        f1=_ratio(2 * hits, count),
+        count_error=_ratio(len(found_areas), len(true_areas)) - 1,
+        area_bias=float(np.median(ratios)) - 1 if hits else np.nan,
+        accuracy=_ratio(3 * hits - count, hits),
+    )
+
+
+def mean_scores(scores: Sequence[Scores]) -> Scores:
+    """Each score's mean over the fields where it is defined."""
+    return Scores(*np.ma.masked_invalid(np.array(scores)).mean(0).filled(np.nan).tolist())
+
+
+def _overlaps(truth: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair of ids that share pixels, renumbered without gaps, and how many they share."""
+    starts = np.flatnonzero(np.r_[True, (truth[1:] != truth[:-1]) | (found[1:] != found[:-1])])
+    rows, columns = (np.unique(np.r_[0, ids[starts]], return_inverse=True)[1][1:] for ids in (truth, found))
+    pairs, pair_of_run = np.unique(rows * (columns.max() + 1) + columns, return_inverse=True)
+    rows, columns = np.divmod(pairs, columns.max() + 1)
+    return rows, columns, np.bincount(pair_of_run, np.diff(starts, append=len(truth)))
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return float(top / bottom) if bottom else np.nan

@@ -1,0 +1,205 @@
+"""Reads doubtful clumps again: the watersheds' splits, one nucleus and SNEF's ellipses compete by MDL."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nucleiflow.grid import ANALYSIS_MPP
+from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.segmentation.mdl import Prices, description_bits, part_ellipses
+from nucleiflow.segmentation.snef import INSIDE, candidate_ellipses, share_out
+from nucleiflow.segmentation.watershed import Watersheds
+from nucleiflow.settings.segmentation import Recipe
+
+# Clumps that are wider keep the watershed's split, and wider nuclei are dropped: this bounds the reach.
+MAX_EXTENT_PX = 80
+MIN_DOUBTFUL_PX = 40
+SETTLING_ROUNDS = 2
+
+
+class Regions(NamedTuple):
+    image: np.ndarray  # int32: numbered from 1, with gaps
+    split_by_ellipses: np.ndarray  # bool, for each number
+    clump: np.ndarray  # for each number: a number shared by all the regions of its clump
+
+
+def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, recipe: Recipe) -> Regions:
+    basins = sheds.basins
+    clump_of_pixel = sheds.disputed[basins.image.ravel()[basins.pixels]]
+    bounds = np.concatenate([[0], np.cumsum(np.bincount(clump_of_pixel))])
+    pixels = _grouped(basins.pixels, clump_of_pixel, bounds)
+    prices = Prices(
+        recipe.ellipse_bits,
+        recipe.misfit_bits,
+        recipe.relief_weight,
+        recipe.size_bits,
+        recipe.typical_area_um2 / ANALYSIS_MPP**2,
+        recipe.overrule_bits,
+        recipe.doubtful_misfit,
+    )
+    groupings = (
+        np.vstack([sheds.pooled, sheds.disputed, sheds.members]) if recipe.snef else sheds.pooled[None]
+    )
+    image = np.zeros(basins.image.shape, np.int32)
+    by_ellipses, clump = np.zeros(len(pixels) + 1, bool), np.zeros(len(pixels) + 1, np.int32)
+    count = _read_clumps(
+        pixels, bounds, basins.image, basins.summits, groupings, relief, contrast, prices, image, by_ellipses, clump
+    )  # fmt: skip
+    return Regions(image, by_ellipses[: count + 1], clump[: count + 1])
+
+
+@kernel
+def _grouped(pixels: np.ndarray, groups: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """A counting sort, which keeps raster order within each group."""
+    out, filled = np.empty(len(pixels), np.int32), bounds.copy()
+    for i in range(len(pixels)):
+        out[filled[groups[i]]] = pixels[i]
+        filled[groups[i]] += 1
+    return out
+
+
+@kernel
+def _read_clumps(
+    pixels: np.ndarray,
+    bounds: np.ndarray,
+    basin_image: np.ndarray,
+    summits: np.ndarray,
+    groupings: np.ndarray,
+    relief: np.ndarray,
+    contrast: np.ndarray,
+    prices: Prices,
+    image: np.ndarray,
+    by_ellipses: np.ndarray,
+    clump_of: np.ndarray,
+) -> int:
+    total, width = 0, image.shape[1]
+    place = np.full(len(summits), -1, np.int64)
+    for clump in range(len(bounds) - 1):
+        own = pixels[bounds[clump] : bounds[clump + 1]]
+        if len(own) == 0:
+            continue
+        points, top, left, bottom, right = _local_points(own, width)
+        basins, local_basins = _number_basins(own, basin_image.reshape(-1), place)
+        readings = _distinct_readings(groupings, basins)
+        parts, fitted = _expanded(readings[0], local_basins), False
+        if (
+            len(groupings) > 1
+            and len(own) >= MIN_DOUBTFUL_PX
+            and max(bottom - top, right - left) <= MAX_EXTENT_PX
+        ):
+            box = slice(top, bottom), slice(left, right)
+            starts = _local_summits(basins, summits, width, top, left)
+            parts, fitted = _best_reading(
+                points, local_basins, readings, starts, relief[box], contrast[box], prices
+            )
+        count = 0
+        for i in range(len(own)):
+            image[top + points[i, 0], left + points[i, 1]] = total + 1 + parts[i]
+            count = max(count, parts[i] + 1)
+        for number in range(total + 1, total + count + 1):
+            by_ellipses[number], clump_of[number] = fitted, clump
+        total += count
+    return total
+
+
+@subkernel
+def _local_points(own: np.ndarray, width: int) -> tuple[np.ndarray, int, int, int, int]:
+    """Rows of (y, x) within the clump's box, which has a border of one pixel; then that box."""
+    points = np.empty((len(own), 2), np.int64)
+    top, left, right, y = own[0] // width - 1, width, 0, own[0] // width
+    for i in range(len(own)):
+        while own[i] >= (y + 1) * width:
+            y += 1
+        points[i, 0], points[i, 1] = y - top, own[i] - y * width
+        left, right = min(left, points[i, 1] - 1), max(right, points[i, 1] + 2)
+    for i in range(len(own)):
+        points[i, 1] -= left
+    return points, top, left, y + 2, right
+
+
+@subkernel
+def _number_basins(
+    own: np.ndarray, basin_image: np.ndarray, place: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The clump's basins, and each pixel's index among them."""
+    basins, local, count = np.empty(len(own), np.int64), np.empty(len(own), np.int64), 0
+    for i in range(len(own)):
+        basin = basin_image[own[i]]
+        if place[basin] < 0:
+            place[basin], basins[count] = count, basin
+            count += 1
+        local[i] = place[basin]
+    return basins[:count], local
+
+
+@subkernel
+def _local_summits(basins: np.ndarray, summits: np.ndarray, width: int, top: int, left: int) -> np.ndarray:
+    starts = np.empty((len(basins), 2), np.int64)
+    for i in range(len(basins)):
+        starts[i, 0], starts[i, 1] = summits[basins[i]] // width - top, summits[basins[i]] % width - left
+    return starts
+
+
+@subkernel
+def _distinct_readings(groupings: np.ndarray, basins: np.ndarray) -> np.ndarray:
+    """A row for each different grouping: each basin's part, numbered from 0."""
+    readings, count = np.empty((len(groupings), len(basins)), np.int64), 0
+    for row in range(len(groupings)):
+        parts = 0
+        for i in range(len(basins)):
+            first = 0
+            while groupings[row, basins[first]] != groupings[row, basins[i]]:
+                first += 1
+            readings[count, i] = parts if first == i else readings[count, first]
+            parts += first == i
+        is_new = True
+        for earlier in range(count):
+            differences = 0
+            for i in range(len(basins)):
+                differences += readings[earlier, i] != readings[count, i]
+            is_new &= differences > 0
+        count += is_new
+    return readings[:count]
+
+
+@subkernel
+def _expanded(reading: np.ndarray, local_basins: np.ndarray) -> np.ndarray:
+    parts = np.empty(len(local_basins), np.int64)
+    for i in range(len(parts)):
+        parts[i] = reading[local_basins[i]]
+    return parts
+
+
+@subkernel
+def _best_reading(
+    points: np.ndarray,
+    local_basins: np.ndarray,
+    readings: np.ndarray,
+    starts: np.ndarray,
+    relief: np.ndarray,
+    contrast: np.ndarray,
+    prices: Prices,
+) -> tuple[np.ndarray, bool]:
+    """Each pixel's part, and whether ellipses drew the parts. The first reading is the pooled one."""
+    heights, clump = np.empty(len(points)), np.zeros(relief.shape, np.uint8)
+    for i in range(len(points)):
+        heights[i], clump[points[i, 0], points[i, 1]] = relief[points[i, 0], points[i, 1]], INSIDE
+    best, best_bits, best_misfit = local_basins, np.inf, 0.0
+    for row in range(len(readings)):
+        parts = _expanded(readings[row], local_basins)
+        bits, misfit = description_bits(points, heights, parts, len(starts), prices)
+        bits += prices.overrule_bits * (row > 0)
+        if bits < best_bits:
+            best, best_bits, best_misfit = parts, bits, misfit
+    if best_misfit <= prices.doubtful_misfit or len(starts) < 2:
+        return best, False
+    ellipses, fitted = candidate_ellipses(clump, contrast, points, starts), False
+    for count in range(2, len(ellipses) + 1):
+        parts = np.zeros(len(points), np.int64)
+        share_out(ellipses[:count], points, parts)
+        for _ in range(SETTLING_ROUNDS):
+            share_out(part_ellipses(points, parts, count), points, parts)
+        bits = description_bits(points, heights, parts, count, prices)[0] + prices.overrule_bits
+        if bits < best_bits:
+            best, best_bits, fitted = parts, bits, True
+    return best, fitted

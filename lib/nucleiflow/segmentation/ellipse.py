@@ -1,0 +1,105 @@
+"""Ellipses, as the five numbers (y, x, p, q, r): a point is inside where `squared_radius` is below 1."""
+
+import math
+
+import numpy as np
+
+from nucleiflow.kernel import subkernel
+
+Ellipse = tuple[float, float, float, float, float]
+Vector = tuple[float, float, float]
+NO_ELLIPSE = (0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+@subkernel
+def squared_radius(ellipse: Ellipse, y: float, x: float) -> float:
+    dy, dx = y - ellipse[0], x - ellipse[1]
+    return ellipse[2] * dy * dy + 2 * ellipse[3] * dy * dx + ellipse[4] * dx * dx
+
+
+@subkernel
+def row_ellipse(table: np.ndarray, row: int) -> Ellipse:
+    return table[row, 0], table[row, 1], table[row, 2], table[row, 3], table[row, 4]
+
+
+@subkernel
+def semi_axes(ellipse: Ellipse) -> tuple[float, float]:
+    """Major, then minor."""
+    mean = (ellipse[2] + ellipse[4]) / 2
+    half_gap = math.sqrt(((ellipse[2] - ellipse[4]) / 2) ** 2 + ellipse[3] ** 2)
+    return 1 / math.sqrt(max(mean - half_gap, 1e-12)), 1 / math.sqrt(max(mean + half_gap, 1e-12))
+
+
+@subkernel
+def from_moments(n: float, sy: float, sx: float, syy: float, syx: float, sxx: float) -> Ellipse:
+    """The ellipse with the same centre and second moments as n pixels with these sums."""
+    y, x = sy / n, sx / n
+    yy, yx, xx = syy / n - y * y + 1 / 12, syx / n - y * x, sxx / n - x * x + 1 / 12
+    scale = 0.25 / (yy * xx - yx * yx)
+    return y, x, xx * scale, -yx * scale, yy * scale
+
+
+@subkernel
+def _cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@subkernel
+def _dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@subkernel
+def add_point(scatter: np.ndarray, y: float, x: float) -> None:
+    """Adds to the upper triangle of a 6 x 6 scatter matrix of (xx, xy, yy, x, y, 1)."""
+    terms = (x * x, x * y, y * y, x, y, 1.0)
+    for i in range(6):
+        for j in range(i, 6):
+            scatter[i, j] += terms[i] * terms[j]
+
+
+@subkernel
+def _eliminated(s: np.ndarray, row: int) -> tuple[Vector, Vector]:
+    """One column of Halir and Flusser's T, and the same row of their M."""
+    a, b, c = (s[3, 3], s[3, 4], s[3, 5]), (s[3, 4], s[4, 4], s[4, 5]), (s[3, 5], s[4, 5], s[5, 5])
+    right, scale = (s[row, 3], s[row, 4], s[row, 5]), -1 / _dot(a, _cross(b, c))
+    t = (
+        scale * _dot(right, _cross(b, c)),
+        scale * _dot(right, _cross(c, a)),
+        scale * _dot(right, _cross(a, b)),
+    )
+    return t, (
+        s[0, row] + _dot((s[0, 3], s[0, 4], s[0, 5]), t),
+        s[min(1, row), max(1, row)] + _dot((s[1, 3], s[1, 4], s[1, 5]), t),
+        s[row, 2] + _dot((s[2, 3], s[2, 4], s[2, 5]), t),
+    )
+
+
+@subkernel
+def _top_eigenvector(a: Vector, b: Vector, c: Vector) -> Vector:
+    """Of the matrix with these rows, whose eigenvalues are real."""
+    mean = (a[0] + b[1] + c[2]) / 3
+    a, b, c = (a[0] - mean, a[1], a[2]), (b[0], b[1] - mean, b[2]), (c[0], c[1], c[2] - mean)
+    size = math.sqrt(max(-(_cross(b, c)[0] + _cross(c, a)[1] + _cross(a, b)[2]) / 3, 1e-30))
+    cosine = min(max(_dot(a, _cross(b, c)) / (2 * size**3), -1.0), 1.0)
+    value = 2 * size * math.cos(math.acos(cosine) / 3)
+    # With the last row it could vanish: for a circle, the first and last rows are parallel.
+    return _cross((a[0] - value, a[1], a[2]), (b[0], b[1] - value, b[2]))
+
+
+@subkernel
+def direct_fit(scatter: np.ndarray) -> Ellipse:
+    """Direct least squares (Fitzgibbon et al. 1999; Halir and Flusser 1998), or NO_ELLIPSE."""
+    (t0, m0), (t1, m1), (t2, m2) = _eliminated(scatter, 0), _eliminated(scatter, 1), _eliminated(scatter, 2)
+    a, b, c = _top_eigenvector(
+        (m2[0] / 2, m2[1] / 2, m2[2] / 2), (-m1[0], -m1[1], -m1[2]), (m0[0] / 2, m0[1] / 2, m0[2] / 2)
+    )
+    d = a * t0[0] + b * t1[0] + c * t2[0]
+    e = a * t0[1] + b * t1[1] + c * t2[1]
+    f = a * t0[2] + b * t1[2] + c * t2[2]
+    discriminant = b * b - 4 * a * c
+    x, y = (2 * c * d - b * e) / discriminant, (2 * a * e - b * d) / discriminant
+    level = -(f + (d * x + e * y) / 2)
+    if discriminant < 0 and a / level > 0:
+        return y, x, c / level, b / 2 / level, a / level
+    return NO_ELLIPSE

@@ -1,0 +1,26 @@
+"""Image filters with lengths in micrometres."""
+
+import cv2
+import numpy as np
+
+from nucleiflow.grid import ANALYSIS_MPP
+
+# Tiles are the unit of parallel work; OpenCV's own threads would overrun a job's allocation.
+cv2.setNumThreads(0)
+
+
+def to_px(length_um: float) -> int:
+    return round(length_um / ANALYSIS_MPP)
+
+
+def smoothed(image: np.ndarray, sigma_um: float, mpp: float = ANALYSIS_MPP) -> np.ndarray:
+    """A Gaussian, cut off at two sigma to keep its reach short."""
+    if sigma_um == 0:
+        return image
+    side = 2 * max(1, round(2 * sigma_um / mpp)) + 1
+    return cv2.GaussianBlur(image, (side, side), sigma_um / mpp)
+
+
+def disc(radius_px: int) -> np.ndarray:
+    y, x = np.ogrid[-radius_px : radius_px + 1, -radius_px : radius_px + 1]
+    return (x * x + y * y <= radius_px * (radius_px + 0.5)).astype(np.uint8)

@@ -1,0 +1,128 @@
+"""The one pipeline that every method runs: fit once for a slide, then find nuclei tile by tile."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from pydantic import BaseModel
+
+from nucleiflow.grid import Box, Grid
+from nucleiflow.masks import Masks
+from nucleiflow.segmentation import morphology
+from nucleiflow.segmentation.clumps import split_clumps
+from nucleiflow.segmentation.ensemble import pooled_vote
+from nucleiflow.segmentation.filters import smoothed
+from nucleiflow.segmentation.members import Patch, State, Vote, voter
+from nucleiflow.segmentation.outlines import level0_masks
+from nucleiflow.segmentation.selection import select
+from nucleiflow.segmentation.signal import local_contrast, member_signal
+from nucleiflow.segmentation.watershed import relief_of, watersheds
+from nucleiflow.settings import Settings
+from nucleiflow.settings.segmentation import Recipe
+from nucleiflow.stain.density import Glass
+from nucleiflow.stain.lookup import stain_lookup
+from nucleiflow.stain.reinhard import StainStatistics
+
+HALO_PX = 128
+# Windows begin on multiples of the network's stride, so a pixel is treated alike in every window.
+STRIDE_PX = 8
+STATISTICS_PIXELS = 60_000
+
+
+class Fitted(BaseModel, frozen=True):
+    """Everything that is learnt from a slide as a whole."""
+
+    stain: StainStatistics
+    members: list[State]
+
+
+class Found(NamedTuple):
+    masks: Masks  # on level 0: the core's nuclei, and their neighbours in the halo
+    owned: np.ndarray  # the indices of the core's nuclei
+    columns: dict[str, np.ndarray]  # a value for each mask
+
+
+def window_around(core: Box, grid: Grid) -> Box:
+    top, left, bottom, right = core.grown(HALO_PX)
+    aligned = Box(
+        top - top % STRIDE_PX,
+        left - left % STRIDE_PX,
+        bottom + -bottom % STRIDE_PX,
+        right + -right % STRIDE_PX,
+    )
+    return aligned.clipped(grid.shape)
+
+
+def fit(samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: Glass, settings: Settings) -> Fitted:
+    """From patches of the analysis grid, each as RGB and a mask of the pixels that are analysed."""
+    pixels = np.concatenate(
+        [np.empty((0, 3), np.uint8), *(rgb[::2, ::2][on[::2, ::2]] for rgb, on in samples)]
+    )
+    stain = StainStatistics.of(pixels[:: len(pixels) // STATISTICS_PIXELS + 1], glass)
+    viewer = Viewer(stain, settings.recipe)
+    patches = [viewer.patch(rgb, analysed) for rgb, analysed in samples]
+    members = [voter(spec, settings.segmentation).fit(patches) for spec in settings.recipe.members]
+    return Fitted(stain=stain, members=members)
+
+
+class Viewer:
+    """Turns a slide's pixels into what the members see."""
+
+    def __init__(self, stain: StainStatistics, recipe: Recipe) -> None:
+        self._stain, self._recipe = stain, recipe
+        self._lookup = stain_lookup(stain, (1.0, recipe.eosin_weight, recipe.residual_weight))
+
+    def patch(self, rgb: np.ndarray, analysed: np.ndarray, origin: tuple[int, int] = (0, 0)) -> Patch:
+        """With a mirrored margin, which is not analysed, so that no later stage meets the array's edge."""
+        margins = (
+            STRIDE_PX,
+            STRIDE_PX + -rgb.shape[0] % STRIDE_PX,
+            STRIDE_PX,
+            STRIDE_PX + -rgb.shape[1] % STRIDE_PX,
+        )
+        rgb = cv2.copyMakeBorder(rgb, *margins, cv2.BORDER_REFLECT)
+        analysed = np.pad(analysed, (margins[:2], margins[2:]))
+        haematoxylin = self._lookup(rgb)
+        contrast = local_contrast(haematoxylin, analysed, self._recipe)
+        signal = member_signal(contrast, self._recipe)
+        corner = origin[0] - STRIDE_PX, origin[1] - STRIDE_PX
+        return Patch(rgb, analysed, self._stain, haematoxylin, contrast, signal, corner)
+
+
+class Segmenter:
+    """Finds the nuclei of one slide. It can be pickled, and shared between threads."""
+
+    def __init__(self, fitted: Fitted, settings: Settings, grid: Grid) -> None:
+        self._states, self._recipe, self._grid = fitted.members, settings.recipe, grid
+        self._viewer = Viewer(fitted.stain, self._recipe)
+        self._voters = [voter(spec, settings.segmentation) for spec in self._recipe.members]
+
+    def find(self, rgb: np.ndarray, analysed: np.ndarray, window: Box, core: Box) -> Found:
+        """`rgb` and `analysed` cover `window`, which is `window_around(core)`."""
+        patch = self._viewer.patch(rgb, analysed, (window.top, window.left))
+        votes = [member.vote(state, patch) for member, state in zip(self._voters, self._states, strict=True)]
+        vote = pooled_vote(self._recipe.members, votes, patch.analysed)
+        return nuclei_from(vote, patch, self._recipe, self._grid, core)
+
+
+def nuclei_from(vote: Vote, patch: Patch, recipe: Recipe, grid: Grid, core: Box) -> Found:
+    """Every stage after the members' vote."""
+    pooled = morphology.pool(vote.foreground, recipe)
+    mask = (pooled > int(255 * recipe.mask_level)) & patch.analysed
+    relief = relief_of(mask, patch.contrast, vote.depth, recipe)
+    sheds = watersheds(relief, mask, recipe)
+    regions = split_clumps(sheds, relief, patch.contrast, recipe)
+    nuclei = select(regions, sheds.basins.pixels, pooled, relief, recipe)
+    masks, drawn = level0_masks(
+        regions.image,
+        nuclei.numbers,
+        nuclei.boxes,
+        smoothed(pooled, recipe.outline_smoothing_um),
+        255 * recipe.outline_level,
+        patch.origin,
+        grid,
+    )
+    anchors = nuclei.anchors[drawn] + patch.origin
+    owned = np.flatnonzero(((anchors >= core[:2]) & (anchors < core[2:])).all(1))
+    return Found(masks, owned, {name: values[drawn] for name, values in nuclei.columns.items()})

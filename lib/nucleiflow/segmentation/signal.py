@@ -1,0 +1,50 @@
+"""The nuclear signal: haematoxylin relative to its surroundings.
+
+Staining varies within a slide, so one threshold can only serve it after the local background is
+taken off and the local contrast is divided out. Both reach about 50 analysis pixels.
+"""
+
+import cv2
+import numpy as np
+
+from nucleiflow.grid import ANALYSIS_MPP
+from nucleiflow.segmentation.filters import disc, smoothed
+from nucleiflow.settings.segmentation import Recipe
+from nucleiflow.stain.lookup import LEVELS_PER_OD
+
+# `contrast` is BACKGROUND_LEVEL on the local background, and CONTRAST_LEVELS more on the local peaks.
+BACKGROUND_LEVEL, CONTRAST_LEVELS = 64, 128
+COARSE_PX = 4
+NEAR_UM, WIDE_UM, PEAK_RADIUS_UM = 6.0, 7.0, 10.0
+
+
+def local_contrast(haematoxylin: np.ndarray, analysed: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """8-bit in and out. The sides are multiples of COARSE_PX."""
+    smooth = smoothed(haematoxylin, recipe.signal_smoothing_um)
+    mpp = COARSE_PX * ANALYSIS_MPP
+    coarse = _halved(_halved(smooth)).astype(np.float32)
+    counted = analysed[::COARSE_PX, ::COARSE_PX].astype(np.float32) + np.float32(1e-3)
+
+    def mean(weights: np.ndarray, sigma_um: float) -> np.ndarray:
+        return smoothed(coarse * weights, sigma_um, mpp) / smoothed(weights, sigma_um, mpp)
+
+    near = mean(counted, NEAR_UM)
+    # A soft choice of the paler half: a hard one would let a last-bit difference move the background.
+    pale = mean(counted * np.clip(0.5 + (near - coarse) / 4, 1e-3, 1), WIDE_UM)
+    background = pale + np.float32(recipe.near_background) * (near - pale)
+    peak = smoothed(cv2.dilate(coarse * counted, disc(round(PEAK_RADIUS_UM / mpp))), NEAR_UM, mpp)
+    gain = CONTRAST_LEVELS / (np.maximum(peak - background, 0) + recipe.contrast_floor_od * LEVELS_PER_OD)
+    size = smooth.shape[::-1]
+    scaled = cv2.multiply(smooth, cv2.resize(gain, size), dtype=cv2.CV_32F)
+    return cv2.add(scaled, cv2.resize(BACKGROUND_LEVEL - gain * background, size), dtype=cv2.CV_8U)
+
+
+def member_signal(contrast: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """Saturated at both ends, so that a member's threshold hardly depends on how crowded a slide is."""
+    share = (np.arange(256) - BACKGROUND_LEVEL) / CONTRAST_LEVELS
+    stretched = 0.5 + (share - recipe.signal_centre) / recipe.signal_width
+    return cv2.LUT(contrast, np.rint(255 * stretched.clip(0, 1)).astype(np.uint8))
+
+
+def _halved(image: np.ndarray) -> np.ndarray:
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

@@ -1,0 +1,62 @@
+"""Reinhard et al. (2001): match the mean and spread of each axis of l-alpha-beta space."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from nucleiflow.stain.density import Glass, density_table
+
+Triple = tuple[float, float, float]
+
+_LMS = np.array([[0.3811, 0.5783, 0.0402], [0.1967, 0.7244, 0.0782], [0.0241, 0.1288, 0.8444]], np.float32)
+_AXES = (np.array([[1, 1, 1], [1, 1, -2], [1, -1, 0]]) / np.sqrt([[3], [6], [2]])).astype(np.float32)
+_DARKEST = 1e-3
+
+# A section of ordinary strength, as transmitted light relative to its glass.
+TARGET_MEAN = (-0.55, -0.06, 0.025)
+TARGET_SPREAD = (0.34, 0.05, 0.0125)
+# Without limits, tissue that has no nuclei would be stretched until it seemed to have some.
+LIGHTNESS_GAINS = (0.4, 3.0)
+COLOUR_GAINS = (0.8, 1.25)  # relative to the gain in lightness
+NUCLEAR_PERCENTILE = 98
+STAINED_SHARE = 0.06  # of the darkest pixels' density; paler ones are fat, lumen or glass
+
+
+def to_lab(light: np.ndarray) -> np.ndarray:
+    return np.log10(np.maximum(light @ _LMS.T, _DARKEST)) @ _AXES.T
+
+
+def from_lab(lab: np.ndarray) -> np.ndarray:
+    return np.maximum(np.exp(lab @ _AXES * np.float32(np.log(10))) @ np.linalg.inv(_LMS).T, _DARKEST)
+
+
+class StainStatistics(BaseModel, frozen=True):
+    """A slide's colours, from a sample of its tissue."""
+
+    glass: Glass
+    mean: Triple
+    spread: Triple
+    nuclear_od: Triple
+    """The optical density of red, green and blue that only the darkest few pixels exceed."""
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, glass: Glass) -> "StainStatistics":
+        """From 8-bit RGB pixels, (n, 3)."""
+        if not len(pixels):
+            return cls(glass=glass, mean=TARGET_MEAN, spread=TARGET_SPREAD, nuclear_od=(1, 1, 1))
+        density = density_table(glass)[np.arange(3), pixels]
+        grey = density.mean(1)
+        density = density[grey >= min(STAINED_SHARE * np.percentile(grey, 99.5), grey.max())]
+        lab = to_lab(10**-density)
+        # Rounded, so that a CPU's last bits do not reach the lookup tables.
+        mean, spread, nuclear_od = np.round(
+            [lab.mean(0), lab.std(0), np.percentile(density, NUCLEAR_PERCENTILE, axis=0)], 5
+        ).tolist()
+        return cls(glass=glass, mean=mean, spread=spread, nuclear_od=nuclear_od)
+
+    def normalised(self, light: np.ndarray) -> np.ndarray:
+        """Transmitted light (n, 3), relative to the glass, as it would be on the target section."""
+        gains = np.divide(TARGET_SPREAD, np.maximum(self.spread, 1e-6))
+        gains[0] = np.clip(gains[0], *LIGHTNESS_GAINS)
+        gains[1:] = gains[0] * np.clip(gains[1:] / gains[0], *COLOUR_GAINS)
+        shift = TARGET_MEAN - gains * self.mean
+        return from_lab(to_lab(light) * gains.astype(np.float32) + shift.astype(np.float32))

@@ -1,0 +1,127 @@
+"""Fits a recipe's voting weights and thresholds to labelled fields, by an evolution strategy."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nucleiflow.evaluation.fields import Field
+from nucleiflow.evaluation.scores import Scores, score
+from nucleiflow.grid import Box, Grid
+from nucleiflow.resample import resample_image
+from nucleiflow.segmentation.api import fit_image
+from nucleiflow.segmentation.ensemble import pooled_vote
+from nucleiflow.segmentation.members import Patch, Vote, voter
+from nucleiflow.segmentation.pipeline import Viewer, nuclei_from
+from nucleiflow.settings import Settings
+from nucleiflow.settings.segmentation import Recipe
+
+# The members see these, so a change means fitting and voting again.
+SIGNAL_KEYS = (
+    "eosin_weight", "residual_weight", "signal_smoothing_um", "near_background", "contrast_floor_od",
+    "signal_centre", "signal_width",
+)  # fmt: skip
+# These change in whole pixels, so there is no slope to follow.
+STEPPED_KEYS = ("hole_reach_um", "edge_level")
+TUNABLE_KEYS = tuple(key for key, value in Recipe() if isinstance(value, float) and key not in STEPPED_KEYS)
+PROBE = 0.12  # a probe's size, relative to a value's scale
+PROBES_PER_MOVE = 12
+FIRST_MOVE = 0.06
+AREA_BIAS_COST = 0.1
+
+
+class Trial:
+    """A labelled field that remembers the stages which a change of recipe leaves alone."""
+
+    def __init__(self, field: Field) -> None:
+        rgb, self.truth = field.read()
+        self._grid = Grid(*self.truth.shape, field.mpp, field.mpp)
+        self._image = resample_image(rgb, self._grid)
+        self._votes: dict[str, Vote] = {}
+        self._seen: tuple[list[float], Patch] | None = None
+
+    def labels(self, settings: Settings) -> np.ndarray:
+        recipe, signal = settings.recipe, [getattr(settings.recipe, key) for key in SIGNAL_KEYS]
+        if not self._seen or self._seen[0] != signal:
+            self._votes = {name: vote for name, vote in self._votes.items() if '"network"' in name}
+        names = [spec.model_dump_json(exclude={"weight"}) for spec in recipe.members]
+        if not self._seen or self._seen[0] != signal or not set(names) <= set(self._votes):
+            analysed = np.ones(self._grid.shape, bool)
+            fitted = fit_image(self._image, analysed, settings)
+            self._seen = signal, Viewer(fitted.stain, recipe).patch(self._image, analysed)
+            for name, spec, state in zip(names, recipe.members, fitted.members, strict=True):
+                if name not in self._votes:
+                    self._votes[name] = voter(spec, settings.segmentation).vote(state, self._seen[1])
+        patch = self._seen[1]
+        vote = pooled_vote(recipe.members, [self._votes[name] for name in names], patch.analysed)
+        found = nuclei_from(vote, patch, recipe, self._grid, Box(0, 0, *self._grid.shape))
+        return found.masks.to_labels(self.truth.shape)
+
+    def scores(self, settings: Settings) -> Scores:
+        return score(self.truth, self.labels(settings))
+
+
+def with_recipe(settings: Settings, changes: dict[str, Any]) -> Settings:
+    given = settings.model_dump()
+    given["segmentation"][settings.method] |= changes
+    return Settings.model_validate(given)
+
+
+def tune(
+    sets: Sequence[Sequence[Trial]],
+    shares: Sequence[float],
+    settings: Settings,
+    keys: Sequence[str],
+    moves: int,
+) -> Iterator[Settings]:
+    """Yields better and better settings. The key `members` stands for the members' weights."""
+    rng, recipe = np.random.default_rng(0), settings.recipe
+    members = recipe.members if "members" in keys else ()
+    keys = [key for key in keys if key != "members"]
+    values = np.array([getattr(recipe, key) for key in keys] + [member.weight for member in members])
+    scales = np.array([_scale(key, getattr(recipe, key)) for key in keys] + [2 * m.weight for m in members])
+    limits = np.array([_limits(key) for key in keys] + [(1e-3, np.inf)] * len(members)).T
+
+    def settings_at(point: np.ndarray) -> Settings:
+        numbers = [float(f"{number:.3g}") for number in point.clip(*limits)]
+        weighted = [
+            m.model_dump() | {"weight": w} for m, w in zip(members, numbers[len(keys) :], strict=True)
+        ]
+        return with_recipe(
+            settings, dict(zip(keys, numbers, strict=False)) | ({"members": weighted} if members else {})
+        )
+
+    trend = np.zeros(len(values))
+    for move in range(moves):
+        slope = np.zeros(len(values))
+        for trials in (
+            sets[i] for i in rng.choice(len(sets), PROBES_PER_MOVE, p=np.divide(shares, sum(shares)))
+        ):
+            trial, direction = trials[rng.integers(len(trials))], rng.choice([-1, 1], len(values))
+            up, down = (
+                _merit(trial.scores(settings_at(values + s * PROBE * scales * direction))) for s in (1, -1)
+            )
+            slope += (up - down) * direction
+        trend = 0.7 * trend + 0.3 * slope / (slope.std() + 1e-9)
+        values = (values + FIRST_MOVE * (1 - move / moves) * scales * trend).clip(*limits)
+        yield settings_at(values)
+
+
+def _merit(scores: Scores) -> float:
+    aji, pq, area_bias = np.nan_to_num([scores.aji, scores.pq, scores.area_bias])
+    return (aji + pq) / 2 - AREA_BIAS_COST * area_bias**2
+
+
+def _scale(key: str, value: float) -> float:
+    """How far a value can usefully move."""
+    if key in ("eosin_weight", "residual_weight"):
+        return 1.0
+    if key.endswith("_bits") or key in ("relief_weight", "marker_dip", "doubtful_misfit"):
+        return 2 * value
+    return 0.5 if _limits(key)[1] <= 1 else value
+
+
+def _limits(key: str) -> tuple[float, float]:
+    schema = Recipe.model_json_schema()["properties"][key]
+    low = schema.get("minimum", schema.get("exclusiveMinimum", -np.inf) + 0.01)
+    return low, schema.get("maximum", schema.get("exclusiveMaximum", np.inf) - 0.01)
