@@ -141,9 +141,8 @@ def _imagescope_shape(region: ElementTree.Element) -> BaseGeometry:
 
 def _points(elements: list[ElementTree.Element]) -> np.ndarray:
     # Both programs write numbers in the computer's locale.
-    return np.array([[float(e.attrib[axis].replace(",", ".")) for axis in "XY"] for e in elements]).reshape(
-        -1, 2
-    )
+    points = [[float(element.attrib[axis].replace(",", ".")) for axis in "XY"] for element in elements]
+    return np.asarray_chkfinite(points).reshape(-1, 2)
 
 
 def _polygon(points: np.ndarray) -> BaseGeometry:

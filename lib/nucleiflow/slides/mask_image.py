@@ -16,7 +16,7 @@ from nucleiflow.slides.slide import Slide
 from nucleiflow.tissue.regions import Annotation
 
 TRACED_PX = 16_000_000  # larger masks are reduced to this
-MAX_VALUES = 1000
+MAX_VALUES, MAX_RUNS = 256, 200_000
 
 
 def read_mask_image(path: Path, slide: Slide) -> Iterator[Annotation]:
@@ -77,5 +77,7 @@ def _values(image: Image.Image, lossy: bool) -> tuple[np.ndarray, bool]:
 def _outline(mask: np.ndarray) -> BaseGeometry:
     """The exact edges of the pixels, as the union of each row's runs."""
     rows, columns = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
+    if len(rows) > 2 * MAX_RUNS:
+        raise ValueError("the mask is too speckled to trace; smooth it, or save it at a lower resolution")
     runs = shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)
     return shapely.simplify(shapely.union_all(runs), 0)

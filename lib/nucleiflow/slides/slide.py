@@ -23,7 +23,7 @@ from nucleiflow.slides.source import Source, UnsuitableError, require_size
 from nucleiflow.stain.density import Glass
 
 CACHED_PX = 1024, 8192  # how much of a level each thread keeps decoded
-BLOCK_SIDE_PX = 2048
+BLOCK_SIDE_PX = 1024
 MAX_CACHE_BYTES = 256 << 20
 
 # Trouble with the machine, not with the file: a retry may succeed.

@@ -27,7 +27,6 @@ OVERVIEW_PX = 1600
 def inspect(job: SlideJob) -> None:
     if (folder_of(job) / "findings.json").exists():
         return
-    cv2.setNumThreads(0)
     settings = job.settings.slide
     with open_job_slide(job) as slide:
         annotations = read_regions(job.annotations, slide) if job.annotations else []

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
+import cv2
 import imagecodecs
 import numpy as np
 import shapely
@@ -49,6 +50,7 @@ class Overview(NamedTuple):
 
 
 def open_job_slide(job: SlideJob) -> Slide:
+    cv2.setNumThreads(0)  # the job's own threads are all that it may use
     skip_damage = job.settings.slide.damaged_areas == "skip"
     return open_slide(
         job.path, job.settings.mpp, sheet_mpp=job.sheet_mpp, skip_damage=skip_damage, threads=job.threads

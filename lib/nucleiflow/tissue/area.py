@@ -44,8 +44,12 @@ class AnalysedArea:
         """The tiles that hold analysed cells, in raster order, each shrunk to them."""
         tiles = []
         for band in blocks(Box(0, 0, *self.grid.shape), tile_px, self.grid.shape[1]):
-            if self.cells[cells_under(band).slices].any():
-                tiles += filter(None, map(self._shrunk, blocks(band, tile_px)))
+            occupied = np.flatnonzero(self.cells[cells_under(band).slices].any(0)) * CELL_PX
+            if len(occupied):
+                span = band._replace(
+                    left=int(occupied[0]), right=min(int(occupied[-1]) + CELL_PX, band.right)
+                )
+                tiles += filter(None, map(self._shrunk, blocks(span, tile_px)))
         return tiles
 
     def mark_excluded(self) -> None:

@@ -9,34 +9,42 @@ from nucleiflow.stain.density import Glass
 
 MAX_SAMPLES = 100_000
 AVERAGED_PX = 4  # evens out noise and JPEG artefacts
-DIMMEST_BESIDE_WHITE = 215
-SCANNER_GLASS = 240.0  # scanners set glass close to this
+WHITE, DIMMEST_BESIDE_WHITE = 253, 215
+SCANNER_GLASS = 240  # scanners set glass close to this
 DIMMEST_SCANNER = 185  # anything dimmer was taken with a camera's own exposure
+
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def estimate_glass(rgb: np.ndarray) -> Glass:
     """The colour of the brightest flat, unstained area; where none is in view, of the brightest light."""
     stride = max(1, math.isqrt(rgb.shape[0] * rgb.shape[1] // MAX_SAMPLES) // AVERAGED_PX)
-    sample = np.ascontiguousarray(rgb[::stride, ::stride, :3])
-    size = tuple(max(1, side // AVERAGED_PX) for side in sample.shape[1::-1])
-    averaged = cv2.resize(sample, size, interpolation=cv2.INTER_AREA)
-    spread = cv2.morphologyEx(averaged[..., 1], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).ravel()
-    colours = averaged.reshape(-1, 3)
-    red, green, blue = colours.T.astype(np.float32)
+    height, width = (max(1, side // stride // AVERAGED_PX) for side in rgb.shape[:2])
+    sample = rgb[::stride, ::stride, :3][: height * AVERAGED_PX, : width * AVERAGED_PX]
+    colours = cv2.resize(np.ascontiguousarray(sample), (width, height), interpolation=cv2.INTER_AREA)
+    red, green, blue = cv2.split(colours)
     brightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    unstained = ((red + blue) / 2 - green < 0.035 * brightest) & (darkest > np.maximum(0.8 * brightest, 90))
+    spread = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, _NEIGHBOURS)
+    purple = np.float32(0.5) * red + np.float32(0.5) * blue - green
+    unstained = (
+        (purple < np.float32(0.035) * brightest) & (darkest > np.float32(0.8) * brightest) & (darkest > 90)
+    )
 
     # Scanners pad with pure white where they did not scan, so real glass goes before it.
-    scanned = cv2.dilate(darkest.reshape(size[::-1]), np.ones((3, 3), np.uint8)).ravel() < 253
+    scanned = (cv2.dilate(darkest, _NEIGHBOURS) < WHITE) & (brightest > 0)
     for seen in (scanned & (green >= DIMMEST_BESIDE_WHITE), brightest > 0):
-        top = np.quantile(green[seen], 0.995) if seen.any() else 255
-        # Pale tissue is fairly flat, so it must be the brightest thing in view, or very flat and broad.
-        for spread_levels, dimmest, least_share in ((3, top - 5, 0.02), (1, 0.88 * top, 0.1)):
+        top = _quantile(green[seen], 0.995)
+        # Pale tissue is fairly flat, so glass must be the brightest thing in view, or very flat and broad.
+        for spread_levels, dimmest, least_share in ((3, top - 5, 0.02), (1, int(0.88 * top), 0.1)):
             plateau = seen & unstained & (spread <= spread_levels) & (green >= dimmest)
-            if plateau.sum() > least_share * np.count_nonzero(scanned & (brightest > 0)):
-                return tuple(np.median(colours[plateau], 0).tolist())
+            if np.count_nonzero(plateau) > least_share * np.count_nonzero(scanned):
+                r, g, b = (float(_quantile(channel[plateau], 0.5)) for channel in (red, green, blue))
+                return r, g, b
 
     # Eosin lets nearly all red through, so even solid tissue shows how bright the lamp is.
-    level = max(1.0, round(float(np.quantile(brightest, 0.999)), 1))
-    level = max(level, SCANNER_GLASS) if level >= DIMMEST_SCANNER else level
-    return level, level, level
+    level = _quantile(brightest.ravel(), 0.999)
+    return (float(max(level, SCANNER_GLASS if level >= DIMMEST_SCANNER else 1)),) * 3
+
+
+def _quantile(levels: np.ndarray, share: float) -> int:
+    return int(np.bincount(levels).cumsum().searchsorted(share * len(levels)))

@@ -1,0 +1,182 @@
+import json
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import shapely
+from nucleiflow.errors import SlideError
+from nucleiflow.grid import Grid
+from nucleiflow.slides import open_slide
+from nucleiflow.slides.annotations import read_annotations, read_regions
+from PIL import Image, ImageDraw
+
+HOLED = shapely.box(100, 100, 300, 200) - shapely.box(150, 120, 200, 170)
+TWO_PARTS = shapely.box(400, 0, 500, 100) | shapely.box(400, 300, 450, 400)
+
+
+def feature(geometry, **properties):
+    return {"type": "Feature", "geometry": shapely.geometry.mapping(geometry), "properties": properties}
+
+
+def imagescope(*regions, layer='Name="Tumour"'):
+    body = "".join(
+        f"<Region {attributes}><Vertices>"
+        + "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)
+        + "</Vertices></Region>"
+        for attributes, points in regions
+    )
+    return f"<Annotations><Annotation {layer}><Regions>{body}</Regions></Annotation></Annotations>"
+
+
+def asap(kind, points, group="None"):
+    body = "".join(f'<Coordinate Order="{i}" X="{x}" Y="{y}"/>' for i, (x, y) in enumerate(points))
+    return (
+        f'<?xml version="1.0"?>\r\n<ASAP_Annotations><Annotations><Annotation Name="Größe" Type="{kind}" '
+        f'PartOfGroup="{group}"><Coordinates>{body}</Coordinates></Annotation></Annotations></ASAP_Annotations>'
+    )
+
+
+@pytest.fixture
+def read(tmp_path, svs):
+    def read(content, name="a.txt", encoding="utf-8", slide=svs, reader=read_regions):
+        if isinstance(content, Image.Image):
+            content.save(tmp_path / name)
+        else:
+            text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+            (tmp_path / name).write_text(text, encoding)
+        with open_slide(slide) as opened:
+            return reader(tmp_path / name, opened)
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, lambda f: [f], lambda f: {"type": "FeatureCollection", "features": [f]}]
+)
+def test_each_shape_of_qupath_file_in_each_encoding(read, wrap, encoding):
+    drawn = feature(HOLED | TWO_PARTS, name="Größe", classification={"name": "Tumor"})
+    (region,) = read(wrap(drawn), encoding=encoding)
+    assert (region.name, region.class_name) == ("Größe", "Tumor")
+    assert region.geometry.equals(HOLED | TWO_PARTS)
+
+
+def test_qupath_detections_lines_and_points_are_not_regions(read):
+    features = [
+        feature(HOLED, classification={"names": ["Tumor", "Positive"]}),
+        feature(TWO_PARTS, objectType="detection"),
+        feature(shapely.LineString([(0, 0), (9, 9)])),
+        feature(shapely.MultiPoint([(5, 6), (7, 8)]), classification={"name": "Fat"}),
+    ]
+    assert [(r.name, r.class_name) for r in read(features)] == [("Region 1", "Tumor: Positive")]
+    assert read(features, reader=read_annotations)[1].geometry.equals(shapely.MultiPoint([(5, 6), (7, 8)]))
+
+
+def test_only_qupath_counts_from_the_bounds(read, leica):
+    square = [(700, 500), (800, 500), (800, 600), (700, 600)]
+    assert read(feature(shapely.box(100, 100, 200, 200)), slide=leica)[0].geometry.bounds == (
+        700,
+        500,
+        800,
+        600,
+    )
+    assert read(asap("Polygon", square), slide=leica)[0].geometry.bounds == (700, 500, 800, 600)
+
+
+def test_an_outline_that_crosses_itself_keeps_both_loops(read):
+    assert read(asap("Polygon", [(0, 0), (100, 100), (100, 0), (0, 100)]))[0].geometry.area == 5000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_asap_with_decimal_commas(read, encoding):
+    (region,) = read(
+        asap("Rectangle", [("0,5", 0), (10, 0), (10, 10), ("0,5", 10)], "benign"), encoding=encoding
+    )
+    assert (region.name, region.class_name, region.geometry.area) == ("Größe", "benign", 95)
+
+
+def test_an_asap_spline_is_curved(read):
+    points = [(200 + 100 * math.cos(a), 200 + 100 * math.sin(a)) for a in np.arange(8) * math.pi / 4]
+    assert read(asap("Spline", points))[0].geometry.area == pytest.approx(math.pi * 100**2, rel=0.02)
+
+
+def test_imagescope_ellipses_rulers_and_the_negative_pen(read):
+    holed, ellipse = read(
+        imagescope(
+            ('Type="1" Text="A"', shapely.box(100, 100, 300, 200).exterior.coords),
+            ('Type="0" NegativeROA="1"', shapely.box(150, 120, 200, 170).exterior.coords),
+            ('Type="2"', [(400, 100), (600, 200)]),
+            ('Type="4"', [(0, 0), (50, 50)]),
+        )
+    )
+    assert (holed.name, holed.class_name) == ("A", "Tumour") and holed.geometry.equals(HOLED)
+    assert ellipse.geometry.area == pytest.approx(math.pi * 100 * 50, rel=0.001)
+    assert read(imagescope(('NegativeROA="1"', HOLED.exterior.coords)))[0].negative
+
+
+@pytest.mark.parametrize(
+    ("mode", "value", "name"),
+    [
+        ("1", 1, "a.png"),
+        ("L", 1, "a.png"),
+        ("I;16", 300, "a.tif"),
+        ("RGBA", (0, 0, 0, 255), "a.png"),
+        ("L", 255, "a.jpg"),
+    ],
+)
+def test_a_mask_image_at_a_smaller_scale(read, mode, value, name):
+    mask = Image.new(mode, (70, 60))
+    mask.paste(value, (10, 10, 30, 20))
+    mask.paste(0, (15, 12, 20, 17))
+    (region,) = read(mask, name)
+    assert region.geometry.equals(HOLED)
+
+
+def test_each_value_of_a_mask_is_a_region_but_smooth_edges_are_not(read):
+    mask = Image.new("L", (700, 600))
+    ImageDraw.Draw(mask).ellipse((100, 100, 299, 299), 255)
+    (disc,) = read(mask.reduce(4), "smooth.png")
+    assert disc.geometry.area == pytest.approx(math.pi * 100**2, rel=0.02)
+    mask.paste(2, (400, 0, 500, 100))
+    assert [(r.name, r.class_name) for r in read(mask, "two.png")] == [("Mask 2", "2"), ("Mask 255", "255")]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "cause"),
+    [
+        (
+            feature(shapely.box(800, 0, 900, 100), name="far"),
+            "a.json",
+            "region 'far'.*falls outside slide.svs",
+        ),
+        ([feature(HOLED), feature(shapely.box(680, 0, 900, 100))], "a.json", "falls outside"),
+        ([], "a.json", "no region with an area"),
+        ('{"type": "Feat', "a.json", "cannot be read"),
+        ({"shapes": []}, "a.json", "'type' is missing"),
+        ("<svg/>", "a.xml", "no known kind"),
+        (asap("Polygon", [(0, 0), ("nan", 5), (5, 0)]), "a.xml", "cannot be read"),
+        (Image.new("L", (100, 50), 255), "a.png", "not in proportion"),
+        (Image.new("L", (70, 60)), "a.png", "no region with an area"),
+    ],
+)
+def test_bad_annotations_name_the_file_and_the_cause(read, content, name, cause):
+    with pytest.raises(SlideError, match=f"{name}: .*{cause}"):
+        read(content, name)
+
+
+def test_a_region_may_stray_over_the_edge(read):
+    assert (
+        len(read([feature(shapely.box(-20, -20, 200, 200)), feature(shapely.box(-900, -900, 2000, 2000))]))
+        == 2
+    )
+
+
+def test_real_exports(shared):
+    large = SimpleNamespace(grid=Grid(200_000, 200_000, 0.25, 0.25), origin_px=(0, 0))
+    found = {file.name: read_regions(file, large) for file in (shared / "annotations").iterdir()}
+    assert [region.name for region in found["qupath05.geojson"]] == ["UT", "I", "I"]
+    assert len(found["holed.geojson"][0].geometry.interiors) >= 1
+    assert [r.class_name for r in found["CMU-1_segmentation.xml"]] == ["malignant"] * 2 + ["benign"] * 2
+    freehand = found["TCGA-EJ-5518-01Z-00-DX1.xml"][2]
+    assert freehand.geometry.area == pytest.approx(3853031.2, rel=0.002)  # the area that ImageScope recorded

@@ -1,0 +1,163 @@
+import cv2
+import numpy as np
+import pytest
+from nucleiflow.demo import Tissue, draw_field
+from nucleiflow.grid import Grid
+from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.tissue import cells, focus
+from nucleiflow.tissue.colours import summarise
+from nucleiflow.tissue.glass import estimate_glass
+from nucleiflow.tissue.mask import analysed_area, classify, is_bare_glass
+from nucleiflow.tissue.staining import describe_staining, is_dark_field
+
+GLASS = (243.0, 241.0, 244.0)
+INKS = {
+    "green": (45, 170, 140),
+    "blue": (25, 45, 165),
+    "red": (205, 35, 40),
+    "black": (30, 26, 20),
+}
+LIGHT_INKS = {
+    "pale green": (150, 215, 180),
+    "pale blue": (110, 150, 225),
+    "pink red": (235, 80, 100),
+    "grey": (85, 80, 75),
+}
+
+
+def glass(shape=(768, 768)):
+    return (np.random.default_rng(0).normal(0, 1.5, (*shape, 1)) + GLASS).astype(np.uint8)
+
+
+def tissue(kind=Tissue.EPITHELIUM, shape=(768, 768)):
+    patch = draw_field((384, 384), 0.5, 1, tissue=kind)[0]
+    return np.pad(patch, ((0, shape[0] - 384), (0, shape[1] - 384), (0, 0)), "symmetric")
+
+
+def denser(rgb, factor):
+    return (GLASS * (rgb / np.array(GLASS)) ** factor).clip(0, 255).round().astype(np.uint8)
+
+
+def stroke(shape, width_px, softness_px):
+    band = cv2.line(
+        np.zeros(shape[:2], np.float32), (0, shape[0] // 4), (shape[1], 3 * shape[0] // 4), 1, width_px
+    )
+    return cv2.blur(band, (softness_px, softness_px))
+
+
+def inked(rgb, colour, softness_px=41):
+    return (rgb * (np.array(colour) / 243) ** stroke(rgb.shape, 200, softness_px)[..., None]).astype(np.uint8)
+
+
+def area(rgb):
+    return analysed_area(rgb, estimate_glass(rgb))
+
+
+def cell_map(rgb):
+    detail = cv2.resize(rgb, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    return classify(*summarise(detail), GLASS, SlideSettings())
+
+
+@pytest.mark.parametrize("density", [0.3, 1, 1.6])
+@pytest.mark.parametrize("kind", [Tissue.STROMA, Tissue.EPITHELIUM, Tissue.LYMPHOCYTES, Tissue.FAT])
+def test_tissue_is_kept_from_pale_to_very_dark(kind, density):
+    slide = glass()
+    slide[128:640, 128:640] = denser(tissue(kind, (512, 512)), density)
+    found = area(slide)
+    assert found[128:640, 128:640].mean() > 0.95
+    assert found.sum() < 1.08 * 512**2
+
+
+@pytest.mark.parametrize("density", [0.3, 1, 1.6])
+@pytest.mark.parametrize("kind", [Tissue.STROMA, Tissue.LYMPHOCYTES])
+def test_an_image_may_be_all_tissue(kind, density):
+    assert area(denser(tissue(kind, (400, 500)), density)).all()
+
+
+def test_a_small_fragment_is_kept():
+    slide = glass()
+    slide[300:340, 300:340] = tissue()[:40, :40]
+    found = area(slide)
+    assert found[300:340, 300:340].mean() > 0.95 and found.sum() <= 64**2
+
+
+@pytest.mark.parametrize("softness_px", [1, 41])
+@pytest.mark.parametrize("colour", [*INKS, *LIGHT_INKS])
+def test_ink_on_glass_is_not_tissue(colour, softness_px):
+    found = cell_map(inked(glass(), (INKS | LIGHT_INKS)[colour], softness_px))
+    assert not cells.has(cells.TISSUE, found).any()
+    assert cells.has(cells.INK, found).mean() > 0.25
+
+
+@pytest.mark.parametrize("colour", INKS)
+def test_tissue_under_ink_is_left_out(colour):
+    slide = tissue()
+    slide[:, 500:] = glass()[:, 500:]
+    found = area(inked(slide, INKS[colour]))[:, :500]
+    assert found[stroke(slide.shape, 160, 1)[:, :500] > 0].mean() < 0.02
+    assert found[stroke(slide.shape, 380, 1)[:, :500] == 0].mean() > 0.98
+
+
+def test_padding_coverslip_edges_dust_and_shade_are_not_tissue():
+    slide = (glass() * np.linspace(1, 0.92, 768)[:, None]).astype(np.uint8)
+    slide[:100] = 0
+    for x, width, colour in [(100, 6, (60, 60, 62)), (300, 40, (150, 150, 160)), (500, 14, (110, 104, 118))]:
+        cv2.line(slide, (x, 100), (x + 40, 768), colour, width)
+    cv2.circle(slide, (680, 400), 12, (90, 88, 85), -1)
+    assert not area(slide).any()
+    assert cells.has(cells.PADDING, cell_map(slide))[:6].all()
+
+
+def test_the_quick_test_passes_shade_but_not_pale_tissue():
+    overview = (np.linspace(1, 0.9, 64)[:, None, None] * np.full((64, 64, 3), GLASS)).round().astype(np.uint8)
+    assert is_bare_glass(overview, GLASS, SlideSettings())
+    overview[5, 5] = denser(tissue(Tissue.STROMA), 0.3).mean((0, 1))
+    assert not is_bare_glass(overview, GLASS, SlideSettings())
+
+
+def test_glass_is_found_beside_padding_and_in_dim_pictures():
+    slide = glass()
+    slide[:300], slide[300:400], slide[400:650] = 255, 0, tissue()[:250]
+    assert estimate_glass(slide) == pytest.approx(GLASS, abs=1.5)
+    assert estimate_glass((slide[400:] * 0.6).astype(np.uint8)) == pytest.approx(0.6 * np.array(GLASS), abs=2)
+    assert estimate_glass(np.full((5, 3, 3), 255, np.uint8)) == (255, 255, 255)
+    assert estimate_glass(denser(tissue(Tissue.STROMA), 0.3)) == pytest.approx(GLASS, abs=6)
+
+
+@pytest.mark.parametrize("width_px", [100, 300])
+def test_a_fold_is_found_and_a_band_of_lymphocytes_is_not(width_px):
+    plain = tissue(Tissue.STROMA, (1536, 1536))
+    band = stroke(plain.shape, width_px, 1)[..., None] > 0
+    folds = cells.has(cells.FOLD, cell_map(np.where(band, denser(plain, 2), plain)))
+    assert folds[band[8::16, 8::16, 0]].mean() > 0.8
+    assert folds[~band[8::16, 8::16, 0]].mean() < 0.04
+    lymphoid = np.where(band, tissue(Tissue.LYMPHOCYTES, (1536, 1536)), plain)
+    assert not cells.has(cells.FOLD, cell_map(lymphoid)).any()
+
+
+@pytest.mark.parametrize("density", [0.4, 1.4])
+def test_blur_is_found_at_any_stain_density(density):
+    rgb = denser(tissue(), density)
+    rgb[:384] = cv2.GaussianBlur(rgb, (0, 0), 4)[:384]
+    sums = focus.contrast_sums(rgb, Grid(768, 768, 0.5, 0.5)).astype(np.float32)
+    blurred = focus.judge(sums, SlideSettings().focus_threshold)[1]
+    assert blurred[:5].all() and not blurred[6:].any()
+
+
+def test_an_immunostain_is_not_he():
+    from skimage.data import immunohistochemistry
+
+    for rgb, is_he in (
+        (immunohistochemistry(), False),
+        (tissue(), True),
+        (denser(tissue(Tissue.LYMPHOCYTES), 0.3), True),
+    ):
+        assert describe_staining([(rgb, np.ones(rgb.shape[:2], bool))], GLASS).is_he == is_he
+
+
+def test_fluorescence_is_dark_but_dense_or_padded_tissue_is_not():
+    overview = tissue(Tissue.LYMPHOCYTES)[::8, ::8]
+    glow = (241 - overview[..., 1:2].clip(0, 241)) // 2
+    assert is_dark_field(glow * np.uint8([0, 0, 1])) and is_dark_field(glow * np.uint8([1, 1, 0]) + 5)
+    assert not is_dark_field(denser(overview, 2))
+    assert not is_dark_field(np.pad(overview, ((0, 2000), (0, 0), (0, 0))))

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from nucleiflow.grid import Box, Grid
+from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.tissue.area import AnalysedArea
+from nucleiflow.tissue.cells import TISSUE
+from nucleiflow.tissue.regions import Annotation, paint, polygons_of
+
+GRID = Grid(2000, 2000, 0.25, 0.25)
+OUTER = Annotation("outer", "Tumor", shapely.box(0, 0, 1000, 1000))
+INNER = Annotation("inner", "Stroma", shapely.box(200, 200, 600, 400))
+IGNORED = Annotation("", "Ignore*", shapely.box(800, 0, 1200, 1000))
+PX_MM2 = 0.25**2 / 1e6
+
+
+def area_of(annotations, **settings):
+    """Tissue fills the top 1600 rows of level 0."""
+    cells = np.zeros((63, 63), np.uint8)
+    cells[:50] = TISSUE
+    area = AnalysedArea(cells, GRID, annotations, SlideSettings(**settings))
+    area.mark_excluded()
+    return area
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32), st.floats(0.09, 1), st.floats(0.09, 1), st.integers(-20, 40))
+def test_painting_agrees_with_shapely(seed, mpp_y, mpp_x, start):
+    grid = Grid(1000, 1000, mpp_y, mpp_x)
+    corners = np.random.default_rng(seed).uniform(-10, 80, (12, 2)) * (grid.step_x, grid.step_y)
+    polygons = polygons_of(shapely.make_valid(shapely.Polygon(corners)))
+    y, x = np.mgrid[start : start + 50, start : start + 60] + 0.5
+    expected = shapely.contains_xy(polygons, x * grid.step_x, y * grid.step_y)
+    assert np.array_equal(paint(polygons, grid, Box(start, start, start + 50, start + 60)), expected)
+
+
+@pytest.mark.parametrize(
+    ("mode", "total_px", "regions_px", "ids"),
+    [
+        ("restrict", 800_000, [720_000, 80_000], [1, 2]),
+        ("label", 2_800_000, [720_000, 80_000], [1, 2, 0]),
+        ("exclude", 2_000_000, [], [0, 0, 0]),
+    ],
+)
+def test_areas_and_owners_in_each_mode(mode, total_px, regions_px, ids):
+    area = area_of([OUTER, INNER, IGNORED], regions=mode)
+    assert area.total_mm2 == pytest.approx(total_px * PX_MM2)
+    assert [region.area_mm2 / PX_MM2 for region in area.regions] == pytest.approx(regions_px)
+    points = np.array([100.0, 300, 1500])[: len(ids)]
+    assert area.region_map.ids_at(points, points).tolist() == ids
+
+
+def test_a_file_of_exclusions_alone_leaves_the_rest():
+    assert area_of([IGNORED]).total_mm2 == pytest.approx(2_800_000 * PX_MM2)
+
+
+def test_a_centroid_just_outside_its_region_still_belongs_to_it():
+    assert area_of([INNER]).region_map.ids_at(np.array([199.8]), np.array([300.0])).tolist() == [1]
+
+
+@pytest.mark.parametrize("tile_px", [128, 300, 2048])
+def test_tiles_cover_the_analysed_area_once(tile_px):
+    area = area_of([Annotation("disc", "", shapely.Point(900, 1300).buffer(500))])
+    covered = np.zeros(GRID.shape, int)
+    for tile in area.tiles(tile_px):
+        covered[tile.slices] += 1
+    analysed = area.mask(Box(0, 0, *GRID.shape))
+    assert covered.max() == 1 and covered[analysed].all() and covered.sum() < 1.4 * analysed.sum()
