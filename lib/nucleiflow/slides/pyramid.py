@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 import zarr
+from zarr.codecs import ZstdCodec
 
 from nucleiflow.boxes import blocks, overlap, scaled, within
 from nucleiflow.grid import Box
@@ -36,7 +37,7 @@ def write_pyramid(
             dtype=fill.dtype,
             chunks=(*channels, CHUNK_PX, CHUNK_PX),
             shards=(*channels, SHARD_PX, SHARD_PX),
-            compressors=zarr.codecs.ZstdCodec(level=1),
+            compressors=ZstdCodec(level=1),
             fill_value=fill,
             dimension_names=list("cyx" if is_rgb else "yx"),
             chunk_key_encoding={"name": "default", "separator": "."},

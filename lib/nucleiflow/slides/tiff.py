@@ -72,7 +72,7 @@ def _pyramid(tiff: TiffFile, scan: TiffPageSeries) -> list[list[Plane]]:
         if (
             page.is_tiled
             and page.samplesperpixel >= 3
-            and page.imagewidth < pyramid[-1][0].keyframe.imagewidth
+            and page.imagewidth < _header(pyramid[-1][0]).imagewidth
             and abs(page.imagelength - height * page.imagewidth / width) <= 1 + height / width
             and not re.search(r"^(label|macro)\b", page.description, re.IGNORECASE | re.MULTILINE)
         ):
@@ -106,7 +106,7 @@ def _require_whole(tiff: TiffFile, pyramid: list[list[Plane]]) -> None:
         for plane in planes:
             lost = np.flatnonzero(np.add(plane.dataoffsets, plane.databytecounts) > size)
             if len(lost):
-                (height, width), (rows, columns) = _layout(plane.keyframe)
+                (height, width), (rows, columns) = _layout(_header(plane))
                 row, column = divmod(int(lost[0]) % (rows * columns), columns)
                 place = f"level {level} is lost from x={column * width}, y={row * height}"
                 raise UnsuitableError(f"{problem}: {place}. {remedy}")
@@ -114,6 +114,11 @@ def _require_whole(tiff: TiffFile, pyramid: list[list[Plane]]) -> None:
     pointer = tiff.filehandle.read(tiff.tiff.offsetsize)
     if int.from_bytes(pointer, "little" if tiff.byteorder == "<" else "big") >= size:
         raise UnsuitableError(f"{problem}: the images after number {len(tiff.pages)} are lost. {remedy}")
+
+
+def _header(plane: Plane) -> Any:
+    """The page whose tags describe a plane: the frames of a stack share one."""
+    return plane.keyframe
 
 
 def _layout(page: TiffPage) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -125,7 +130,7 @@ def _layout(page: TiffPage) -> tuple[tuple[int, int], tuple[int, int]]:
 
 
 def _level(planes: Sequence[Plane]) -> Level:
-    page = planes[0].keyframe
+    page = _header(planes[0])
     shape = page.imagelength, page.imagewidth
     require_rgb(
         3 if page.photometric == PHOTOMETRIC.PALETTE else len(planes) * page.samplesperpixel, page.dtype
@@ -155,7 +160,7 @@ def _level(planes: Sequence[Plane]) -> Level:
 
 
 def _segment(plane: Plane, sample: int, row: int, column: int, decoder: Any) -> np.ndarray | None:
-    page = plane.keyframe
+    page = _header(plane)
     rows, columns = _layout(page)[1]
     index = (sample * rows + row) * columns + column
     if not plane.databytecounts[index]:
@@ -170,7 +175,7 @@ def _segment(plane: Plane, sample: int, row: int, column: int, decoder: Any) -> 
 
 
 def _raw_strip(plane: Plane, sample: int, row: int, column: int) -> np.ndarray | None:
-    page = plane.keyframe
+    page = _header(plane)
     height, width, samples = page.shaped[-3:]
     dtype = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
     line_bytes, top = width * samples * dtype.itemsize, row * RAW_STRIP_ROWS

@@ -42,7 +42,7 @@ class AnalysedArea:
 
     def tiles(self, tile_px: int) -> list[Box]:
         """The tiles that hold analysed cells, in raster order, each shrunk to them."""
-        tiles = []
+        tiles: list[Box] = []
         for band in blocks(Box(0, 0, *self.grid.shape), tile_px, self.grid.shape[1]):
             occupied = np.flatnonzero(self.cells[cells_under(band).slices].any(0)) * CELL_PX
             if len(occupied):

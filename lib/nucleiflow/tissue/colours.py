@@ -21,7 +21,10 @@ def summarise(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cv2.cvtColor(detail, cv2.COLOR_RGB2GRAY), cv2.CV_16S, borderType=cv2.BORDER_REPLICATE
     )
     roughness = cv2.convertScaleAbs(curvature, alpha=_ROUGHNESS_STEPS / 4)
-    return tuple(cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in (detail, roughness))
+    colour, roughness = (
+        cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in (detail, roughness)
+    )
+    return colour, roughness
 
 
 class Colours:

@@ -71,7 +71,7 @@ def _stained(colours: Colours, threshold: float) -> np.ndarray:
     faint = (excess > least) & (colours.green > threshold)
     coloured = (colours.chroma > 2 * least + 0.15 * colours.mean) & ~colours.smooth
     broad = grow(local_mean(faint | coloured, 4) > 0.5, 4)
-    stained = (excess > 6 * threshold) | (faint & (local_mean(faint, 4) > 0.07)) | (coloured & broad)
+    stained = (excess > 3 * threshold + least) | (faint & (local_mean(faint, 4) > 0.07)) | (coloured & broad)
     # The edge of a coverslip is a dull line, often with a fringe of colour.
     dull = (colours.chroma < 0.3 * colours.mean) & (colours.mean > 0.1)
     return stained & ~(grow(dull, 1) & ~grow(local_mean(stained, 6) > 0.6, 6))
