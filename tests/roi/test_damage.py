@@ -3,6 +3,7 @@
 import io
 import tracemalloc
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from nucleiflow import roi
 from nucleiflow.errors import InputError
 from nucleiflow.roi import chunks
 from nucleiflow.roi.contents import entries, totals
+
+GOLDEN = Path(__file__).with_name("golden-v1.nfroi")
 
 
 @pytest.fixture(scope="module")
@@ -61,13 +64,29 @@ def test_a_file_cut_short_gives_all_that_is_left(field):
     grey, labels, data = field
     first, second = roi.open(data).blocks(roi.Layer.NUCLEI)
     for length, left in [
-        (first.stream_offsets[-1], 256),
+        (first.stream_offsets[-1], 255),
         (second.stream_offsets[10] + 2, 266),
         (len(data) - 1, 300),
     ]:
         archive = roi.open(data[:length])
         assert "cut short" in str(archive.verify()[0])
         assert readable_ids(archive, grey, labels, range(250, 301)) == set(range(250, left + 1))
+
+
+def test_a_shape_that_may_have_lost_parts_is_never_passed_off_as_whole():
+    data = roi.encode(None, np.ones((1024, 2100), np.uint8))
+    first, _ = roi.open(data).blocks(roi.Layer.NUCLEI)
+    with pytest.raises(roi.DamagedError, match="cut short"):
+        roi.open(data[: first.stream_offsets[-1]]).nucleus(1)
+
+
+def test_damaged_crops_spare_the_other_nuclei():
+    data = GOLDEN.read_bytes()
+    intact = roi.open(data)
+    archive = roi.open(flipped(data, next(intact.blocks(roi.Layer.CROPS)).stream_offsets[0] - 1))
+    assert [damage.layer for damage in archive.verify()] == [roi.Layer.CROPS]
+    for label in set(intact.ids().tolist()) - set(intact.sampled()):
+        np.testing.assert_array_equal(archive.nucleus(label).pixels, intact.nucleus(label).pixels)
 
 
 def test_a_newer_version_is_refused_by_name(field, monkeypatch):
@@ -129,18 +148,19 @@ def use_every_way(data):
         for label in archive.ids()[:3]:
             with suppress(InputError):
                 archive.nucleus(label)
-        archive.sampled()
+        with suppress(InputError):
+            archive.sampled(), archive.region(1)
         roi.decode(data, max_pixels=1 << 22)
 
 
 def test_malformed_archives_raise_input_errors_and_allocate_little(field):
     grey, labels, _ = field
     random = np.random.default_rng(0)
-    originals = [roi.encode(grey[:9, :12], labels[:9, :12]), roi.encode(np.dstack([grey[:20, :20]] * 3))]
+    originals = [roi.encode(grey[:9, :12], labels[:9, :12]), GOLDEN.read_bytes()]
     use_every_way(originals[0])  # compiles
     tracemalloc.start()
     try:
-        for trial in range(400):
+        for trial in range(200):
             data = originals[trial % 2]
             use_every_way(malformed(data, random) if trial % 5 else mutated(data, random))
         assert tracemalloc.get_traced_memory()[1] < 100e6

@@ -26,7 +26,7 @@ class MalformedError(ValueError):
 
 @subkernel
 def _byte_at(stream: np.ndarray, position: int) -> int:
-    return np.int64(stream[position]) if position < len(stream) else 0
+    return stream[position] & 255 if position < len(stream) else 0
 
 
 @subkernel
@@ -75,11 +75,11 @@ def _learn(state: int, bit: int) -> int:
 
 @subkernel
 def code_number(
-    coder: Coder, stream: np.ndarray, number: int, states: np.ndarray, context: int, exponents: int
+    coder: Coder, stream: np.ndarray, number: int, states: np.ndarray, context: int
 ) -> tuple[Coder, int]:
-    """An adaptive Elias gamma code for numbers below 2**exponents - 1, using one row of `states`."""
+    """An adaptive Elias gamma code, with one row of `states`. The row's length bounds the exponent."""
     exponent = 0
-    while exponent < exponents - 1:
+    while exponent < states.shape[1] // STATES_PER_EXPONENT - 1:
         slot = exponent * STATES_PER_EXPONENT
         state = states[context, slot]
         coder, more = code_bit(coder, stream, 1 if number + 1 >= 2 << exponent else 0, state >> 14 | 1)
@@ -107,7 +107,7 @@ def code_residual(
     nearest = (guess + 128) >> 8
     side = 1 if guess < nearest << 8 else -1
     error = ((value - nearest) * side + 128 & 255) - 128
-    coder, rank = code_number(coder, stream, error << 1 ^ error >> 63, states, context, 9)
+    coder, rank = code_number(coder, stream, error << 1 ^ error >> 63, states, context)
     return coder, (nearest + side * (rank >> 1 ^ -(rank & 1))) & 255
 
 
@@ -159,9 +159,7 @@ def _code_table(stream: np.ndarray, decoding: bool, cells: np.ndarray, states: n
     coder = start(stream, decoding)
     for row in range(cells.shape[0]):
         for column in range(cells.shape[1]):
-            coder, cells[row, column] = code_number(
-                coder, stream, cells[row, column], states, column, np.int64(_TABLE_EXPONENTS)
-            )
+            coder, cells[row, column] = code_number(coder, stream, cells[row, column], states, column)
     return finish(coder, stream)
 
 

@@ -41,7 +41,7 @@ class OutlineCoder:
         return Masks(boxes, self._decode(data, boxes, partition=False))
 
     def _encode(self, boxes: np.ndarray, cells: np.ndarray, partition: bool) -> bytes:
-        shapes, cells = _shapes(boxes), np.require(cells, np.uint8, "CW")
+        shapes, cells = _shapes(boxes), np.require(cells, np.uint8, ["C", "W"])
         return written(
             lambda stream: _code_edges(stream, False, shapes, cells, partition, self._chances, _NO_COUNTS),
             len(cells) // 4 + 16,
@@ -73,7 +73,13 @@ def _fit_tree(boxes: np.ndarray, cells: np.ndarray, partition: bool) -> ContextT
     counts, nowhere = np.zeros((1 << DEPTH, 2), np.int64), np.empty(0, np.uint8)
     any_chances = np.full(1 << DEPTH, 1 << 8, np.uint16)
     _code_edges(
-        nowhere, False, _shapes(boxes), np.require(cells, np.uint8, "CW"), partition, any_chances, counts
+        nowhere,
+        False,
+        _shapes(boxes),
+        np.require(cells, np.uint8, ["C", "W"]),
+        partition,
+        any_chances,
+        counts,
     )
     return ContextTree.pruned(counts.reshape((2,) * (DEPTH + 1)).transpose(*_AXES, DEPTH).reshape(-1, 2))
 
@@ -100,15 +106,17 @@ def _code_edges(
             before = left = inside = 0  # the last two `down` edges, and the last `right`
             lower_half = 1 if 2 * y >= height and not partition else 0
             for x in range(width):
-                one_up = (one_up << 1 | above[x + 2] & 1) & 31
-                two_up = (two_up << 1 | above[x + 2] >> 2 & 1) & 15
-                context = one_up | two_up << 5 | before << 9 | left << 11 | (above[x] & 2) << 11
+                # Unsigned indices spare the test for negative ones.
+                column, ahead, cell_index = np.uint64(x), np.uint64(x + 2), np.uint64(at + x)
+                one_up = (one_up << 1 | above[ahead] & 1) & 31
+                two_up = (two_up << 1 | above[ahead] >> 2 & 1) & 15
+                context = one_up | two_up << 5 | before << 9 | left << 11 | (above[column] & 2) << 11
                 context |= inside << 13 | lower_half << 14 | (1 if 2 * x >= width else 0) << 15
-                cell = np.int64(cells[at])
-                coder, down = code_bit(coder, stream, cell & 1 ^ inside, chances[context])
+                cell = cells[cell_index] & 3
+                coder, down = code_bit(coder, stream, cell & 1 ^ inside, chances[np.uint64(context)])
                 if len(counts):
                     counts[context, down] += 1
-                meeting = (above[x] & 1) + left + down
+                meeting = (above[column] & 1) + left + down
                 left = meeting & 1
                 if not partition:
                     inside ^= down
@@ -118,8 +126,8 @@ def _code_edges(
                     if len(counts):
                         counts[context, left] += 1
                 if decoding:
-                    cells[at] = down | left << 1 if partition else inside
-                above[x] = (above[x] & 3) << 2 | left << 1 | down
+                    cells[cell_index] = down | left << 1 if partition else inside
+                above[column] = (above[column] & 3) << 2 | left << 1 | down
                 before = (before << 1 | down) & 3
-                at += 1
+            at += width
     return finish(coder, stream)

@@ -8,7 +8,7 @@ grid: scanners subsample colour and compress in blocks, which makes some places 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ _LEVEL_OF = np.searchsorted(_LEVEL_STARTS, np.arange(513), side="right")
 _STARTING_COUNT = 100
 
 # These steer the encoder only.
-_TAP_BITS, _PREDICTOR_BITS = 20.0, 40.0
+_TAP_BITS, _PREDICTOR_BITS = 28.0, 40.0
 _FITTED_PIXELS = 1 << 18
 _WARM_UP_PIXELS = 1 << 16
 
@@ -179,7 +179,7 @@ def _phase(places: np.ndarray, period: int | np.ndarray) -> np.ndarray:
 
 def _training_samples(patches: Sequence[Patch]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The taps, pattern and place of evenly spaced pixels."""
-    total = sum(np.count_nonzero(patch.mask) for patch in patches)
+    total = sum(int(np.count_nonzero(patch.mask)) for patch in patches)
     step = total // _FITTED_PIXELS | 1  # odd, so that it visits every place
     samples = np.zeros((total // step + 1, _OWN + 3), np.int16)
     classes, seen = np.zeros(len(samples), np.int16), 0
@@ -280,7 +280,7 @@ def _code_pixels(
             predictor = predictor_of[pattern, (top + y - _MARGIN & 7) << 3 | left + x - _MARGIN & 7]
             last, earlier = 0, 0
             for channel in range(weights.shape[1]):
-                total = np.int32(0)
+                total: Any = np.int32(0)  # 32 bits, so that the sum is vectorised
                 for tap in range(_PADDED_TAPS):
                     total = np.int32(total + weights[predictor, channel, tap] * taps[tap])
                 base = reference >> 8 * channel & 255
@@ -290,8 +290,8 @@ def _code_pixels(
                 near += past[up, x - 1, channel] + past[up, x + 1, channel]
                 near += past[row, x - 2, channel] + past[two_up, x, channel]
                 spread = spreads[predictor, channel]
-                expected = np.uint32(spread * ((near >> 32) + 32)) // np.uint32((near & 0xFFFFFFFF) + 32)
-                context = channel * _LEVELS + _LEVEL_OF[min(np.int64(expected), 512)]
+                expected = spread * ((near >> 32) + 32) // ((near & 0xFFFFFFFF) + 32)
+                context = channel * _LEVELS + _LEVEL_OF[min(expected, 512)]
 
                 coder, value = code_residual(
                     coder, stream, canvas[y, x] >> 8 * channel & 255, guess, states, context

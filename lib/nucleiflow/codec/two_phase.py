@@ -96,7 +96,7 @@ def _fit_weights(
         shifted = np.s_[_MARGIN + dy : _MARGIN + dy + height, _MARGIN + dx : _MARGIN + dx + width]
         samples[..., tap] = centred[shifted] * (padded_regions[shifted] == regions)
     used = fitted[regions]
-    grams = gram_matrices(samples[used], (np.cumsum(fitted) - 1)[regions[used]], np.count_nonzero(fitted))
+    grams = gram_matrices(samples[used], (np.cumsum(fitted) - 1)[regions[used]], fitted.sum())
     weights = np.zeros((len(grams), target), np.int16)
     for gram, row in zip(grams, weights, strict=True):
         select_taps(gram, target, _TAP_BITS[predictor], row)
@@ -132,6 +132,6 @@ def _code_pixels(
             activity = errors[y, x - 1] + errors[y - 1, x - 1] + errors[y - 1, x] + errors[y - 1, x + 1]
             boundary = regions[y, x - 1] != region or regions[y - 1, x] != region
             context = 2 * _ACTIVITY_LEVEL[min(activity, 140)] + boundary
-            coder, value = code_residual(coder, stream, np.int64(canvas[y, x]), guess, states, context)
+            coder, value = code_residual(coder, stream, canvas[y, x] & 255, guess, states, context)
             canvas[y, x], errors[y, x] = value, abs(value * WEIGHT_ONE - guess) // WEIGHT_ONE
     return finish(coder, stream)

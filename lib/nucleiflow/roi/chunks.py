@@ -3,7 +3,7 @@
 import struct
 import zlib
 from mmap import mmap
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def unsealed(data: bytes) -> bytes:
 
 
 class ChunkWriter:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._entries: list[tuple[int, int, int, int]] = []
 

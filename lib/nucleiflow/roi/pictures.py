@@ -24,8 +24,8 @@ def read_labels(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     with _opened(path) as image:
         if image.size[::-1] != shape:
             raise InputError(
-                f"{path} has {image.width} x {image.height} pixels, but the image has {shape[1]} x {shape[0]}. "
-                "Give labels of the image's size."
+                f"{path} has {image.width} x {image.height} pixels. "
+                f"Give labels of the image's size, {shape[1]} x {shape[0]}."
             )
         if len(image.getbands()) == 1:
             return np.array(image)

@@ -1,6 +1,6 @@
 """Ranks segmentations of an image by the length of their two-phase code."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -12,7 +12,10 @@ from nucleiflow.segmentation.region_merging import merge_fisher, merge_mdl
 
 SPATIAL_PX = (4, 8, 16)
 RANGE_LEVELS = (4, 8, 16, 32)
-_MERGERS = {"fisher": merge_fisher, "mdl": merge_mdl}
+_MERGERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "fisher": merge_fisher,
+    "mdl": merge_mdl,
+}
 
 Candidate = tuple[str, np.ndarray]
 

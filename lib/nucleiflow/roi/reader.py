@@ -117,7 +117,7 @@ class Archive:
 
     def nucleus(self, nucleus_id: int, *, pixels: bool = True) -> Roi:
         """A sampled nucleus comes with its surroundings. With `pixels=False`, only the outline is read."""
-        if pixels and self._parts(Layer.CROPS, nucleus_id):
+        if pixels and self._has_crop(nucleus_id):
             around = self._fetch(Layer.CROPS, nucleus_id, None, pixels=True)
             outline = self._fetch(Layer.NUCLEI, nucleus_id, around.box, pixels=False)
             return Roi(nucleus_id, around.box, outline.mask, around.pixels)
@@ -168,6 +168,16 @@ class Archive:
                 damage += self._verify_block(layer, entry)
         return damage
 
+    def _has_crop(self, nucleus_id: int) -> bool:
+        with suppress(MalformedError):
+            return nucleus_id in self._model(Layer.CROPS).description.notes
+        return False
+
+    def _may_be_cut_off(self, layer: Layer, shape_id: int) -> bool:
+        """A layer that is whole ends with the second copy of its model."""
+        last_ids = self._chunks.entries(layer.block_kind)["last_id"]
+        return len(self._chunks.entries(layer.model_kind)) < 2 and not (shape_id < last_ids).any()
+
     def _parts(self, layer: Layer, shape_id: int) -> list[tuple[Block, int]]:
         entries = self._chunks.entries(layer.block_kind)
         spanning = entries[(entries["first_id"] <= shape_id) & (shape_id <= entries["last_id"])]
@@ -176,7 +186,7 @@ class Archive:
 
     def _fetch(self, layer: Layer, shape_id: int, window: Box | None, pixels: bool) -> Roi:
         parts = self._parts(layer, shape_id)
-        if not parts and not self._chunks.index_intact:
+        if not self._chunks.index_intact and (not parts or self._may_be_cut_off(layer, shape_id)):
             raise DamagedError(self.name, _LOST_INDEX)
         if not parts:
             raise UnknownIdError(f"{self.name} has no {_NOUNS[layer]} {shape_id}. See `nucleiflow roi list`.")

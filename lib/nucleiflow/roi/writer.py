@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from nucleiflow.roi.layers import (
 class ArchiveWriter:
     """Call `begin` for each layer, `add` for its parts in order of id, and `finish` at the end."""
 
-    def __init__(self, file: BinaryIO, map_blocks: Callable[..., Iterable[Chunk]] = map) -> None:
+    def __init__(self, file: IO[bytes], map_blocks: Callable[..., Iterable[Chunk]] = map) -> None:
         self._chunks = ChunkWriter(file)
         self._map_blocks = map_blocks
         self._model_chunk: Chunk | None = None

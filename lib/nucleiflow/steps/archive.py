@@ -24,6 +24,7 @@ from nucleiflow.tissue.regions import Region, paint
 # Work is done in batches of fixed sizes, so that the bytes do not depend on how the nuclei arrive.
 BATCH_NUCLEI = 16384
 FITTED_NUCLEI = 2048
+FITTED_CROPS = 48
 BATCH_REGION_PARTS = 16
 FITTED_REGION_PARTS = 8
 
@@ -106,7 +107,9 @@ class RoiSink:
             {nucleus_id: reason for nucleus_id, (reason, _) in chosen.items()},
             self._read_ahead(parts),
         )
-        self._writer.begin(Layer.CROPS, self._description(3, reasons), parts, read)
+        self._writer.begin(
+            Layer.CROPS, self._description(3, reasons), parts.every(1 + len(parts.ids) // FITTED_CROPS), read
+        )
         self._writer.add(parts, read)
 
     def _write_regions(self) -> None:
