@@ -5,6 +5,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from nucleiflow.kernel_cache import use_cache_folder
+
+use_cache_folder()
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath and no parallel loops: results must not depend on the CPU or on the number of threads.

@@ -5,7 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from nucleiflow.errors import InputError
 from nucleiflow.kernel import kernel
+
+MAX_SPARE_PIXELS = 2**30
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Masks:
         runs = np.column_stack([owners, *np.divmod(firsts[labelled], labels.shape[1]), lengths[labelled]])
         boxes = _run_boxes(runs, len(ids))
         starts = box_starts(boxes)
+        if starts[-1] > MAX_SPARE_PIXELS + 4 * labels.size:
+            raise InputError("The labels are scattered over the image. Give each nucleus an id of its own.")
         pixels = np.zeros(starts[-1], np.uint8)
         _fill_runs(runs, boxes, starts, pixels)
         return ids, cls(boxes, pixels)

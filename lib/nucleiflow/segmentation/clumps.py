@@ -19,6 +19,7 @@ SETTLING_ROUNDS = 2
 
 class Regions(NamedTuple):
     image: np.ndarray  # int32: numbered from 1, with gaps
+    pixels: np.ndarray  # the flat indices of the numbered pixels, in raster order
     split_by_ellipses: np.ndarray  # bool, for each number
     clump: np.ndarray  # for each number: a number shared by all the regions of its clump
 
@@ -45,7 +46,7 @@ def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, re
     count = _read_clumps(
         pixels, bounds, basins.image, basins.summits, groupings, relief, contrast, prices, image, by_ellipses, clump
     )  # fmt: skip
-    return Regions(image, by_ellipses[: count + 1], clump[: count + 1])
+    return Regions(image, basins.pixels, by_ellipses[: count + 1], clump[: count + 1])
 
 
 @kernel

@@ -54,6 +54,12 @@ def window_around(core: Box, grid: Grid) -> Box:
     return aligned.clipped(grid.shape)
 
 
+def check(settings: Settings) -> None:
+    """Refuses a member's file or device before any work."""
+    for spec in settings.recipe.members:
+        voter(spec, settings.segmentation).check()
+
+
 def fit(samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: Glass, settings: Settings) -> Fitted:
     """From patches of the analysis grid, each as RGB and a mask of the pixels that are analysed."""
     pixels = np.concatenate(
@@ -113,7 +119,7 @@ def nuclei_from(vote: Vote, patch: Patch, recipe: Recipe, grid: Grid, core: Box)
     relief = relief_of(mask, patch.contrast, vote.depth, recipe)
     sheds = watersheds(relief, mask, recipe)
     regions = split_clumps(sheds, relief, patch.contrast, recipe)
-    nuclei = select(regions, sheds.basins.pixels, pooled, relief, recipe)
+    nuclei = select(regions, pooled, relief, patch.haematoxylin, recipe)
     masks, drawn = level0_masks(
         regions.image,
         nuclei.numbers,

@@ -8,6 +8,9 @@ from nucleiflow.grid import ANALYSIS_MPP
 from nucleiflow.kernel import kernel
 from nucleiflow.segmentation.clumps import MAX_EXTENT_PX, Regions
 from nucleiflow.settings.segmentation import Recipe
+from nucleiflow.stain.lookup import LEVELS_PER_OD
+
+RING_PX = 2
 
 
 class Nuclei(NamedTuple):
@@ -18,23 +21,26 @@ class Nuclei(NamedTuple):
 
 
 def select(
-    regions: Regions, pixels: np.ndarray, votes: np.ndarray, relief: np.ndarray, recipe: Recipe
+    regions: Regions, votes: np.ndarray, relief: np.ndarray, haematoxylin: np.ndarray, recipe: Recipe
 ) -> Nuclei:
-    """Also erases the other regions from the image. `pixels` are the regions' pixels, in raster order."""
-    count, width = len(regions.clump), regions.image.shape[1]
-    boxes, sums = np.zeros((count, 4), np.int64), np.zeros((count, 3), np.int64)
-    _survey(regions.image.ravel(), width, pixels, votes.ravel(), relief.ravel(), boxes, sums)
-    area_px, vote_sums, summits = sums.T
-    area_um2, agreement = area_px * ANALYSIS_MPP**2, vote_sums / (255 * np.maximum(area_px, 1))
+    """Also erases the other regions from the image."""
+    count, width, image = len(regions.clump), regions.image.shape[1], regions.image.ravel()
+    boxes, summits = np.zeros((count, 4), np.int64), np.zeros(count, np.int64)
+    sums = np.zeros((count, 5), np.int64)
+    _locate(image, width, regions.pixels, relief.ravel(), boxes, summits)
+    _sum_up(image, width, regions.pixels, votes.ravel(), haematoxylin.ravel(), sums)
+    area_px, vote_sum, stain_sum, ring_px, ring_sum = np.maximum(sums.T, 1)
+    area_um2, agreement = area_px * ANALYSIS_MPP**2, vote_sum / (255 * area_px)
+    prominence = (stain_sum / area_px - ring_sum / ring_px) / LEVELS_PER_OD * np.sqrt(area_um2)
     kept = (
-        (area_px > 0)
+        (sums[:, 0] > 0)
         & (area_um2 >= recipe.min_area_um2)
-        & (agreement >= recipe.min_confidence)
+        & (agreement >= recipe.min_agreement)
         & (relief.ravel()[summits] >= recipe.min_relief)
+        & (prominence >= recipe.min_prominence)
         & ((boxes[:, 2:] - boxes[:, :2]).max(1) <= MAX_EXTENT_PX)
     )
-    flat = regions.image.ravel()
-    flat[pixels[~kept[flat[pixels]]]] = 0
+    _erase(image, regions.pixels, kept)
     clump = regions.clump[kept]
     columns = {
         "agreement": agreement[kept],
@@ -42,31 +48,49 @@ def select(
         "clump_area_um2": np.bincount(clump, area_um2[kept])[clump].astype(float),
         "split_by_ellipses": regions.split_by_ellipses[kept],
     }
-    return Nuclei(
-        np.flatnonzero(kept), boxes[kept], np.column_stack(np.divmod(summits[kept], width)), columns
-    )
+    anchors = np.column_stack(np.divmod(summits[kept], width))
+    return Nuclei(np.flatnonzero(kept), boxes[kept], anchors, columns)
 
 
 @kernel
-def _survey(
+def _locate(
     image: np.ndarray,
     width: int,
     pixels: np.ndarray,
-    votes: np.ndarray,
     relief: np.ndarray,
     boxes: np.ndarray,
-    sums: np.ndarray,
+    summits: np.ndarray,
 ) -> None:
-    """Each region's box; and its area, summed votes and highest pixel."""
     y = 0
     for at in pixels:
         while at >= (y + 1) * width:
             y += 1
         k, x = image[at], at - y * width
-        if sums[k, 0] == 0:
-            boxes[k, 0], boxes[k, 1], sums[k, 2] = y, x, at
+        if boxes[k, 2] == 0:
+            boxes[k, 0], boxes[k, 1], summits[k] = y, x, at
         boxes[k, 1], boxes[k, 2], boxes[k, 3] = min(boxes[k, 1], x), y + 1, max(boxes[k, 3], x + 1)
+        summits[k] = at if relief[at] > relief[summits[k]] else summits[k]
+
+
+@kernel
+def _sum_up(
+    image: np.ndarray, width: int, pixels: np.ndarray, votes: np.ndarray, stain: np.ndarray, sums: np.ndarray
+) -> None:
+    """For each region: its area, votes and stain; then the area and stain of a ring round it."""
+    for at in pixels:
+        k, ring_px, ring_stain = image[at], 0, 0
+        for step in (-RING_PX * width, -RING_PX, RING_PX, RING_PX * width):
+            other = np.uint32(at + step)
+            ring_px += image[other] != k
+            ring_stain += (image[other] != k) * stain[other]
         sums[k, 0] += 1
         sums[k, 1] += votes[at]
-        if relief[at] > relief[sums[k, 2]]:
-            sums[k, 2] = at
+        sums[k, 2] += stain[at]
+        sums[k, 3] += ring_px
+        sums[k, 4] += ring_stain
+
+
+@kernel
+def _erase(image: np.ndarray, pixels: np.ndarray, kept: np.ndarray) -> None:
+    for at in pixels:
+        image[at] *= kept[image[at]]

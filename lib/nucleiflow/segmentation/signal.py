@@ -1,7 +1,7 @@
 """The nuclear signal: haematoxylin relative to its surroundings.
 
 Staining varies within a slide, so one threshold can only serve it after the local background is
-taken off and the local contrast is divided out. Both reach about 50 analysis pixels.
+taken off and the local contrast is divided out. Both reach about 40 analysis pixels.
 """
 
 import cv2
@@ -15,7 +15,7 @@ from nucleiflow.stain.lookup import LEVELS_PER_OD
 # `contrast` is BACKGROUND_LEVEL on the local background, and CONTRAST_LEVELS more on the local peaks.
 BACKGROUND_LEVEL, CONTRAST_LEVELS = 64, 128
 COARSE_PX = 4
-NEAR_UM, WIDE_UM, PEAK_RADIUS_UM = 6.0, 7.0, 10.0
+NEAR_UM, WIDE_UM, PEAK_RADIUS_UM = 4.0, 5.0, 10.0
 
 
 def local_contrast(haematoxylin: np.ndarray, analysed: np.ndarray, recipe: Recipe) -> np.ndarray:
@@ -32,7 +32,7 @@ def local_contrast(haematoxylin: np.ndarray, analysed: np.ndarray, recipe: Recip
     # A soft choice of the paler half: a hard one would let a last-bit difference move the background.
     pale = mean(counted * np.clip(0.5 + (near - coarse) / 4, 1e-3, 1), WIDE_UM)
     background = pale + np.float32(recipe.near_background) * (near - pale)
-    peak = smoothed(cv2.dilate(coarse * counted, disc(round(PEAK_RADIUS_UM / mpp))), NEAR_UM, mpp)
+    peak = smoothed(cv2.dilate(coarse * counted, disc(round(PEAK_RADIUS_UM / mpp))), WIDE_UM, mpp)
     gain = CONTRAST_LEVELS / (np.maximum(peak - background, 0) + recipe.contrast_floor_od * LEVELS_PER_OD)
     size = smooth.shape[::-1]
     scaled = cv2.multiply(smooth, cv2.resize(gain, size), dtype=cv2.CV_32F)

@@ -8,7 +8,8 @@ import numpy as np
 from nucleiflow.grid import ANALYSIS_MPP
 from nucleiflow.kernel import kernel, subkernel
 from nucleiflow.segmentation.basins import Basins, find_basins
-from nucleiflow.segmentation.filters import smoothed
+from nucleiflow.segmentation.filters import smoothed, to_px
+from nucleiflow.segmentation.morphology import filled_holes
 from nucleiflow.segmentation.signal import BACKGROUND_LEVEL, CONTRAST_LEVELS
 from nucleiflow.settings.segmentation import Recipe
 
@@ -26,6 +27,7 @@ class Watersheds(NamedTuple):
 
 def relief_of(mask: np.ndarray, contrast: np.ndarray, depth: np.ndarray | None, recipe: Recipe) -> np.ndarray:
     """High at the centres of nuclei, low between them."""
+    contrast = filled_holes(contrast, to_px(recipe.hole_reach_um))
     darkness = recipe.darkness_weight / CONTRAST_LEVELS
     depth, rise = (contrast, 0.0) if depth is None else (depth, recipe.depth_weight / 255)
     relief = cv2.addWeighted(contrast, darkness, depth, rise, -darkness * BACKGROUND_LEVEL, dtype=cv2.CV_32F)

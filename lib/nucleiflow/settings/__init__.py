@@ -15,7 +15,7 @@ from nucleiflow.settings.tissue_classes import TissueClassSettings
 
 
 class Settings(Section):
-    method: Literal["hybrid", "classical"] = "classical"
+    method: Literal["hybrid", "classical"] = "hybrid"
     """`hybrid` adds a small network's votes to the ensemble; `classical` uses no training data."""
     tile_px: int = Field(2048, ge=128, le=8192)
     """The side of a tile, in analysis pixels. It changes speed and memory, not results."""

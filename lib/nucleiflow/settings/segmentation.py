@@ -25,7 +25,7 @@ class Recipe(Section):
     signal_smoothing_um: LengthUm = 0.5
     """The Gaussian that takes noise out of the nuclear signal."""
     near_background: Share = 0.2
-    """How much of the signal's background is its mean over 6 um, rather than that of the paler half."""
+    """How much of the signal's background is its mean over 4 um, rather than that of the paler half."""
     contrast_floor_od: float = Field(0.15, gt=0, le=2)
     """Added to the local contrast that the signal is divided by, so that plain stroma stays plain."""
     signal_centre: float = Field(0.33, gt=0, le=2)
@@ -74,10 +74,12 @@ class Recipe(Section):
 
     min_area_um2: float = Field(5.0, ge=0, le=100)
     """Anything smaller is not a nucleus."""
-    min_confidence: Share = 0.6
+    min_agreement: Share = 0.6
     """Anything whose mean pooled vote is lower is not a nucleus."""
     min_relief: float = Field(0.5, ge=0, le=10)
     """Anything whose relief peaks lower is not a nucleus."""
+    min_prominence: float = Field(0.7, ge=-100, le=100)
+    """The least that a nucleus stands out: haematoxylin over its ring's (OD), times its side as a square (um)."""
     outline_level: float = Field(0.35, gt=0, lt=1)
     """The pooled vote along which outlines run."""
     outline_smoothing_um: LengthUm = 0.5
@@ -93,6 +95,7 @@ HYBRID: dict[str, Any] = {
     "relief_smoothing_um": (0.0, 0.5),
     "marker_dip": 0.08,
     "min_relief": 0.42,
+    "min_prominence": 0.0,
     "outline_level": 0.45,
     "outline_smoothing_um": 0.0,
 }

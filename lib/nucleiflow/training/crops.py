@@ -10,7 +10,8 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-ANALYSIS_MPP = 0.5
+from nucleiflow.grid import ANALYSIS_MPP
+
 # Fields are kept finer than the analysis grid, so that enlarged crops stay sharp.
 STORED_MPP = 0.36
 CROP_PX = 128

@@ -18,6 +18,12 @@ WARM_UP_STEPS = 50
 CHECKPOINT_STEPS = 250
 
 
+def batch(crops: Crops, size: int) -> tuple[Tensor, Tensor]:
+    """Inputs (size, h, w, 3) and targets (size, 2, h, w)."""
+    planes, nuclear_density = crops.draw(size)
+    return torch.from_numpy(NETWORK_INPUT)[augmented(planes, nuclear_density).int()], planes[:, 3:]
+
+
 def loss(logits: Tensor, targets: Tensor) -> Tensor:
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean((0, 2, 3))
     found, true = logits[:, 0].sigmoid(), targets[:, 0]
@@ -37,12 +43,10 @@ def optimise(network: Network, crops: Crops, steps: int, rate: float, checkpoint
         first, states = torch.load(checkpoint)
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
-    to_input = torch.from_numpy(NETWORK_INPUT)
     for step in range(first, steps):
         torch.manual_seed(step)
-        planes, nuclear_density = crops.draw(BATCH)
-        density = to_input[augmented(planes, nuclear_density).int()].permute(0, 3, 1, 2)
-        value = loss(network(density), planes[:, 3:])
+        density, targets = batch(crops, BATCH)
+        value = loss(network(density.permute(0, 3, 1, 2)), targets)
         network.zero_grad()
         value.backward()
         for optimiser in optimisers:

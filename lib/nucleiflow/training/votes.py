@@ -7,9 +7,8 @@ import numpy as np
 
 from nucleiflow.evaluation.fields import Field
 from nucleiflow.evaluation.scores import Scores, score
-from nucleiflow.grid import Box, Grid
-from nucleiflow.resample import resample_image
-from nucleiflow.segmentation.api import fit_image
+from nucleiflow.grid import Box
+from nucleiflow.segmentation.api import InspectedImage
 from nucleiflow.segmentation.ensemble import pooled_vote
 from nucleiflow.segmentation.members import Patch, Vote, voter
 from nucleiflow.segmentation.pipeline import Viewer, nuclei_from
@@ -23,7 +22,10 @@ SIGNAL_KEYS = (
 )  # fmt: skip
 # These change in whole pixels, so there is no slope to follow.
 STEPPED_KEYS = ("hole_reach_um", "edge_level")
-TUNABLE_KEYS = tuple(key for key, value in Recipe() if isinstance(value, float) and key not in STEPPED_KEYS)
+TUNABLE_KEYS = (
+    "members",
+    *(k for k, value in Recipe() if isinstance(value, float) and k not in STEPPED_KEYS),
+)
 PROBE = 0.12  # a probe's size, relative to a value's scale
 PROBES_PER_MOVE = 12
 FIRST_MOVE = 0.06
@@ -33,10 +35,9 @@ AREA_BIAS_COST = 0.1
 class Trial:
     """A labelled field that remembers the stages which a change of recipe leaves alone."""
 
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Field, settings: Settings) -> None:
         rgb, self.truth = field.read()
-        self._grid = Grid(*self.truth.shape, field.mpp, field.mpp)
-        self._image = resample_image(rgb, self._grid)
+        self.image = InspectedImage.of(rgb, field.mpp, settings)
         self._votes: dict[str, Vote] = {}
         self._seen: tuple[list[float], Patch] | None = None
 
@@ -46,15 +47,14 @@ class Trial:
             self._votes = {name: vote for name, vote in self._votes.items() if '"network"' in name}
         names = [spec.model_dump_json(exclude={"weight"}) for spec in recipe.members]
         if not self._seen or self._seen[0] != signal or not set(names) <= set(self._votes):
-            analysed = np.ones(self._grid.shape, bool)
-            fitted = fit_image(self._image, analysed, settings)
-            self._seen = signal, Viewer(fitted.stain, recipe).patch(self._image, analysed)
+            fitted = self.image.fit(settings)
+            self._seen = signal, Viewer(fitted.stain, recipe).patch(self.image.rgb, self.image.analysed)
             for name, spec, state in zip(names, recipe.members, fitted.members, strict=True):
                 if name not in self._votes:
                     self._votes[name] = voter(spec, settings.segmentation).vote(state, self._seen[1])
         patch = self._seen[1]
         vote = pooled_vote(recipe.members, [self._votes[name] for name in names], patch.analysed)
-        found = nuclei_from(vote, patch, recipe, self._grid, Box(0, 0, *self._grid.shape))
+        found = nuclei_from(vote, patch, recipe, self.image.grid, Box(0, 0, *self.image.grid.shape))
         return found.masks.to_labels(self.truth.shape)
 
     def scores(self, settings: Settings) -> Scores:

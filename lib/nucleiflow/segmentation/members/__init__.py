@@ -38,6 +38,9 @@ class BaseVoter(Generic[Spec]):
     spec: Spec
     settings: SegmentationSettings
 
+    def check(self) -> None:
+        """Raises InputError if a file or a device that the settings name will not serve."""
+
     def fit(self, samples: Sequence[Patch]) -> State:
         """Called once for a slide, on a sample of its tissue."""
         return {}

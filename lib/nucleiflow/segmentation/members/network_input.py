@@ -1,6 +1,10 @@
-"""What the network sees of an 8-bit value, in training and in use."""
+"""What the network takes and gives, in training and in use."""
 
 import numpy as np
 
-# Optical density, softened near black, where it would be mostly noise, and roughly centred.
+# For each 8-bit value: optical density, softened near black, where it is mostly noise, and roughly centred.
 NETWORK_INPUT = (np.log(263 / (np.arange(256) + 8)) - 0.7).astype(np.float32)
+
+# In the shipped graph a byte stands for (byte - zero) * scale.
+INPUT_SCALE, INPUT_ZERO = 3.5 / 255, 51
+LOGIT_SCALE, LOGIT_ZERO = 1 / 16, 128

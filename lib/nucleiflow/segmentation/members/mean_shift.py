@@ -1,0 +1,40 @@
+"""Mean-shift regions, merged by Fisher's criterion or by MDL; the dark ones are nuclear."""
+
+from itertools import product
+
+import numpy as np
+
+from nucleiflow.segmentation.filters import to_px
+from nucleiflow.segmentation.mean_shift import mean_shift
+from nucleiflow.segmentation.members import Patch, State, Vote
+from nucleiflow.segmentation.members.histogram import ThresholdVoter, above
+from nucleiflow.segmentation.members.kmeans import optimal_classes
+from nucleiflow.segmentation.region_merging import merge_fisher, merge_mdl
+from nucleiflow.settings.members import MeanShift
+
+# Merging has no bounded reach, so it runs in blocks that are fixed on the slide.
+BLOCK_PX = 64
+
+
+class Voter(ThresholdVoter[MeanShift]):
+    def threshold(self, counts: np.ndarray) -> float:
+        return optimal_classes(counts, 2)[1] - 1
+
+    def vote(self, state: State, patch: Patch) -> Vote:
+        means = np.empty_like(patch.signal)
+        starts = (
+            range(-(at % BLOCK_PX), size, BLOCK_PX)
+            for at, size in zip(patch.origin, means.shape, strict=True)
+        )
+        for top, left in product(*starts):
+            block = slice(max(top, 0), top + BLOCK_PX), slice(max(left, 0), left + BLOCK_PX)
+            regions = self._regions(patch.contrast[block].copy())
+            sums = np.bincount(regions.ravel(), patch.signal[block].ravel())
+            means[block] = (sums / np.maximum(np.bincount(regions.ravel()), 1))[regions]
+        return Vote(above(means, state["threshold"]))
+
+    def _regions(self, grey: np.ndarray) -> np.ndarray:
+        regions = mean_shift(grey, to_px(self.spec.spatial_um), self.spec.range_levels)
+        if self.spec.merging == "none":
+            return regions
+        return merge_fisher(regions, grey) if self.spec.merging == "fisher" else merge_mdl(regions, grey)
