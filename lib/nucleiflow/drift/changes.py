@@ -10,9 +10,9 @@ from nucleiflow.drift.snml import Autoregression
 MIN_BASELINE = 8
 MIN_RUN = 4  # values at the new level; fewer are outliers
 MIN_SERIES = MIN_BASELINE + MIN_RUN
-ALARM_NATS = 5.0
+ALARM_NATS = 1.5  # beyond the cost of naming the place
 _HORIZON = 32  # how long after a change it can still be noticed
-_MEMORY, _STRETCH = 128, 384  # a long series is read a stretch at a time, with this much of its past
+_MEMORY, _STRETCH = 256, 512  # a long series is read a stretch at a time, with this much of its past
 _OUTLIER_DEVIATIONS = 2.5
 
 
@@ -72,7 +72,8 @@ def _alarms(values: np.ndarray) -> list[tuple[int, int, int]]:
         stretch = values[origin : first + _STRETCH + 2 * _HORIZON]
         model = Autoregression.fit(stretch - np.median(values[origin:first]))
         starts = np.arange(first - origin, len(stretch))
-        alarm = _first_alarm(model.step_savings(starts, _HORIZON))
+        place_nats = np.log(np.minimum(origin + starts, _MEMORY))[:, None]
+        alarm = _first_alarm(model.step_savings(starts, _HORIZON) - place_nats)
         if alarm is None or alarm[1] >= _STRETCH + _HORIZON:
             first += _STRETCH
             continue

@@ -10,8 +10,9 @@ import numpy as np
 
 MAX_ORDER = 3
 # Priors stand in for the usual run-in of twice the largest order, which a short series cannot spare.
-_LEVEL_PRECISION, _LAG_PRECISION, _FIRST_SQUARES = 0.1, 8.0, 1.0
+_LEVEL_PRECISION, _LAG_PRECISION, _FIRST_SQUARES = 0.1, 3.0, 1.0
 _STEP_VARIANCE = 3.5
+_OTHER_ORDER_NATS = 0.5
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,16 @@ class Autoregression:
     def step_savings(self, starts: np.ndarray, horizon: int) -> np.ndarray:
         """(start, age): nats saved up to value `start + age` if the level is learnt anew at `start`.
 
-        Both codes use the order that MDL chose before `start`. Past the series' end the saving is -inf.
+        The step is coded at the order that MDL chose before `start`. Its rival may name another order, since
+        a slow swing can reveal correlation rather than a change. Past the series' end the saving is -inf.
         """
         order = self.orders()[starts]
         inverse, coefficients = self.inverse[order, starts], self.coefficients[order, starts]
         squares, leverage = self.squares[order, starts], self.leverage[order, starts]
         inverse[:, 0, 0] += _STEP_VARIANCE
         savings = np.empty((len(starts), horizon))
+        costs = _data_cost(np.arange(len(self.values) + 1), self.squares, self.leverage)
+        rivals = np.minimum(costs, costs.min(0) + _OTHER_ORDER_NATS)
         for age in range(horizon):
             now = np.minimum(starts + age, len(self.values) - 1)
             x = self.regressors[order, now]
@@ -68,8 +72,7 @@ class Autoregression:
             coefficients += gain * error[:, None]
             inverse -= gain[:, :, None] * (gain / inflation[:, None])[:, None, :]
             squares, leverage = squares + error**2, leverage + np.log(inflation)
-            unchanged = _data_cost(now + 1, self.squares[order, now + 1], self.leverage[order, now + 1])
-            savings[:, age] = unchanged - _data_cost(now + 1, squares, leverage)
+            savings[:, age] = rivals[order, now + 1] - _data_cost(now + 1, squares, leverage)
         savings[starts[:, None] + np.arange(horizon) >= len(self.values)] = -np.inf
         return savings
 

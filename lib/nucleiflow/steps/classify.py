@@ -71,11 +71,13 @@ def classify(job: SlideJob) -> None:
     codes = np.zeros(inspection.cells.shape, np.uint8)
 
     def keep(cells: Box, found: np.ndarray) -> None:
-        codes[cells.slices] = found * is_analysed(inspection.cells[cells.slices])
+        codes[cells.slices] = found
 
     picture = Picture(open_tiles(job).read, inspection.grid.shape, inspection.glass)
     tiles = [cells_under(tile) for tile in inspection.tiles(TILE_PX)]
-    run_tiles(partial(picture.classify, model=model), tiles, keep, job)
+    run_tiles(
+        partial(picture.classify, model=model, wanted=partial(_analysed_cells, inspection)), tiles, keep, job
+    )
     for code, name in enumerate(model.classes, 1):
         if name in job.settings.tissue_classes.clean:
             codes = clean(codes, code, job.settings.tissue_classes.clean[name])
@@ -104,6 +106,10 @@ def copy_class_files(job: SlideJob) -> None:
 
 def _folder(job: SlideJob) -> Path:
     return job.work / "classify"
+
+
+def _analysed_cells(inspection: Inspection, cells: Box) -> np.ndarray:
+    return is_analysed(inspection.cells[cells.slices])
 
 
 def _measure(codes: np.ndarray, names: list[str], inspection: Inspection) -> _Areas:

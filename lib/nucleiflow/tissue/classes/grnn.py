@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MAX_PATTERNS = 600  # the cost of classifying grows with their number
+MAX_PATTERNS = 480  # the cost of classifying grows with their number
 _SPREADS = np.geomspace(0.3, 12, 17)
 _RIDGE = 0.01
 
@@ -79,7 +79,8 @@ def _distances(inputs: np.ndarray, patterns: np.ndarray) -> np.ndarray:
 
 def _shares(distances: np.ndarray, targets: np.ndarray, spread: float) -> np.ndarray:
     # Clipping keeps the weights clear of denormal numbers, which are slow.
-    weights = np.exp(np.maximum(distances * np.float32(-0.5 / spread**2), -60))
+    weights = distances * np.float32(-0.5 / spread**2)
+    np.exp(weights.clip(-60, 0, weights), weights)
     # A class weighs the same however often it was clicked.
     votes = weights @ (np.eye(targets.max() + 1)[targets] / np.bincount(targets)).astype(np.float32)
     return votes / votes.sum(-1, keepdims=True)

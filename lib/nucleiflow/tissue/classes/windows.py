@@ -16,6 +16,8 @@ from nucleiflow.tissue.classes.model import Model, Texture
 
 _STRIDE = 4  # texture pixels to a cell
 _LEVELS = 16
+_BATCH_CELLS = 192  # their distances to the patterns fit in the processor's cache
+_RING_EDGES = (1e-6, 0.08, 0.13, 0.19, 0.27, 0.37, 0.5, 1)  # cycles per texture pixel
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,18 @@ class Picture:
         seen = cells.grown(window_cells // 2 + 1).clipped(self.shape)
         return describe(self.pixels(seen), self.glass, texture, window_cells)[within(cells, seen)]
 
-    def classify(self, cells: Box, model: Model) -> np.ndarray:
-        """Each cell's class, from 1. Neighbouring cells pool their votes."""
+    def classify(
+        self, cells: Box, model: Model, wanted: Callable[[Box], np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Each cell's class from 1, or 0 where it is not `wanted`. Neighbouring cells pool their votes."""
         voting = cells.grown(1).clipped(self.shape)
-        network = model.network()
-        votes = np.array(
-            [network.votes(row) for row in self.features(voting, model.texture, model.window_cells)]
-        )
-        return cv2.blur(votes, (3, 3))[within(cells, voting)].argmax(2).astype(np.uint8) + 1
+        voters = wanted(voting) if wanted else np.ones(voting.shape, bool)
+        features = self.features(voting, model.texture, model.window_cells)[voters]
+        batches = np.array_split(features, len(features) // _BATCH_CELLS + 1)
+        votes = np.zeros((*voting.shape, len(model.classes)), np.float32)
+        votes[voters] = np.concatenate(list(map(model.network().votes, batches)))
+        codes = (cv2.blur(votes, (3, 3)).argmax(2) + 1) * voters
+        return codes[within(cells, voting)].astype(np.uint8)
 
 
 def block_counts(mask: np.ndarray, side: int) -> np.ndarray:
@@ -62,7 +68,11 @@ def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_cells: int)
     rows, columns = rgb.shape[0] // CELL_PX, rgb.shape[1] // CELL_PX
     small = cv2.resize(rgb, (columns * _STRIDE, rows * _STRIDE), interpolation=cv2.INTER_AREA)
     density = cv2.LUT(small, np.ascontiguousarray(density_table(glass).T[:, None], np.float32))
-    grey = np.pad(np.exp(-np.log(10) * density.mean(2)), window_cells // 2 * _STRIDE, "symmetric")
+    grey = np.pad(
+        np.exp(-np.log(10) * cv2.transform(density, np.full((1, 3), 1 / 3))),
+        window_cells // 2 * _STRIDE,
+        "symmetric",
+    )
     side = window_cells * _STRIDE
     if texture == "fourier":
         pattern = _ring_amplitudes(grey.astype(np.float32), side)
@@ -86,17 +96,30 @@ def _colours(stains: np.ndarray, window_cells: int) -> np.ndarray:
 
 
 def _ring_amplitudes(grey: np.ndarray, side: int) -> np.ndarray:
-    """The amplitude in rings of each window's half spectrum; rings make it blind to direction."""
-    radius = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)).ravel()
-    ring = np.digitize(radius, [1e-6, 0.08, 0.13, 0.19, 0.27, 0.37, 0.5])
-    rings = (ring[:, None] == np.arange(1, 8)).astype(np.float32)
-    taper = np.outer(*[np.hanning(side + 2)[1:-1]] * 2).astype(np.float32)
+    """The amplitude in rings of each tapered window's half spectrum; rings make it blind to direction.
+
+    Windows above one another share their rows' transforms, so two matrix products beat an FFT of each.
+    """
+    down, across = np.fft.fftfreq(side), np.fft.rfftfreq(side)
+    taper = np.hanning(side + 2)[1:-1]
+    vertical, horizontal = (
+        (np.exp(-2j * np.pi * np.outer(np.arange(side), frequencies)) * taper[:, None]).astype(np.complex64)
+        for frequencies in (down, across)
+    )
+    ring = np.digitize(np.hypot(down[:, None], across), _RING_EDGES)
+    rings = (ring.repeat(2)[:, None] == np.arange(1, len(_RING_EDGES))).astype(np.float32)  # real, imaginary
+    flat = np.outer(vertical.sum(0), horizontal.sum(0)).view(np.float32)  # the spectrum of a window of ones
+
+    segments = np.ascontiguousarray(sliding_window_view(grey, side, 1)[:, ::_STRIDE])
+    row_spectra = (segments @ horizontal.view(np.float32)).view(np.complex64).reshape(len(grey), -1)
+    row_means = segments @ np.full(side, 1 / side, np.float32)
     powers = []
-    for windows in sliding_window_view(grey, (side, side))[::_STRIDE, ::_STRIDE]:
-        spectra = np.fft.rfft2((windows - windows.mean((1, 2), keepdims=True)) * taper).reshape(
-            len(windows), -1
+    for top in range(0, len(grey) - side + 1, _STRIDE):
+        spectra = (
+            (vertical.T @ row_spectra[top : top + side]).view(np.float32).reshape(side, -1, flat.shape[1])
         )
-        powers.append((spectra.real**2 + spectra.imag**2) @ rings)
+        centred = spectra.transpose(1, 0, 2) - row_means[top : top + side].mean(0)[:, None, None] * flat
+        powers.append(np.square(centred).reshape(len(centred), -1) @ rings)
     return np.sqrt(powers)
 
 

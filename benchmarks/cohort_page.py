@@ -1,0 +1,48 @@
+"""Times the cohort's page for many slides, made by varying the rows of a finished run.
+
+python benchmarks/cohort_page.py RESULTS --out FOLDER
+"""
+
+import shutil
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+from nucleiflow.cohort.folder import OutputFolder
+from nucleiflow.cohort.registry import Registry
+from nucleiflow.cohort.rows import UNFINISHED, CohortTable
+from nucleiflow.report.cohort import write_cohort_report
+from nucleiflow.report.page import THUMBNAIL
+from nucleiflow.settings import Settings
+
+
+@click.command(help=__doc__)
+@click.argument("results", type=click.Path(exists=True, path_type=Path))
+@click.option("--out", required=True, type=click.Path(path_type=Path))
+@click.option("--slides", default=5000, show_default=True)
+def main(results: Path, out: Path, slides: int) -> None:
+    folder = OutputFolder(results)
+    registry = Registry.read(folder.registry)
+    assert registry, f"{results} holds no run"
+    table, rng, rows = CohortTable(folder, registry, UNFINISHED), np.random.default_rng(0), []
+    done = [row for row in table.rows if row["pooled"]]
+    for number in range(slides):
+        model = done[rng.integers(len(done))]
+        row = {
+            key: value * rng.normal(1, 0.05) if isinstance(value, float) else value
+            for key, value in model.items()
+        }
+        row["eosin_od"] *= 1 + 0.2 * (number // 400 % 2)  # a new batch of stain now and then
+        rows.append(row | {"slide": f"slide-{number:05}", "new": number > slides - 20})
+        (out / "slides" / rows[-1]["slide"]).mkdir(parents=True, exist_ok=True)
+        shutil.copy(folder.results(model["slide"]) / THUMBNAIL, out / "slides" / rows[-1]["slide"])
+
+    start = time.process_time()
+    write_cohort_report(out, rows, Settings(), table.sheet_columns)
+    megabytes = (out / "report.html").stat().st_size / 1e6
+    click.echo(f"{slides:,} slides: {time.process_time() - start:.1f} CPU s, {megabytes:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()

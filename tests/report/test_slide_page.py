@@ -1,0 +1,88 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from nucleiflow.demo import Tissue, write_slide
+from nucleiflow.grid import Grid
+from nucleiflow.report import maps
+from nucleiflow.report.fields import choose_fields
+from nucleiflow.report.scan import Tally
+from nucleiflow.settings import Settings
+from nucleiflow.steps.inspect import inspect
+from nucleiflow.steps.job import SlideJob
+from nucleiflow.steps.merge import merge
+from nucleiflow.steps.report import report
+from nucleiflow.steps.segment import segment
+from PIL import Image
+
+
+def analysed(folder, name, shape, settings=None, **look):
+    write_slide(folder / "a.svs", shape, mpp=0.4, **look)
+    settings = Settings(method="classical", **settings or {})
+    job = SlideJob(
+        name, folder / "a.svs", settings, folder / "work", folder / "scratch", folder, timings={"merge": 1.5}
+    )
+    for step in (inspect, segment, merge, report):
+        step(job)
+    return folder / "report.html"
+
+
+@pytest.fixture(scope="module")
+def page_path(tmp_path_factory, markup):
+    return analysed(tmp_path_factory.mktemp("slide"), markup, (700, 1000), tissue=Tissue.EPITHELIUM)
+
+
+def test_the_page_has_every_part_and_the_tables_numbers(page_path, show, markup):
+    page = show(page_path)
+    assert (page.inner_text("h1"), page.locator("#injected").count()) == (markup, 0)
+    with page_path.with_name("nuclei.csv").open() as file:
+        assert page.inner_text(".figure b") == f"{len(list(csv.DictReader(file))):,}"
+    assert page.locator("#fields figure").count() == page.locator(".mark").count() == 6
+    assert page.locator("#gallery img").count() > 30
+    assert page.locator("#features .bars").count() == 8
+    assert "1.50 s" in page.inner_text("#record")
+    assert page_path.stat().st_size < 2e6
+
+
+def test_outlines_lie_on_the_nuclei_and_switch_off(page_path, show):
+    page = show(page_path)
+
+    def screenshot():
+        picture = page.locator("#fields .picture").first.screenshot()
+        return np.asarray(Image.open(io.BytesIO(picture)).convert("RGB"), float)
+
+    page.add_style_tag(content=".picture path { fill: #0f0; stroke: none }")
+    covered = screenshot()
+    page.uncheck("#fields input")
+    bare = screenshot()
+    inside = (covered != bare).any(2)
+    assert 0.1 < inside.mean() < 0.6
+    assert bare[inside, 0].mean() < bare[~inside, 0].mean() - 50
+
+
+def test_a_slide_without_nuclei_says_so(tmp_path, show):
+    page = show(analysed(tmp_path, "empty", (300, 300), tissue=Tissue.GLASS))
+    assert "No nuclei were found" in page.inner_text("#verdict")
+
+
+def test_a_sliver_without_kept_pixels_has_fields_and_no_gallery(tmp_path, show):
+    page = show(analysed(tmp_path, "sliver", (30, 700), {"roi": {"keep": "none"}}, tissue=Tissue.LYMPHOCYTES))
+    assert (page.locator("#fields figure").count(), page.locator("#gallery").count()) == (2, 0)
+
+
+def test_fields_run_from_typical_to_most_doubtful():
+    nuclei = np.arange(20.0, 50).reshape(5, 6)
+    doubt, coverage = 0.1 * nuclei, np.ones((5, 6))
+    doubt[2, 2], coverage[0, 0] = 30, 0.1
+    chosen = choose_fields(nuclei, doubt, coverage)
+    assert (chosen[0][0], chosen[-1]) == ("Typical", ("Most doubtful", 14))
+    assert {("Most crowded", 29), ("Emptiest", 1)} < set(chosen)
+
+
+def test_density_is_per_area_of_tissue_up_to_its_edge():
+    tally, analysed = Tally(Grid(800, 800, 1, 1), 8), np.zeros((100, 100), bool)
+    analysed[:, :50] = True
+    tally.add(*np.mgrid[4:400:16, 4:800:16].reshape(2, -1))  # 3,906 per mm2
+    density = maps.density_map(tally, analysed, 8)
+    assert 4000 <= density.top_per_mm2 <= 4500
