@@ -18,12 +18,13 @@ configfile: workflow.source_path("config/config.yaml")
 planner = Planner(config, workflow)
 
 
-workdir: planner.workdir
+pathvars:
+    runs=planner.runs,
 
 
 rule all:
     input:
-        lambda _: f"runs/{planner.plan.run}/report.html",
+        lambda _: f"{planner.runs}/{planner.plan.run}/report.html",
 
 
 include: "rules/slide.smk"

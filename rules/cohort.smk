@@ -6,15 +6,14 @@ rule cohort:
     input:
         planner.last_jobs,
     output:
-        table=report("runs/{run}/cohort.csv", category="Cohort", labels={"file": "cohort.csv"}),
-        page=report("runs/{run}/report.html", category="Cohort", labels={"file": "report.html"}),
+        table=report("<runs>/{run}/cohort.csv", category="Cohort", labels={"file": "cohort.csv"}),
+        page=report("<runs>/{run}/report.html", category="Cohort", labels={"file": "report.html"}),
     log:
-        "runs/{run}/cohort.log",
+        "<runs>/{run}/cohort.log",
     localrule: True
     conda:
         "../envs/nucleiflow.yaml"
     params:
-        out=planner.folder.root,
-        library=planner.library,
+        places=planner.places,
     script:
         "../scripts/close.py"

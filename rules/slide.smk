@@ -13,9 +13,9 @@ wildcard_constraints:
 rule inspect:
     """Pixel size, tissue and ink masks, stain statistics and fitted ensemble members."""
     output:
-        touch("runs/{run}/{batch}/inspect.done"),
+        touch("<runs>/{run}/{batch}/inspect.done"),
     log:
-        "runs/{run}/{batch}/inspect.log",
+        "<runs>/{run}/{batch}/inspect.log",
     retries: planner.retries
     conda:
         "../envs/nucleiflow.yaml"
@@ -24,8 +24,7 @@ rule inspect:
         mem_mb=planner.memory_mb,
         runtime=planner.minutes,
     params:
-        out=planner.folder.root,
-        library=planner.library,
+        places=planner.places,
     script:
         "../scripts/advance.py"
 
@@ -36,9 +35,9 @@ use rule inspect as tile with:
     input:
         planner.job_before("tile"),
     output:
-        touch("runs/{run}/{batch}/tile.done"),
+        touch("<runs>/{run}/{batch}/tile.done"),
     log:
-        "runs/{run}/{batch}/tile.log",
+        "<runs>/{run}/{batch}/tile.log",
     priority: 1
     group:
         planner.group
@@ -48,9 +47,9 @@ use rule inspect as classify with:
     input:
         planner.job_before("classify"),
     output:
-        touch("runs/{run}/{batch}/classify.done"),
+        touch("<runs>/{run}/{batch}/classify.done"),
     log:
-        "runs/{run}/{batch}/classify.log",
+        "<runs>/{run}/{batch}/classify.log",
     priority: 2
     group:
         planner.group
@@ -60,9 +59,9 @@ use rule inspect as segment with:
     input:
         planner.job_before("segment"),
     output:
-        touch("runs/{run}/{batch}/segment.done"),
+        touch("<runs>/{run}/{batch}/segment.done"),
     log:
-        "runs/{run}/{batch}/segment.log",
+        "<runs>/{run}/{batch}/segment.log",
     priority: 3
     group:
         planner.group
@@ -72,9 +71,9 @@ use rule inspect as merge with:
     input:
         planner.job_before("merge"),
     output:
-        touch("runs/{run}/{batch}/merge.done"),
+        touch("<runs>/{run}/{batch}/merge.done"),
     log:
-        "runs/{run}/{batch}/merge.log",
+        "<runs>/{run}/{batch}/merge.log",
     priority: 4
     group:
         planner.group
@@ -84,9 +83,9 @@ use rule inspect as publish with:
     input:
         planner.job_before("publish"),
     output:
-        touch("runs/{run}/{batch}/publish.done"),
+        touch("<runs>/{run}/{batch}/publish.done"),
     log:
-        "runs/{run}/{batch}/publish.log",
+        "<runs>/{run}/{batch}/publish.log",
     priority: 5
     group:
         planner.group

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 snakemake: Any = globals()["snakemake"]
-sys.path.append(str(snakemake.params.library))
+sys.path.append(snakemake.params.places["library"])
 
 from nucleiflow.cohort.closing import close_run  # noqa: E402
 from nucleiflow.cohort.folder import OutputFolder  # noqa: E402
 
 with Path(snakemake.log[0]).open("w") as log, redirect_stderr(log):
-    folder = OutputFolder(snakemake.params.out)
+    folder = OutputFolder(Path(snakemake.params.places["out"]))
     close_run(folder, snakemake.wildcards.run)
     shutil.copyfile(folder.table, snakemake.output.table)
     shutil.copyfile(folder.report, snakemake.output.page)

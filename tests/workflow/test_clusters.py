@@ -38,7 +38,7 @@ def queue(in_slurm, *options):
 
 
 def test_slurm(in_slurm, nucleiflow, slides, settings, local_run, tmp_path, data_files, wait_until):
-    out = tmp_path / "out"
+    out = tmp_path / "my results"
     large_mb = (slides / "large.svs").stat().st_size / 1e6
     run = ["run", slides, "--out", out, "--profile", "slurm", *settings, "--set", f"run.batch_mb={large_mb}"]
     # Too little for the first try of the small slides' job. The large slide's jobs get enough.

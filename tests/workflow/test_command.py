@@ -58,7 +58,7 @@ def test_plain_snakemake_on_two_cores_gives_the_same_bytes(local_run, slides, tm
     assert done.returncode == 1 and "2 done" in done.stdout, done.stderr
     assert data_files(tmp_path / "2027") == data_files(local_run[0])
 
-    subprocess.run([*SNAKEMAKE, "--report", tmp_path / "run.zip", *config], cwd=tmp_path, check=True)
+    subprocess.run([*SNAKEMAKE, "--report", "run.zip", *config], cwd=tmp_path, check=True)
     packed = zipfile.ZipFile(tmp_path / "run.zip")
     (table,) = (name for name in packed.namelist() if name.endswith("cohort.csv"))
     assert packed.read(table) == (tmp_path / "2027/cohort.csv").read_bytes()

@@ -4,10 +4,10 @@ import gc
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
 import nucleiflow
@@ -42,11 +42,18 @@ def launch(
         *(("--cores", str(cores)) if cores else ()),
     ]
     config = {"slides": [str(path.absolute()) for path in inputs], "out": str(folder.root)}
-    # Jobs on a cluster read the config too, so it lies in the output folder.
-    place = None if {"--dry-run", "-n"} & set(snakemake_args) else folder.state
-    with _config_file(config | settings.model_dump(mode="json"), place) as file:
-        arguments += ["--configfile", file, "--replace-workflow-config", *snakemake_args]
-        return _snakemake(arguments, is_quiet=not profile and not snakemake_args)
+    is_dry = not {"--dry-run", "-n"}.isdisjoint(snakemake_args)
+    try:
+        with (
+            TemporaryDirectory() if is_dry else nullcontext(folder.state) as workdir,
+            _config_file(config | settings.model_dump(mode="json"), Path(workdir)) as file,
+        ):
+            if "{" not in str(workdir):  # Snakemake cannot work in a folder with a brace in its path.
+                arguments += ["--directory", str(workdir)]
+            arguments += ["--configfile", file, "--replace-workflow-config", *snakemake_args]
+            return _snakemake(arguments, is_quiet=not profile and not snakemake_args)
+    except OSError as error:
+        raise InputError(f"Cannot write to {error.filename or out}: {error.strerror}.") from error
 
 
 def _profile(name: str) -> str:
@@ -58,29 +65,29 @@ def _profile(name: str) -> str:
 
 
 @contextmanager
-def _config_file(config: dict[str, Any], folder: Path | None) -> Iterator[str]:
-    try:
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile("w", prefix="config-", suffix=".json", dir=folder) as file:
-            json.dump(config, file)
-            file.flush()
-            yield file.name
-    except OSError as error:
-        raise InputError(f"Cannot write to {error.filename or folder}: {error.strerror}.") from error
+def _config_file(config: dict[str, Any], folder: Path) -> Iterator[str]:
+    """Jobs on a cluster read it too, so it cannot lie in this machine's temporary folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with NamedTemporaryFile("w", prefix="config-", suffix=".json", dir=folder) as file:
+        json.dump(config, file)
+        file.flush()
+        yield file.name
 
 
 def _snakemake(arguments: list[str], is_quiet: bool) -> int:
     # A quarter of a short run would go on searching Snakemake's modules for garbage.
     gc.set_threshold(100_000)
-    from snakemake.cli import main
+    from snakemake.cli import args_to_api, parse_args
     from snakemake.logging import logger
 
     if is_quiet:  # The jobs report their own progress. `--quiet` would hide errors too.
         logger.addFilter(lambda record: record.levelno >= logging.WARNING)
+    parser, options = parse_args(arguments)
+    for name in ("report", "conda_prefix"):  # These would start at Snakemake's hidden working directory.
+        if getattr(options, name):
+            setattr(options, name, Path(getattr(options, name)).absolute())
     try:
-        with chdir(Path.cwd()):
-            return main(arguments)
+        return 0 if args_to_api(options, parser) else 1
     except SystemExit as stop:
         return int(stop.code or 0)
     finally:

@@ -4,12 +4,12 @@ Each run's jobs have paths that no earlier run has used, so a kill leaves no Sna
 file in the next run's way.
 """
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
 import nucleiflow
@@ -25,14 +25,13 @@ from nucleiflow.settings.loading import settings_from
 
 
 class Planner:
-    library = Path(nucleiflow.__file__).parents[1]
-    """Where scripts find this package when they run in a conda environment."""
-
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
         self._workflow = workflow
         self._slides = config.get("slides")
         self.folder = OutputFolder(_path(config["out"]))
-        self.workdir = self.folder.state
+        runs = os.path.relpath(self.folder.runs.resolve())
+        self.runs = ".snakemake/runs" if set(runs) & set("{}<>") else runs
+        """Where jobs leave their marks. Snakemake would take a brace in a path for a wildcard."""
         self.retries = 0
         if workflow.is_main_process and self._slides:
             with _exit_on_error():
@@ -41,9 +40,6 @@ class Planner:
                 self._entries = check_request(list(map(_path, inputs)), self.folder, self._settings)
                 self._lock = None if workflow.output_settings.dryrun else lock_folder(self.folder)
             self.retries = self._settings.run.retries
-        if not self.workdir.exists():
-            self._elsewhere = TemporaryDirectory()  # A dry run or a lint makes no output folder.
-            self.workdir = Path(self._elsewhere.name)
 
     @cached_property
     def plan(self) -> Plan:
@@ -64,13 +60,22 @@ class Planner:
                 self._entries, self.folder, self._settings, cores, is_dry=is_dry, is_forced=is_forced
             )
 
+    def places(self, wildcards: Any) -> dict[str, str]:
+        """The output folder, and where a script in a conda environment finds this package.
+
+        From a function, since Snakemake would take braces in a plain value for a wildcard.
+        """
+        return {"out": str(self.folder.root), "library": str(Path(nucleiflow.__file__).parents[1])}
+
     def last_jobs(self, wildcards: Any) -> list[str]:
-        return [_marker(wildcards.run, batch, "publish") for batch in self.plan.batches]
+        return [self._marker(wildcards.run, batch, "publish") for batch in self.plan.batches]
 
     def job_before(self, rule: str) -> Callable[[Any], list[str]]:
         def marker(wildcards: Any) -> list[str]:
             rules = self._batch(wildcards).rules
-            return [_marker(wildcards.run, wildcards.batch, name) for name in rules[: rules.index(rule)][-1:]]
+            return [
+                self._marker(wildcards.run, wildcards.batch, name) for name in rules[: rules.index(rule)][-1:]
+            ]
 
         return marker
 
@@ -98,6 +103,9 @@ class Planner:
         print(*summary.lines, sep="\n", flush=True)
         sys.exit(1 if summary.failed else 0)
 
+    def _marker(self, run: str, batch: str, rule: str) -> str:
+        return f"{self.runs}/{run}/{batch}/{rule}.done"
+
     def _batch(self, wildcards: Any) -> Batch:
         return self.plan.batches[wildcards.batch]
 
@@ -109,10 +117,6 @@ class Planner:
 def _path(value: Any) -> Path:
     """Snakemake's `--config` turns a folder named 2024 into a number."""
     return Path(str(value)).expanduser().absolute()
-
-
-def _marker(run: str, batch: str, rule: str) -> str:
-    return f"runs/{run}/{batch}/{rule}.done"
 
 
 @contextmanager
