@@ -6,14 +6,16 @@ import numpy as np
 
 from nucleiflow.grid import ANALYSIS_MPP
 from nucleiflow.kernel import kernel, subkernel
-from nucleiflow.segmentation.mdl import Prices, description_bits, part_ellipses
-from nucleiflow.segmentation.snef import INSIDE, candidate_ellipses, share_out
+from nucleiflow.segmentation.ellipse import store_ellipse
+from nucleiflow.segmentation.mdl import MAX_RELIEF_STEPS, RELIEF_STEPS, Prices, description_bits, part_ellipse
+from nucleiflow.segmentation.snef import candidate_ellipses, share_out
 from nucleiflow.segmentation.watershed import Watersheds
 from nucleiflow.settings.segmentation import Recipe
 
 # Clumps that are wider keep the watershed's split, and wider nuclei are dropped: this bounds the reach.
 MAX_EXTENT_PX = 80
 MIN_DOUBTFUL_PX = 40
+MAX_ADDED_NUCLEI = 2
 SETTLING_ROUNDS = 2
 
 
@@ -73,29 +75,26 @@ def _read_clumps(
     by_ellipses: np.ndarray,
     clump_of: np.ndarray,
 ) -> int:
-    total, width = 0, image.shape[1]
-    place = np.full(len(summits), -1, np.int64)
+    total, width, flat = 0, image.shape[1], image.reshape(-1)
+    place = np.full(len(summits), -1, np.int32)
     for clump in range(len(bounds) - 1):
-        own = pixels[bounds[clump] : bounds[clump + 1]]
-        if len(own) == 0:
+        if bounds[clump] == bounds[clump + 1]:
             continue
-        points, top, left, bottom, right = _local_points(own, width)
+        own = pixels[bounds[clump] : bounds[clump + 1]]
         basins, local_basins = _number_basins(own, basin_image.reshape(-1), place)
         readings = _distinct_readings(groupings, basins)
         parts, fitted = _expanded(readings[0], local_basins), False
-        if (
-            len(groupings) > 1
-            and len(own) >= MIN_DOUBTFUL_PX
-            and max(bottom - top, right - left) <= MAX_EXTENT_PX
-        ):
-            box = slice(top, bottom), slice(left, right)
-            starts = _local_summits(basins, summits, width, top, left)
-            parts, fitted = _best_reading(
-                points, local_basins, readings, starts, relief[box], contrast[box], prices
-            )
+        if len(groupings) > 1 and len(basins) > 1 and len(own) >= MIN_DOUBTFUL_PX:
+            points, top, left, bottom, right = _local_points(own, width)
+            if max(bottom - top, right - left) <= MAX_EXTENT_PX:
+                box = slice(top, bottom), slice(left, right)
+                starts = _local_summits(basins, summits, width, top, left)
+                parts, fitted = _best_reading(
+                    points, local_basins, readings, starts, relief[box], contrast[box], prices
+                )
         count = 0
         for i in range(len(own)):
-            image[top + points[i, 0], left + points[i, 1]] = total + 1 + parts[i]
+            flat[np.uint32(own[i])] = total + 1 + parts[i]
             count = max(count, parts[i] + 1)
         for number in range(total + 1, total + count + 1):
             by_ellipses[number], clump_of[number] = fitted, clump
@@ -105,17 +104,17 @@ def _read_clumps(
 
 @subkernel
 def _local_points(own: np.ndarray, width: int) -> tuple[np.ndarray, int, int, int, int]:
-    """Rows of (y, x) within the clump's box, which has a border of one pixel; then that box."""
-    points = np.empty((len(own), 2), np.int64)
-    top, left, right, y = own[0] // width - 1, width, 0, own[0] // width
+    """The pixels' rows and columns within the clump's box, which has a border of one pixel; then that box."""
+    points = np.empty((2, len(own)), np.int32)
+    rows, columns = points[0], points[1]
+    top, left, right = own[0] // width - 1, width, 0
     for i in range(len(own)):
-        while own[i] >= (y + 1) * width:
-            y += 1
-        points[i, 0], points[i, 1] = y - top, own[i] - y * width
-        left, right = min(left, points[i, 1] - 1), max(right, points[i, 1] + 2)
+        y = np.int32((own[i] + 0.5) / width)
+        rows[i], columns[i] = y - top, own[i] - y * width
+        left, right = min(left, columns[i] - 1), max(right, columns[i] + 2)
     for i in range(len(own)):
-        points[i, 1] -= left
-    return points, top, left, y + 2, right
+        columns[i] -= left
+    return points, top, left, own[-1] // width + 2, right
 
 
 @subkernel
@@ -123,9 +122,9 @@ def _number_basins(
     own: np.ndarray, basin_image: np.ndarray, place: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The clump's basins, and each pixel's index among them."""
-    basins, local, count = np.empty(len(own), np.int64), np.empty(len(own), np.int64), 0
+    basins, local, count = np.empty(len(own), np.int32), np.empty(len(own), np.int32), 0
     for i in range(len(own)):
-        basin = basin_image[own[i]]
+        basin = np.uint32(basin_image[np.uint32(own[i])])
         if place[basin] < 0:
             place[basin], basins[count] = count, basin
             count += 1
@@ -144,7 +143,7 @@ def _local_summits(basins: np.ndarray, summits: np.ndarray, width: int, top: int
 @subkernel
 def _distinct_readings(groupings: np.ndarray, basins: np.ndarray) -> np.ndarray:
     """A row for each different grouping: each basin's part, numbered from 0."""
-    readings, count = np.empty((len(groupings), len(basins)), np.int64), 0
+    readings, count = np.empty((len(groupings), len(basins)), np.int32), 0
     for row in range(len(groupings)):
         parts = 0
         for i in range(len(basins)):
@@ -165,9 +164,9 @@ def _distinct_readings(groupings: np.ndarray, basins: np.ndarray) -> np.ndarray:
 
 @subkernel
 def _expanded(reading: np.ndarray, local_basins: np.ndarray) -> np.ndarray:
-    parts = np.empty(len(local_basins), np.int64)
+    parts = np.empty(len(local_basins), np.int32)
     for i in range(len(parts)):
-        parts[i] = reading[local_basins[i]]
+        parts[i] = reading[np.uint32(local_basins[i])]
     return parts
 
 
@@ -182,25 +181,34 @@ def _best_reading(
     prices: Prices,
 ) -> tuple[np.ndarray, bool]:
     """Each pixel's part, and whether ellipses drew the parts. The first reading is the pooled one."""
-    heights, clump = np.empty(len(points)), np.zeros(relief.shape, np.uint8)
-    for i in range(len(points)):
-        heights[i], clump[points[i, 0], points[i, 1]] = relief[points[i, 0], points[i, 1]], INSIDE
+    heights = np.empty(len(local_basins), np.int32)
+    for i in range(len(heights)):
+        height = relief[np.uint32(points[0, i]), np.uint32(points[1, i])]
+        heights[i] = min(max(RELIEF_STEPS * height, -MAX_RELIEF_STEPS), MAX_RELIEF_STEPS)
     best, best_bits, best_misfit = local_basins, np.inf, 0.0
     for row in range(len(readings)):
         parts = _expanded(readings[row], local_basins)
-        bits, misfit = description_bits(points, heights, parts, len(starts), prices)
+        bits, misfit = description_bits(points, heights, parts, readings[row].max() + 1, prices)
         bits += prices.overrule_bits * (row > 0)
         if bits < best_bits:
             best, best_bits, best_misfit = parts, bits, misfit
-    if best_misfit <= prices.doubtful_misfit or len(starts) < 2:
+    if best_misfit <= prices.doubtful_misfit or len(heights) < prices.typical_area_px:
         return best, False
-    ellipses, fitted = candidate_ellipses(clump, contrast, points, starts), False
-    for count in range(2, len(ellipses) + 1):
-        parts = np.zeros(len(points), np.int64)
-        share_out(ellipses[:count], points, parts)
-        for _ in range(SETTLING_ROUNDS):
-            share_out(part_ellipses(points, parts, count), points, parts)
+    ellipses, fitted = candidate_ellipses(contrast, points, starts), False
+    for count in range(2, min(len(ellipses), best.max() + 1 + MAX_ADDED_NUCLEI) + 1):
+        parts = _settled(ellipses[:count], points)
         bits = description_bits(points, heights, parts, count, prices)[0] + prices.overrule_bits
         if bits < best_bits:
             best, best_bits, fitted = parts, bits, True
     return best, fitted
+
+
+@subkernel
+def _settled(ellipses: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Shares out the pixels, refits each ellipse to its share, and shares them out again."""
+    parts, refitted = share_out(ellipses, points), np.empty((len(ellipses), 5))
+    for _ in range(SETTLING_ROUNDS):
+        for part in range(len(ellipses)):
+            store_ellipse(refitted, part, part_ellipse(points, parts, part)[0])
+        parts = share_out(refitted, points)
+    return parts

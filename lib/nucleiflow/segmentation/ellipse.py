@@ -18,6 +18,21 @@ def squared_radius(ellipse: Ellipse, y: float, x: float) -> float:
 
 
 @subkernel
+def squared_radii(ellipse: Ellipse, points: np.ndarray, out: np.ndarray) -> None:
+    """The same for points of shape (2, n), in single precision."""
+    y, x, p = np.float32(ellipse[0]), np.float32(ellipse[1]), np.float32(ellipse[2])
+    q, r, rows, columns = np.float32(2 * ellipse[3]), np.float32(ellipse[4]), points[0], points[1]
+    for i in range(len(out)):
+        dy, dx = np.float32(rows[i]) - y, np.float32(columns[i]) - x
+        out[i] = (p * dy + q * dx) * dy + r * dx * dx
+
+
+@subkernel
+def store_ellipse(table: np.ndarray, row: int, ellipse: Ellipse) -> None:
+    table[row, 0], table[row, 1], table[row, 2], table[row, 3], table[row, 4] = ellipse
+
+
+@subkernel
 def row_ellipse(table: np.ndarray, row: int) -> Ellipse:
     return table[row, 0], table[row, 1], table[row, 2], table[row, 3], table[row, 4]
 

@@ -10,8 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nucleiflow.kernel import subkernel
-from nucleiflow.segmentation.ellipse import from_moments, row_ellipse, squared_radius
+from nucleiflow.segmentation.ellipse import Ellipse, from_moments, squared_radii
 
+# Sums are taken in integers, which a CPU may add in any order, and so several at a time.
+RELIEF_STEPS, RADIUS_STEPS = 64, 64
+MAX_RELIEF_STEPS = 512  # its square, over the largest clump, fits 32 bits
 RELIEF_VARIANCE_FLOOR = 0.002
 
 
@@ -28,21 +31,34 @@ class Prices(NamedTuple):
 
 
 @subkernel
-def part_ellipses(points: np.ndarray, parts: np.ndarray, count: int) -> np.ndarray:
-    """A row for each part: its moments' ellipse, then its area."""
-    table = np.zeros((count, 6))
-    for i in range(len(points)):
-        y, x, k = points[i, 0], points[i, 1], parts[i]
-        table[k, 0] += y
-        table[k, 1] += x
-        table[k, 2] += y * y
-        table[k, 3] += y * x
-        table[k, 4] += x * x
-        table[k, 5] += 1
-    for k in range(count):
-        row = table[k]
-        row[0], row[1], row[2], row[3], row[4] = from_moments(row[5], row[0], row[1], row[2], row[3], row[4])
-    return table
+def part_ellipse(points: np.ndarray, parts: np.ndarray, part: int) -> tuple[Ellipse, int]:
+    """The ellipse with a part's moments, and the part's area."""
+    rows, columns = points[0], points[1]
+    n = sy = sx = syy = syx = sxx = np.int32(0)
+    for i in range(len(parts)):
+        own = np.int32(parts[i] == part)
+        y, x = np.int32(own * rows[i]), np.int32(own * columns[i])
+        n, sy, sx = np.int32(n + own), np.int32(sy + y), np.int32(sx + x)
+        syy, syx, sxx = np.int32(syy + y * y), np.int32(syx + y * x), np.int32(sxx + x * x)
+    return from_moments(float(n), float(sy), float(sx), float(syy), float(syx), float(sxx)), int(n)
+
+
+@subkernel
+def _misfit_and_variance(
+    radii: np.ndarray, heights: np.ndarray, parts: np.ndarray, part: int
+) -> tuple[int, float]:
+    """A part's pixels outside its ellipse, and the variance of its relief about the best dome."""
+    n = outside = sr = sh = srr = srh = shh = np.int32(0)
+    for i in range(len(parts)):
+        own = np.int32(parts[i] == part)
+        r = np.int32(own * np.int32(min(radii[i], np.float32(4)) * np.float32(RADIUS_STEPS)))
+        h = np.int32(own * heights[i])
+        n, outside = np.int32(n + own), np.int32(outside + (r >= RADIUS_STEPS))
+        sr, sh = np.int32(sr + r), np.int32(sh + h)
+        srr, srh, shh = np.int32(srr + r * r), np.int32(srh + r * h), np.int32(shh + h * h)
+    # A dome may be flat, but not hollow.
+    explained = min(srh - sr / n * sh, 0.0) ** 2 / (srr - sr / n * sr + 1e-9)
+    return int(outside), max(shh - sh / n * sh - explained, 0.0) / n / RELIEF_STEPS**2
 
 
 @subkernel
@@ -50,28 +66,18 @@ def description_bits(
     points: np.ndarray, heights: np.ndarray, parts: np.ndarray, count: int, prices: Prices
 ) -> tuple[float, float]:
     """The bits, and the share of the clump's area by which its parts differ from their ellipses."""
-    ellipses, sums = part_ellipses(points, parts, count), np.zeros((count, 6))
-    for i in range(len(points)):
-        k, height = parts[i], heights[i]
-        radius = squared_radius(row_ellipse(ellipses, k), points[i, 0], points[i, 1])
-        sums[k, 0] += radius
-        sums[k, 1] += height
-        sums[k, 2] += radius * radius
-        sums[k, 3] += radius * height
-        sums[k, 4] += height * height
-        sums[k, 5] += radius < 1
     bits = total_misfit = 0.0
-    for k in range(count):
-        area, (r, h, rr, rh, hh, inside) = ellipses[k, 5], sums[k]
+    radii = np.empty(len(parts), np.float32)
+    for part in range(count):
+        ellipse, area = part_ellipse(points, parts, part)
         if area == 0:
             continue
-        ellipse_area = math.pi / math.sqrt(ellipses[k, 2] * ellipses[k, 4] - ellipses[k, 3] ** 2)
-        misfit = area - inside + max(ellipse_area - inside, 0.0)
-        # A dome may be flat, but not hollow.
-        explained = min(rh - r * h / area, 0.0) ** 2 / (rr - r * r / area + 1e-9)
-        variance = (hh - h * h / area - explained) / area
+        squared_radii(ellipse, points, radii)
+        outside, variance = _misfit_and_variance(radii, heights, parts, part)
+        ellipse_area = math.pi / math.sqrt(ellipse[2] * ellipse[4] - ellipse[3] ** 2)
+        misfit = outside + max(ellipse_area - area + outside, 0.0)
         bits += prices.ellipse_bits + prices.size_bits * math.log(area / prices.typical_area_px) ** 2
         bits += prices.misfit_bits * misfit
-        bits += prices.relief_weight * area / 2 * math.log2(1 + max(variance, 0.0) / RELIEF_VARIANCE_FLOOR)
+        bits += prices.relief_weight * area / 2 * math.log2(1 + variance / RELIEF_VARIANCE_FLOOR)
         total_misfit += misfit
-    return bits, total_misfit / len(points)
+    return bits, total_misfit / len(parts)

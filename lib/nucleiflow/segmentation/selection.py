@@ -31,7 +31,9 @@ def select(
     _sum_up(image, width, regions.pixels, votes.ravel(), haematoxylin.ravel(), sums)
     area_px, vote_sum, stain_sum, ring_px, ring_sum = np.maximum(sums.T, 1)
     area_um2, agreement = area_px * ANALYSIS_MPP**2, vote_sum / (255 * area_px)
-    prominence = (stain_sum / area_px - ring_sum / ring_px) / LEVELS_PER_OD * np.sqrt(area_um2)
+    # Four times area over perimeter: a square's side, and little for anything ragged.
+    thickness_um = 4 * RING_PX * ANALYSIS_MPP * area_px / ring_px
+    prominence = (stain_sum / area_px - ring_sum / ring_px) / LEVELS_PER_OD * thickness_um
     kept = (
         (sums[:, 0] > 0)
         & (area_um2 >= recipe.min_area_um2)

@@ -1,6 +1,6 @@
 """SNEF: candidate ellipses for a clump, from rays cast at its edges (after Hukkanen et al. 2010).
 
-A clump comes as a small map, with a border of OUTSIDE round it.
+A clump comes as the contrast in its box, and the rows and columns of its pixels, none on the border.
 """
 
 import math
@@ -15,15 +15,17 @@ from nucleiflow.segmentation.ellipse import (
     direct_fit,
     row_ellipse,
     semi_axes,
+    squared_radii,
     squared_radius,
+    store_ellipse,
 )
 
-OUTSIDE, INSIDE = 0, 1
-RAYS = 24
+OUTSIDE = -1
+RAYS = 20
 _ANGLES = 2 * np.pi * (np.arange(RAYS) + 0.5) / RAYS
 SINES, COSINES = np.sin(_ANGLES), np.cos(_ANGLES)
-# An ellipse is fitted to the nearest half of a start's hits, then to more and more of them.
-HIT_COUNTS = (12, 15, 18, 21, 24)
+# An ellipse is fitted to the nearest of a start's hits, then to more and more of them.
+HIT_COUNTS = (12, 16, 20)
 SEMI_AXES_PX = (2.2, 30.0)
 MAX_ASPECT = 4.5
 MAX_COVERED = 0.6
@@ -32,15 +34,16 @@ VALLEY_LEVELS = 12
 
 
 @subkernel
-def _ray_length(clump: np.ndarray, contrast: np.ndarray, y: int, x: int, ray: int) -> float:
+def _ray_length(clump: np.ndarray, y: int, x: int, ray: int) -> float:
     """To the clump's outline, or to the first valley, where the gradient turns round."""
-    highest = lowest = np.int64(contrast[y, x])
+    highest = lowest = np.int64(clump[y, x])
     step = valley = 1
     while True:
-        row, column = int(y + 0.5 + step * SINES[ray]), int(x + 0.5 + step * COSINES[ray])
-        if clump[row, column] == OUTSIDE:
+        level = np.int64(
+            clump[np.uint32(y + 0.5 + step * SINES[ray]), np.uint32(x + 0.5 + step * COSINES[ray])]
+        )
+        if level == OUTSIDE:
             return step - 0.5
-        level = np.int64(contrast[row, column])
         if min(highest, level) - lowest >= VALLEY_LEVELS:
             return float(valley)
         if level > highest:
@@ -65,11 +68,11 @@ def _support(ellipse: Ellipse, lengths: np.ndarray) -> float:
 
 
 @subkernel
-def _best_ellipse(clump: np.ndarray, contrast: np.ndarray, y: int, x: int, out: np.ndarray) -> None:
+def _best_ellipse(clump: np.ndarray, y: int, x: int, out: np.ndarray) -> None:
     """Writes the five numbers of the best ellipse round a start point, and its support."""
     lengths, order, scatter = np.empty(RAYS), np.empty(RAYS, np.int64), np.zeros((6, 6))
     for ray in range(RAYS):
-        lengths[ray] = _ray_length(clump, contrast, y, x, ray)
+        lengths[ray] = _ray_length(clump, y, x, ray)
         place = ray
         while place and lengths[order[place - 1]] > lengths[ray]:
             order[place] = order[place - 1]
@@ -89,47 +92,52 @@ def _best_ellipse(clump: np.ndarray, contrast: np.ndarray, y: int, x: int, out: 
 
 
 @subkernel
-def _claim(ellipse: Ellipse, points: np.ndarray, covered: np.ndarray) -> bool:
-    """Marks the ellipse's pixels as covered, unless most of them already are."""
+def _claim(radii: np.ndarray, covered: np.ndarray) -> bool:
+    """Marks an ellipse's pixels as covered, unless most of them already are."""
     inside = taken = 0
-    for i in range(len(points)):
-        within = squared_radius(ellipse, points[i, 0], points[i, 1]) < 1
-        inside += within
-        taken += within & covered[i]
+    for i in range(len(radii)):
+        inside += radii[i] < 1
+        taken += (radii[i] < 1) & covered[i]
     if taken >= MAX_COVERED * inside:
         return False
-    for i in range(len(points)):
-        covered[i] |= squared_radius(ellipse, points[i, 0], points[i, 1]) < 1
+    for i in range(len(radii)):
+        covered[i] |= radii[i] < 1
     return True
 
 
 @subkernel
-def candidate_ellipses(
-    clump: np.ndarray, contrast: np.ndarray, points: np.ndarray, starts: np.ndarray
-) -> np.ndarray:
-    """Rows of five numbers, best supported first. `points` and `starts` are rows of (y, x) in the clump."""
+def candidate_ellipses(contrast: np.ndarray, points: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Rows of five numbers, best supported first. `starts` has a row of (y, x) for each start point."""
+    clump = np.full(contrast.shape, OUTSIDE, np.int16)
+    for i in range(points.shape[1]):
+        y, x = np.uint32(points[0, i]), np.uint32(points[1, i])
+        clump[y, x] = contrast[y, x]
     candidates, accepted = np.empty((len(starts), 6)), np.empty((len(starts), 5))
     for i in range(len(starts)):
-        _best_ellipse(clump, contrast, starts[i, 0], starts[i, 1], candidates[i])
-    covered, count = np.zeros(len(points), np.bool_), 0
+        _best_ellipse(clump, starts[i, 0], starts[i, 1], candidates[i])
+    radii, covered, count = np.empty(points.shape[1], np.float32), np.zeros(points.shape[1], np.uint8), 0
     for _ in range(len(starts)):
         best = 0
         for i in range(len(starts)):
             best = i if candidates[i, 5] > candidates[best, 5] else best
-        if candidates[best, 5] > 0 and _claim(row_ellipse(candidates, best), points, covered):
-            for k in range(5):
-                accepted[count, k] = candidates[best, k]
+        if candidates[best, 5] <= 0:
+            break
+        squared_radii(row_ellipse(candidates, best), points, radii)
+        if _claim(radii, covered):
+            store_ellipse(accepted, count, row_ellipse(candidates, best))
             count += 1
-        candidates[best, 5] = -np.inf
+        candidates[best, 5] = 0
     return accepted[:count]
 
 
 @subkernel
-def share_out(ellipses: np.ndarray, points: np.ndarray, parts: np.ndarray) -> None:
-    """Gives each pixel to the ellipse that it lies deepest in."""
-    for i in range(len(points)):
-        nearest = np.inf
-        for k in range(len(ellipses)):
-            radius = squared_radius(row_ellipse(ellipses, k), points[i, 0], points[i, 1])
-            if radius < nearest:
-                nearest, parts[i] = radius, k
+def share_out(ellipses: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For each pixel, the ellipse that it lies deepest in."""
+    parts, radii = np.zeros(points.shape[1], np.int32), np.empty(points.shape[1], np.float32)
+    least = np.full(len(parts), np.inf, np.float32)
+    for part in range(len(ellipses)):
+        squared_radii(row_ellipse(ellipses, part), points, radii)
+        for i in range(len(parts)):
+            deeper = radii[i] < least[i]
+            parts[i], least[i] = np.int32(part) if deeper else parts[i], radii[i] if deeper else least[i]
+    return parts

@@ -14,9 +14,11 @@ _DARKEST = 1e-3
 # A section of ordinary strength, as transmitted light relative to its glass.
 TARGET_MEAN = (-0.55, -0.06, 0.025)
 TARGET_SPREAD = (0.34, 0.05, 0.0125)
-# Without limits, tissue that has no nuclei would be stretched until it seemed to have some.
-LIGHTNESS_GAINS = (0.4, 3.0)
-COLOUR_GAINS = (0.8, 1.25)  # relative to the gain in lightness
+# Matching spreads freely would stretch plain tissue until it seemed to have nuclei. So the gain in
+# lightness stays near what the slide's strength calls for, and the gains in colour stay near that.
+STRENGTH_GAINS = (0.5, 2.0)
+STRENGTH_POWER = 0.6
+LEEWAY = (0.85, 1.15)
 NUCLEAR_PERCENTILE = 98
 STAINED_SHARE = 0.06  # of the darkest pixels' density; paler ones are fat, lumen or glass
 
@@ -56,7 +58,10 @@ class StainStatistics(BaseModel, frozen=True):
     def normalised(self, light: np.ndarray) -> np.ndarray:
         """Transmitted light (n, 3), relative to the glass, as it would be on the target section."""
         gains = np.divide(TARGET_SPREAD, np.maximum(self.spread, 1e-6))
-        gains[0] = np.clip(gains[0], *LIGHTNESS_GAINS)
-        gains[1:] = gains[0] * np.clip(gains[1:] / gains[0], *COLOUR_GAINS)
+        strength_gain = np.clip(
+            (TARGET_MEAN[0] / min(self.mean[0], -1e-3)) ** STRENGTH_POWER, *STRENGTH_GAINS
+        )
+        gains[0] = strength_gain * np.clip(gains[0] / strength_gain, *LEEWAY)
+        gains[1:] = gains[0] * np.clip(gains[1:] / gains[0], *LEEWAY)
         shift = TARGET_MEAN - gains * self.mean
         return from_lab(to_lab(light) * gains.astype(np.float32) + shift.astype(np.float32))
