@@ -54,7 +54,7 @@ def open_writer(path: Path, about: About) -> pq.ParquetWriter:
     return pq.ParquetWriter(
         path,
         SCHEMA.with_metadata(metadata),
-        compression="zstd",
+        compression="snappy",
         use_dictionary=[field.name for field in SCHEMA if field.type == pa.string()],
         write_statistics=["nucleus_id", "x_px", "y_px", "region_id", "slide"],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ def detections(
 def feature_collection(path: Path) -> Iterator[Callable[[pa.Buffer], None]]:
     """Yields a function that appends `detections`. A name that ends in .gz is compressed."""
     with ExitStack() as stack:
-        file = stack.enter_context(path.open("wb"))
+        file: BufferedIOBase = stack.enter_context(path.open("wb"))
         if path.suffix.lower() == ".gz":
             file = stack.enter_context(IGzipFile("", "wb", 1, file, mtime=0))
         opening = file.write(b'{"type":"FeatureCollection","features":[')

@@ -140,9 +140,9 @@ GROUPS = {
         ),
     ],
     "Segmentation": [
-        Column("agreement", "", "Mean share of the ensemble's vote that the nucleus's pixels won"),
+        Column("agreement", "", "Mean of the ensemble's pooled vote over the nucleus, from 0 to 1"),
         Column("clump_nuclei", "", "Nuclei in the clump that this one came from", 0, "int64"),
-        _area("clump_area", "Area of that clump"),
+        _area("clump_area", "Area of those nuclei together, on the analysis grid"),
         _flag("split_by_ellipses", "Fitted ellipses, not the watershed, shared out that clump"),
     ],
     "Edge": [_flag("on_edge", "Cut by the edge of the image or of the analysed area")],

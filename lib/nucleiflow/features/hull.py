@@ -7,17 +7,23 @@ import numpy as np
 from nucleiflow.kernel import kernel, subkernel
 
 _NOWHERE = 1 << 40
+_PARALLEL = 1e-9
 
 
 @kernel
 def measure_hulls(
-    boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray, mpp_y: float, mpp_x: float
+    edges: np.ndarray,
+    starts: np.ndarray,
+    upright_stops: np.ndarray,
+    boxes: np.ndarray,
+    mpp_y: float,
+    mpp_x: float,
 ) -> np.ndarray:
     """Pixel centres inside, perimeter, and greatest and least caliper width."""
     out = np.empty((4, len(boxes)))
     for i in range(len(boxes)):
         height, width = boxes[i, 2] - boxes[i, 0], boxes[i, 3] - boxes[i, 1]
-        gaps = _side_gaps(pixels[starts[i] :], height, width)
+        gaps = _side_gaps(edges[starts[i] : upright_stops[i]], height, width)
         left, right = _convex_side(gaps[0]), _convex_side(gaps[1])
         out[0, i] = height * width - _centres_outside(left) - _centres_outside(right)
         corners = np.empty((2, len(left) + len(right)))
@@ -31,18 +37,14 @@ def measure_hulls(
 
 
 @subkernel
-def _side_gaps(mask: np.ndarray, height: int, width: int) -> np.ndarray:
+def _side_gaps(upright_edges: np.ndarray, height: int, width: int) -> np.ndarray:
     """From the box's left and right sides to the nearest edge middle, at each half row, in half pixels."""
-    gaps = np.empty((2, 2 * height + 1), np.int64)
-    gaps[0, 0] = gaps[1, 0] = _NOWHERE
-    for y in range(height):
-        for side in range(2):
-            at, step, empty = y * width + side * (width - 1), 1 - 2 * side, 0
-            while empty < width and not mask[at + step * empty]:
-                empty += 1
-            gap = 2 * empty if empty < width else _NOWHERE
-            gaps[side, 2 * y] = min(gaps[side, 2 * y], gap + 1)
-            gaps[side, 2 * y + 1], gaps[side, 2 * y + 2] = gap, gap + 1
+    gaps = np.full((2, 2 * height + 1), _NOWHERE)
+    for e in range(len(upright_edges)):
+        row, side = upright_edges[e, 0], e & 1
+        gap = 2 * width - upright_edges[e, 1] if side else upright_edges[e, 1]
+        for step in (-1, 0, 1):
+            gaps[side, row + step] = min(gaps[side, row + step], gap + abs(step))
     return gaps
 
 
@@ -77,16 +79,21 @@ def _centres_outside(chain: np.ndarray) -> int:
 
 @subkernel
 def _calipers(y: np.ndarray, x: np.ndarray) -> tuple[float, float, float]:
-    """Perimeter, diameter and least width of a convex polygon."""
+    """Perimeter, diameter and least width of a convex polygon that runs anticlockwise on screen."""
     perimeter = farthest = 0.0
-    narrowest = math.inf
-    for a in range(len(y)):
-        dy, dx = y[a - 1] - y[a], x[a - 1] - x[a]
+    narrowest, far = math.inf, -len(y)
+    for a in range(-len(y), 0):
+        dy, dx = y[a + 1] - y[a], x[a + 1] - x[a]
         length = math.sqrt(dy * dy + dx * dx)
-        depth = 0.0
-        for b in range(len(y)):
-            to_y, to_x = y[b] - y[a], x[b] - x[a]
-            farthest, depth = max(farthest, to_y * to_y + to_x * to_x), max(depth, abs(to_y * dx - to_x * dy))
-        if length > 0:
-            perimeter, narrowest = perimeter + length, min(narrowest, depth / length)
+        if length == 0:
+            continue
+        # The corner opposite a side moves on round the polygon as the side does.
+        far = max(far, a + 1)
+        while (x[far + 1] - x[far]) * dy - (y[far + 1] - y[far]) * dx > -_PARALLEL:
+            farthest = max(farthest, (y[far] - y[a]) ** 2 + (x[far] - x[a]) ** 2)
+            far += 1
+        for end in (a, a + 1):
+            farthest = max(farthest, (y[far] - y[end]) ** 2 + (x[far] - x[end]) ** 2)
+        perimeter += length
+        narrowest = min(narrowest, ((x[far] - x[a]) * dy - (y[far] - y[a]) * dx) / length)
     return perimeter, math.sqrt(farthest), narrowest

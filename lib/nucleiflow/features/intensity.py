@@ -9,8 +9,8 @@ from nucleiflow.features.patches import QUANTUM_OD, Patches, Pixels
 from nucleiflow.grid import ANALYSIS_MPP
 from nucleiflow.kernel import kernel
 
-# A density takes 24 bits, which leaves 8 of a sort key to tell nuclei apart.
-_DENSITY_BITS, _SORTED_AT_ONCE = 24, 256
+# A density takes 24 bits, which leaves the top of a sort key to tell nuclei apart.
+_SPARE_BITS, _SORTED_AT_ONCE = 8, 128
 
 
 def intensity_features(patches: Patches, area_um2: np.ndarray) -> dict[str, np.ndarray]:
@@ -43,12 +43,11 @@ def intensity_features(patches: Patches, area_um2: np.ndarray) -> dict[str, np.n
 
 def _ranked(plane: np.ndarray, pixels: Pixels) -> np.ndarray:
     """Each nucleus's values in ascending order. numpy sorts many at once faster than a kernel sorts each."""
-    places = np.arange(len(pixels.sizes), dtype=np.int32) % _SORTED_AT_ONCE - _SORTED_AT_ONCE // 2
-    offsets = np.repeat((2 * places + 1) << (_DENSITY_BITS - 1), pixels.sizes)
-    keys = (plane.take(pixels.at.view(np.int64)) / QUANTUM_OD).astype(np.int32) + offsets
+    keys = _sort_keys(plane, pixels.at, pixels.starts)
     for group in np.split(keys, pixels.starts[::_SORTED_AT_ONCE]):
         group.sort()
-    return (keys - offsets) * QUANTUM_OD
+    keys <<= _SPARE_BITS
+    return keys * (QUANTUM_OD / 2**_SPARE_BITS)
 
 
 def _distribution(
@@ -67,6 +66,16 @@ def _distribution(
         f"{stain}_kurtosis": kurtosis,
         f"{stain}_integrated_od_um2": mean * area_um2,
     }
+
+
+@kernel
+def _sort_keys(plane: np.ndarray, at: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(at), np.int32)
+    for i in range(len(starts) - 1):
+        own, offset = keys[starts[i] :], (i % _SORTED_AT_ONCE) << (32 - _SPARE_BITS)
+        for k, pixel in enumerate(at[starts[i] : starts[i + 1]]):
+            own[k] = offset + int(plane[pixel] / QUANTUM_OD)
+    return keys
 
 
 @kernel

@@ -10,7 +10,11 @@ from nucleiflow.kernel import kernel
 
 def neighbour_features(points_um: np.ndarray, others_um: np.ndarray) -> dict[str, np.ndarray]:
     """For each of (n, 2) x, y points, among the rest of them and `others_um`."""
-    nearest, near, within = _survey(np.vstack([points_um, others_um]), len(points_um))
+    everyone = np.vstack([points_um, others_um])
+    spans = everyone.max(axis=0, initial=-np.inf) - everyone.min(axis=0, initial=np.inf)
+    along, across = everyone.T if spans[0] >= spans[1] else everyone.T[::-1]
+    order = np.argsort(along)
+    nearest, near, within = _sweep(along[order], across[order], order, len(points_um))
     return {
         "nearest_neighbour_um": np.where(np.isinf(nearest), np.nan, nearest),
         "near_neighbours": near.astype(np.int64),
@@ -18,14 +22,9 @@ def neighbour_features(points_um: np.ndarray, others_um: np.ndarray) -> dict[str
     }
 
 
-def _survey(points_um: np.ndarray, wanted: int) -> np.ndarray:
-    order = np.argsort(points_um[:, 0])
-    return _sweep(points_um[order, 0], points_um[order, 1], order, wanted)
-
-
 @kernel
 def _sweep(x: np.ndarray, y: np.ndarray, order: np.ndarray, wanted: int) -> np.ndarray:
-    """Looks both ways along ascending x, for as long as a point could still count or be the nearest."""
+    """Looks both ways along ascending x, the longer side, while a point could count or be the nearest."""
     out = np.empty((3, wanted))
     for k in range(len(x)):
         if order[k] < wanted:

@@ -61,8 +61,9 @@ class Scene:
         self._rgb = np.require(rgb, np.uint8, ["C", "W"]).reshape(-1)
         self._ground = (~analysed).view(np.uint8)
         _mark_taken(self._masks.boxes, self._masks.starts, self._masks.pixels, self._ground)
-        shares = density_table(glass)[:, :, None] * UNMIX[:, None, :2]
-        self._shares = (np.rint(shares / QUANTUM_OD) * QUANTUM_OD).astype(np.float32, order="C")
+        # Each channel's share of haematoxylin and of eosin, as one complex number: one look-up gets both.
+        shares = density_table(glass) * (UNMIX[:, :1] + 1j * UNMIX[:, 1:2])
+        self._shares = (np.rint(shares / QUANTUM_OD) * QUANTUM_OD).astype(np.complex64).ravel()
 
     def patches(self, indices: np.ndarray) -> Patches:
         masks = self._masks.take(indices)
@@ -130,21 +131,25 @@ def _cut(
     """Both stains and the ground. Beyond the window the nearest pixel is repeated, and is not free."""
     stains, grounds = np.empty((2, starts[-1]), np.float32), np.empty(starts[-1], np.uint8)
     height, width = ground.shape
-    flat, at = ground.reshape(-1), np.uint64(0)
     for i in range(len(boxes)):
+        left, right = boxes[i, 1], boxes[i, 3]
+        first, stop = max(left, 0), min(right, width)
         for y in range(boxes[i, 0], boxes[i, 2]):
-            row = min(max(y, 0), height - 1) * width
-            for x in range(boxes[i, 1], boxes[i, 3]):
-                source = row + min(max(x, 0), width - 1)
-                red, green, blue = (
-                    rgb[np.uint64(3 * source)],
-                    rgb[np.uint64(3 * source + 1)],
-                    rgb[np.uint64(3 * source + 2)],
-                )
-                stains[0, at] = shares[0, red, 0] + shares[1, green, 0] + shares[2, blue, 0]
-                stains[1, at] = shares[0, red, 1] + shares[1, green, 1] + shares[2, blue, 1]
-                grounds[at] = flat[np.uint64(source)] if 0 <= y < height and 0 <= x < width else _TAKEN
-                at += np.uint64(1)
+            row, line = min(max(y, 0), height - 1), starts[i] + (y - boxes[i, 0]) * (right - left) - left
+            source, at = np.uint64(3 * (row * width + first)), np.uint64(line + first)
+            for x in range(np.uint64(first), np.uint64(stop)):
+                red, green, blue = rgb[source], rgb[source + np.uint64(1)], rgb[source + np.uint64(2)]
+                both = shares[red] + shares[256 + green] + shares[512 + blue]
+                stains[0, at], stains[1, at] = both.real, both.imag
+                grounds[at] = ground[np.uint64(row), x] if row == y else _TAKEN
+                source, at = source + np.uint64(3), at + np.uint64(1)
+            for beyond, nearest in ((range(left, first), first), (range(stop, right), stop - 1)):
+                for k in beyond:
+                    stains[0, line + k], stains[1, line + k] = (
+                        stains[0, line + nearest],
+                        stains[1, line + nearest],
+                    )
+                    grounds[line + k] = _TAKEN
     return stains, grounds
 
 

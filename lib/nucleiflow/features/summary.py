@@ -14,7 +14,9 @@ class Summary:
         self.nuclei = 0
         self.flagged = 0
         self.classes: Counter[str] = Counter()
-        self._tallies = {name: (np.empty(0, np.int64), np.empty(0)) for name in SUMMARISED}
+        self._tallies: dict[str, tuple[np.ndarray, np.ndarray]] = dict.fromkeys(
+            SUMMARISED, (np.empty(0), np.empty(0))
+        )
 
     def add(self, columns: dict[str, np.ndarray], rows: np.ndarray) -> None:
         """Flagged nuclei are counted, but their features are left out."""

@@ -64,7 +64,7 @@ def _cooccurrence(
 ) -> np.ndarray:
     """One symmetric matrix a nucleus, from pairs of its own pixels along rows, columns and diagonals."""
     out = np.empty((len(widths), 8))
-    counts = np.zeros((LEVELS, LEVELS + 1), np.uint32)
+    counts = np.zeros((LEVELS, LEVELS + 1), np.int32)
     for i, width in enumerate(widths):
         lowest, highest = LEVELS, 0
         for pixel in at[starts[i] : starts[i + 1]]:
@@ -85,7 +85,7 @@ def _describe_and_clear(counts: np.ndarray, log2: np.ndarray, out: np.ndarray) -
         diagonal = 0
         for low in range(len(counts) - d):
             a, b = np.uint64(low), np.uint64(low + d)
-            cell = np.int64(counts[a, b] + counts[b, a])
+            cell = counts[a, b] + counts[b, a]
             counts[a, b] = counts[b, a] = 0
             count = cell if d else cell // 2
             diagonal, energy, likeliest = diagonal + count, energy + count * cell, max(likeliest, cell)

@@ -94,12 +94,19 @@ def _open_writers(
     parquet = files.enter_context(geoparquet.open_writer(parquet_path, about))
     append_detections = files.enter_context(qupath.feature_collection(geojson_path))
     archive = files.enter_context(RoiSink(job, inspection))
-    return [
+    writers: list[Callable[[_Batch], object]] = [
         lambda batch: text.write(batch.csv_rows),
         lambda batch: parquet.write_table(batch.table),
         lambda batch: append_detections(batch.detections),
         lambda batch: archive.add(batch.table, batch.masks),
     ]
+    if job.settings.slide.keep_tiles:
+        from nucleiflow.steps.keep import ZarrSink
+
+        labels = ZarrSink(job, inspection)
+        files.push(lambda error, *_: None if error else labels.close())
+        writers.append(lambda batch: labels.add(batch.table, batch.masks))
+    return writers
 
 
 def _identity(region: Region) -> dict[str, Any]:

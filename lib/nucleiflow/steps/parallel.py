@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import dask.threaded
 from dask.task_spec import Task, TaskRef
 
+import nucleiflow
 from nucleiflow.steps.job import SlideJob
 
 Item = TypeVar("Item")
@@ -79,7 +80,13 @@ def _run_on_cluster(
         raise ConnectionError(f"No Dask scheduler answers at {address}. {remedy}") from error
     with client:
         # Unlike scattered data, the result of a task is made again when its worker is lost.
-        shared = client.submit(pickle.loads, pickle.dumps(work), pure=False)
+        shared = client.submit(_unpack, pickle.dumps(work), nucleiflow.__version__, pure=False)
         pending = {client.submit(_call_after, shared, tile, pure=False): tile for tile in tiles}
         for future in as_completed(pending, loop=client.loop):
             keep(pending.pop(future), future.result())
+
+
+def _unpack(pickled: bytes, version: str) -> Any:
+    if version != nucleiflow.__version__:
+        raise RuntimeError(f"A Dask worker has nucleiflow {nucleiflow.__version__}. Install {version} there.")
+    return pickle.loads(pickled)
