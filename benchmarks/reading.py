@@ -33,7 +33,8 @@ def read_with_openslide(path: Path, inspection: Inspection) -> None:
 
 def time_steps(path: Path, mpp: float | None) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        job = SlideJob("slide", path, Settings(mpp=mpp), *(Path(folder, part) for part in "wsr"))
+        root = Path(folder)
+        job = SlideJob("slide", path, Settings(mpp=mpp), root / "work", root / "scratch", root / "results")
         seconds = {
             "inspect": cpu_seconds(lambda: inspect(job)),
             "tile": cpu_seconds(lambda: tile(job)),

@@ -154,6 +154,7 @@ def test_each_value_of_a_mask_is_a_region_but_smooth_edges_are_not(read):
         ([], "a.json", "no region with an area"),
         ('{"type": "Feat', "a.json", "cannot be read"),
         ({"shapes": []}, "a.json", "'type' is missing"),
+        ("", "a.json", "empty"),
         ("<svg/>", "a.xml", "no known kind"),
         (asap("Polygon", [(0, 0), ("nan", 5), (5, 0)]), "a.xml", "cannot be read"),
         (Image.new("L", (100, 50), 255), "a.png", "not in proportion"),

@@ -228,6 +228,12 @@ def test_a_cut_off_file_is_refused(svs, share):
         open_slide(svs)
 
 
+def test_a_real_slide_keeps_its_tile_list_after_the_pixels(shared, tmp_path):
+    (tmp_path / "a.svs").write_bytes((shared / "slides/CMU-1-Small-Region.svs").read_bytes()[:600_000])
+    with pytest.raises(SlideError, match="cut off at byte 600,000"):
+        open_slide(tmp_path / "a.svs")
+
+
 def test_a_cut_off_file_names_the_place_and_can_be_read_in_part(svs):
     with tifffile.TiffFile(svs) as tiff:
         end = tiff.pages[0].dataoffsets[7] + 10

@@ -71,6 +71,8 @@ def _read(path: Path, slide: Slide) -> Iterator[Annotation]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"the file is over {MAX_FILE_BYTES // 10**6} MB; leave detections out of it")
     text = read_text(path).strip()
+    if not text:
+        raise ValueError("the file is empty")
     if not text.startswith("<"):
         # QuPath counts from the corner of the scanned bounds.
         return (

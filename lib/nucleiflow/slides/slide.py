@@ -2,8 +2,9 @@
 
 import errno
 import math
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -64,6 +65,8 @@ class Slide:
         self._glass = np.full(3, 255, np.uint8)
         height, width = source.levels[0].tile_shape
         wanted = threads * (CACHED_PX[0] // height + 1) * (CACHED_PX[1] // width + 1)
+        # Threads that all miss one huge tile would each decode a copy of it.
+        self._turn = threading.Lock() if height * width > 4096**2 else nullcontext()
         self._tile = lru_cache(max(1, min(wanted, MAX_CACHE_BYTES // (3 * height * width))))(self._decode)
 
     def __enter__(self) -> Self:
@@ -88,7 +91,8 @@ class Slide:
             out[:] = self._glass
         for part in blocks(inside, height, width):
             place = level, part.top // height, part.left // width
-            pixels = self._tile(*place)
+            with self._turn:
+                pixels = self._tile(*place)
             if pixels is None:
                 out[within(part, box)] = self._glass
             else:
@@ -194,7 +198,7 @@ def _open_source(path: Path, allow_cut_off: bool) -> Source:
         )
     if magic in tiff.MAGIC and vendor in (None, "aperio", "generic-tiff"):
         if not vendor and path.suffix.lower() in (".ndpi", ".scn", ".bif"):
-            raise ValueError("its scanner's header is unreadable")
+            raise ValueError("OpenSlide does not recognise it")
         return tiff.open_tiff(path, allow_cut_off) or open_with_openslide(path)
     if vendor:
         return open_with_openslide(path)

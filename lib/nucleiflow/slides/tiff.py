@@ -42,6 +42,10 @@ def open_tiff(path: Path, allow_cut_off: bool) -> Source | None:
     """None for an intact file that OpenSlide should decode."""
     tiff = TiffFile(path)
     try:
+        if not tiff.pages:
+            raise UnsuitableError(
+                f"the file is cut off at byte {tiff.filehandle.size:,}, before its tile list. Copy it again."
+            )
         require_size((tiff.pages.first.imagelength, tiff.pages.first.imagewidth), (1, 1))
         scans = [s for s in tiff.series if not _NOT_THE_SCAN.search(s.name)] or tiff.series
         scan = max(scans, key=lambda series: series.keyframe.imagelength * series.keyframe.imagewidth)
