@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import socket
 
 import nucleiflow.steps.merge
 import nucleiflow.steps.report
@@ -171,6 +172,16 @@ def test_a_slide_that_changes_during_its_run_is_not_published(cohort, put_slide,
     assert cohort.run() == {"a": ALL}
 
 
+def test_a_slide_that_a_node_cannot_see_fails_and_runs_next_time(cohort, put_slide, tmp_path):
+    put_slide(cohort.slides / "a.svs")
+    plan = cohort.plan()
+    cohort.slides.rename(tmp_path / "unmounted")
+    cohort.work(plan)
+    assert "Cannot read" in close_run(cohort.folder, plan.run).lines[0]
+    (tmp_path / "unmounted").rename(cohort.slides)
+    assert cohort.run() == {"a": ALL}
+
+
 def test_a_refused_slide_stops_no_other_and_is_not_tried_again(cohort, put_slide):
     put_slide(cohort.slides / "b.svs")
     (cohort.slides / "a.svs").write_text("not a slide")
@@ -213,6 +224,16 @@ def test_tiles_that_vanish_between_jobs_are_rebuilt(finished, tmp_path, data_fil
     finished.work(plan)
     assert data_files(finished.out) == before
     assert not list((tmp_path / "node").iterdir())
+
+
+def test_bad_weights_or_a_silent_scheduler_are_refused_before_any_work(finished, tmp_path):
+    (tmp_path / "weights.onnx").write_text("not a network")
+    with pytest.raises(InputError, match=r"weights\.onnx"):
+        finished.run("method=hybrid", f"segmentation.network_weights={tmp_path / 'weights.onnx'}")
+    with socket.socket() as deaf, pytest.raises(InputError, match=r"run\.dask_address"):
+        deaf.bind(("127.0.0.1", 0))
+        finished.run("tile_px=512", f"run.dask_address=127.0.0.1:{deaf.getsockname()[1]}")
+    assert finished.run() == {}
 
 
 def test_a_folder_from_a_later_version_is_refused(finished):

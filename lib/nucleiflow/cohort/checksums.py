@@ -25,6 +25,10 @@ def slide_sha256(path: Path) -> str:
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
+def cannot_read(error: OSError) -> str:
+    return f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions."
+
+
 @dataclass(frozen=True)
 class Stamp:
     """What the file system says of a slide. While `signature` stays the same, so does the content."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.sheet import Entry, full_path, read_sheet
 from nucleiflow.errors import InputError
-from nucleiflow.slides.formats import find_slides, is_slide, whole_slide
+from nucleiflow.slides.formats import find_slides, is_slide, slide_stem, whole_slide
 from nucleiflow.tables import TABLE_SUFFIXES
 
 
@@ -36,7 +36,7 @@ def _entries(path: Path, out: OutputFolder) -> Iterator[Entry]:
         yield from (replace(entry, path=whole_slide(entry.path)) for entry in read_sheet(path))
     elif path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"Cannot read {path} as a sample sheet. Save it as xlsx or CSV.")
-    elif path.suffix or path.exists():
+    elif path.exists() or slide_stem(path) != path.name:
         slide = whole_slide(path)
         yield Entry(slide, slide.name)
     else:

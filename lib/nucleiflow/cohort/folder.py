@@ -10,7 +10,7 @@ from pathlib import Path
 from nucleiflow.errors import InputError
 
 STATE = ".nucleiflow"
-_OUTPUTS = ("cohort.csv", "report.html", "config.yaml", "slides", "superseded", "logs")
+_OUTPUTS = ("cohort.csv", "report.html", "config.yaml", "manifest.json", "slides", "superseded", "logs")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class OutputFolder:
 
     @property
     def manifest(self) -> Path:
-        return self.state / "manifest.json"
+        return self.root / "manifest.json"
 
     @property
     def lock(self) -> Path:

@@ -1,10 +1,12 @@
 """Starts Snakemake on the packaged workflow, in this process, so that killing the command kills the run."""
 
 import gc
+import io
 import json
 import logging
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stderr
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
@@ -82,7 +84,8 @@ def _snakemake(arguments: list[str], is_quiet: bool) -> int:
 
     if is_quiet:  # The jobs report their own progress. `--quiet` would hide errors too.
         logger.addFilter(lambda record: record.levelno >= logging.WARNING)
-    parser, options = parse_args(arguments)
+    with redirect_stderr(io.StringIO() if is_quiet else sys.stderr):
+        parser, options = parse_args(arguments)
     for name in ("report", "conda_prefix"):  # These would start at Snakemake's hidden working directory.
         if getattr(options, name):
             setattr(options, name, Path(getattr(options, name)).absolute())

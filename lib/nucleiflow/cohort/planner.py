@@ -5,9 +5,12 @@ and admits only the work that is left.
 """
 
 import secrets
+import socket
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import yaml
 
@@ -21,8 +24,11 @@ from nucleiflow.cohort.sheet import Entry
 from nucleiflow.cohort.stages import Recipe
 from nucleiflow.cohort.state import SlideState
 from nucleiflow.cohort.survey import Finding, survey
+from nucleiflow.errors import InputError
 from nucleiflow.files import write_text
 from nucleiflow.settings import Settings
+
+_CONNECT_TIMEOUT_S = 10
 
 
 def check_request(inputs: Sequence[Path], folder: OutputFolder, settings: Settings) -> list[Entry]:
@@ -55,12 +61,38 @@ def plan_run(
         batches=form_batches(findings, settings.run, cores),
         is_on_cluster=cores is None,
     )
+    if plan.batches:
+        _check_members(plan)
     if is_dry:
         print(*_intentions(findings), sep="", end="")
     else:
+        if plan.batches and settings.run.dask_address:
+            _check_scheduler(settings.run.dask_address)
         _begin(plan, findings, folder)
     print(f"Slides to analyse: {len(plan.slides)} of {len(findings)}.", flush=True)
     return plan
+
+
+def _check_members(plan: Plan) -> None:
+    """The user's own weights, and the GPU if the jobs will run on this machine."""
+    chosen = plan.settings.segmentation
+    if plan.is_on_cluster:
+        chosen = chosen.model_copy(update={"network_device": "cpu"})
+    if chosen.network_weights or chosen.dictionary_atoms or chosen.network_device != "cpu":
+        from nucleiflow.segmentation import check
+
+        check(plan.settings.model_copy(update={"segmentation": chosen}))
+
+
+def _check_scheduler(address: str) -> None:
+    """Else each slide would wait for it in turn, and fail."""
+    if not find_spec("distributed"):
+        raise InputError("Setting run.dask_address needs nucleiflow's `distributed` extra. Install it.")
+    try:
+        url = urlsplit(address if "://" in address else f"tcp://{address}")
+        socket.create_connection((url.hostname, url.port or 0), _CONNECT_TIMEOUT_S).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"Setting run.dask_address: no scheduler answers at {address} ({error}).") from error
 
 
 def _begin(plan: Plan, findings: Sequence[Finding], folder: OutputFolder) -> None:
@@ -89,8 +121,8 @@ def _clear_the_way(finding: Finding, folder: OutputFolder) -> None:
         folder.set_aside(name)
     elif finding.stages:
         state = SlideState.of(folder, name)
-        if state.setback:
-            state.setback = state.refused_as = None
+        if state.setback or state.batch:
+            state.setback = state.refused_as = state.batch = None
             state.save(folder, name)
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from nucleiflow.cohort.checksums import Stamp, file_sha256, slide_sha256
+from nucleiflow.cohort.checksums import Stamp, cannot_read, file_sha256, slide_sha256
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.naming import identify, new_names
 from nucleiflow.cohort.provenance import PROVENANCE, Published
@@ -14,7 +14,6 @@ from nucleiflow.cohort.registry import Record, Registry, Setback
 from nucleiflow.cohort.sheet import Entry
 from nucleiflow.cohort.stages import Recipe
 from nucleiflow.cohort.state import SlideState
-from nucleiflow.errors import SlideError
 from nucleiflow.settings.run import RunSettings
 
 _HASHING_THREADS = 4
@@ -92,19 +91,13 @@ def _look_at(entry: Entry, known: Record, folder: OutputFolder) -> Finding:
         if not problem:
             finding.stamp = Stamp.of(entry.path)
             record.annotations_sha256 = file_sha256(entry.annotations) if entry.annotations else None
-    except (OSError, SlideError) as error:
+    except OSError as error:
         if finding.published and not finding.stamp:
             return _archived(known.model_copy(update={"columns": entry.columns}), folder)
-        problem = _explain(error)
+        problem = cannot_read(error)
     if problem:
         record.held = Setback(status="failed", reason=problem)
     return finding
-
-
-def _explain(error: OSError | SlideError) -> str:
-    if isinstance(error, OSError):
-        return f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions."
-    return str(error)
 
 
 def _compare_contents(findings: list[Finding], folder: OutputFolder) -> None:
@@ -116,7 +109,7 @@ def _compare_contents(findings: list[Finding], folder: OutputFolder) -> None:
             earlier = _earlier_sha256(record, folder) if stamp.size == record.size else None
             finding.starts_afresh = earlier is None or earlier != slide_sha256(record.path)
         except OSError as error:
-            record.held = Setback(status="failed", reason=_explain(error))
+            record.held = Setback(status="failed", reason=cannot_read(error))
             return
         record.signature, record.size = stamp.signature, stamp.size
         if finding.starts_afresh:

@@ -12,7 +12,7 @@ from nucleiflow.cohort.provenance import PROVENANCE, Provenance
 def faults_in_cohort(folder: OutputFolder) -> Iterator[str]:
     manifest = Manifest.read(folder.manifest)
     if manifest is None:
-        yield f"{folder.manifest}: missing, as the last run has not ended or the folder was not copied whole"
+        yield f"{folder.manifest}: missing or damaged, or the last run has not ended"
         return
     yield from _faults_in_files(folder.root, manifest.files)
     for slide in manifest.slides:

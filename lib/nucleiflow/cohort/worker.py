@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nucleiflow.cohort.checksums import Stamp, digest, file_sha256, slide_sha256
+from nucleiflow.cohort.checksums import Stamp, cannot_read, digest, file_sha256, slide_sha256
 from nucleiflow.cohort.folder import OutputFolder, remove
 from nucleiflow.cohort.plan import Plan
 from nucleiflow.cohort.provenance import (
@@ -93,15 +93,12 @@ class SlideWorker:
 
     def _has_changed(self) -> bool:
         record = self._record
-        try:
-            return (
-                Stamp.of(record.path).signature != record.signature
-                or (file_sha256(record.annotations) if record.annotations else None)
-                != record.annotations_sha256
-                or Recipe.of(self._plan.settings) != self._plan.recipe
-            )
-        except (OSError, SlideError):
-            return True
+        annotations_sha256 = file_sha256(record.annotations) if record.annotations else None
+        return (
+            Stamp.of(record.path).signature != record.signature
+            or annotations_sha256 != record.annotations_sha256
+            or Recipe.of(self._plan.settings) != self._plan.recipe
+        )
 
     def _withdraw(self, published: Published | None) -> None:
         """Takes earlier results out of sight. If only their report is stale, they are used again."""
@@ -214,7 +211,11 @@ class SlideWorker:
         self._say(f"done, {provenance.summary['nuclei']:,} nuclei {self._count_off()}")
 
     def _record_setback(self, error: Exception) -> None:
-        if self._has_changed():
+        try:
+            has_changed = self._has_changed()
+        except OSError as unreadable:
+            has_changed, error = False, InputError(cannot_read(unreadable))
+        if has_changed:
             remove(self._work)
             self._state = SlideState(setback=_CHANGED)
             self._say(_CHANGED.reason)
@@ -228,9 +229,9 @@ class SlideWorker:
             traceback.print_exception(error)
 
     def _show_progress(self, done: int, total: int) -> None:
-        if time.monotonic() - self._last_shown >= _PROGRESS_EVERY_S:
+        if done < total and time.monotonic() - self._last_shown >= _PROGRESS_EVERY_S:
             self._last_shown = time.monotonic()
-            self._state.activity = f"{self._state.activity.partition(',')[0]}, {done} of {total}"
+            self._state.activity = f"{self._state.activity.partition(',')[0]}, {done / total:.0%}"
             self._save()
             self._say(self._state.activity)
 

@@ -66,7 +66,7 @@ class _Loader(yaml.SafeLoader):
 
 def _read_config(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.load(read_text(path).expandtabs(4), _Loader) or {}
+        values = yaml.load(read_text(path).expandtabs(2), _Loader) or {}
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(values, dict):
