@@ -2,15 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy import ndimage
-from skimage.filters import threshold_multiotsu, threshold_otsu
-from sklearn.cluster import KMeans
-from sklearn.mixture import GaussianMixture
-
 from nucleiflow.errors import InputError
 from nucleiflow.segmentation import check
 from nucleiflow.segmentation.members import dictionary, fcm, gmm, kmeans, level_set, voter
 from nucleiflow.settings import Settings, members
+from scipy import ndimage
+from skimage.filters import threshold_multiotsu, threshold_otsu
+from sklearn.cluster import KMeans
+from sklearn.mixture import GaussianMixture
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +44,8 @@ def test_kmeans_is_no_worse_than_scikit_learns(levels, clusters):
 
 
 @pytest.mark.parametrize("tied", [False, True])
-def test_the_mixture_is_scikit_learns(levels, tied):
+def test_the_mixture_is_scikit_learns(levels, tied, monkeypatch):
+    monkeypatch.setattr(gmm, "VARIANCE_FLOOR", 4.0)
     theirs = GaussianMixture(
         3,
         covariance_type="tied" if tied else "diag",

@@ -4,10 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage
-from skimage import draw, measure
-from skimage.segmentation import watershed
-
 from nucleiflow.grid import Grid
 from nucleiflow.masks import Masks
 from nucleiflow.segmentation import ellipse, morphology
@@ -16,6 +12,9 @@ from nucleiflow.segmentation.filters import disc
 from nucleiflow.segmentation.outlines import level0_masks
 from nucleiflow.segmentation.watershed import relief_of, watersheds
 from nucleiflow.settings.segmentation import Recipe
+from scipy import ndimage
+from skimage import draw, measure
+from skimage.segmentation import watershed
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -79,8 +78,8 @@ def test_ellipses_split_what_the_watershed_leaves_whole():
     regions = read(first | second, **timid)
     assert regions.split_by_ellipses[1:].tolist() == [True, True]
     assert np.array_equal(regions.image > 0, first | second)
-    assert (regions.image[first & ~second] == 1).mean() > 0.97
-    assert (regions.image[second & ~first] == 2).mean() > 0.97
+    assert (regions.image[first & ~second] == regions.image[26, 24]).mean() > 0.97
+    assert (regions.image[second & ~first] == 3 - regions.image[26, 24]).mean() > 0.97
 
 
 @pytest.mark.parametrize("turn", [0, 0.4, 0.8])

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from PIL import Image
-
 from nucleiflow.demo import draw_field
+from PIL import Image
 
 
 @pytest.fixture

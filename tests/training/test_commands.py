@@ -3,7 +3,6 @@ import re
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-
 from nucleiflow.cli import main
 
 

@@ -10,7 +10,9 @@ from nucleiflow.errors import InputError
 from nucleiflow.grid import Box, Grid
 from nucleiflow.masks import Masks
 from nucleiflow.resample import resample_image
+from nucleiflow.segmentation.members import Patch
 from nucleiflow.segmentation.pipeline import Fitted, Segmenter, fit, window_around
+from nucleiflow.segmentation.viewer import Viewer, evened_colour
 from nucleiflow.settings import Settings
 from nucleiflow.stain.density import Glass
 from nucleiflow.tissue.glass import estimate_glass
@@ -74,6 +76,10 @@ class InspectedImage:
         corners = product(*(range(0, size, side_px) for size in self.grid.shape))
         boxes = [Box(y, x, y + side_px, x + side_px).clipped(self.grid.shape) for y, x in corners]
         return [box for box in boxes if self.analysed[box.slices].any()]
+
+    def patch(self, fitted: Fitted, settings: Settings) -> Patch:
+        """The whole image, as the members see it."""
+        return Viewer(fitted.stain, settings.recipe).patch(evened_colour(self.rgb, self.grid), self.analysed)
 
     def fit(self, settings: Settings) -> Fitted:
         boxes = self.boxes(SAMPLE_PX)

@@ -60,7 +60,7 @@ def _draw(
         rows = _positions(fine[i, 0], fine[i, 2], steps[0], origin[0] + boxes[i, 0], field.shape[0])
         columns = _positions(fine[i, 1], fine[i, 3], steps[1], origin[1] + boxes[i, 1], field.shape[1])
         mask = _positive(field, rows, columns)
-        if _euler_number(mask) != 1:
+        if _top_runs(mask) > 1:
             _keep_largest_piece(mask)
         used += _trim(mask, fine[i], pixels[used:])
     return used
@@ -114,12 +114,14 @@ def _positive(field: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nd
 
 
 @subkernel
-def _euler_number(mask: np.ndarray) -> int:
-    """4-connected pieces less holes: the runs, less the runs that rows have in common."""
-    flat, width, count = mask.reshape(-1), mask.shape[1], 0
-    below, right, corner = flat[width:], flat[1:], flat[width + 1 :]
-    for i in range(len(corner)):
-        count += np.int32(right[i] > flat[i]) - np.int32((right[i] & corner[i]) > (flat[i] & below[i]))
+def _top_runs(mask: np.ndarray) -> int:
+    """Counts the runs that touch none in the row above. Each piece has one, so one means one piece."""
+    count = 0
+    for y in range(1, mask.shape[0] - 1):
+        above, row, loose = mask[y - 1], mask[y], 1
+        for x in range(1, len(row)):
+            count += loose & (row[x - 1] > row[x])
+            loose = (loose & ~above[x] | ~row[x]) & 1
     return count
 
 

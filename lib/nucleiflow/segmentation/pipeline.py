@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from pydantic import BaseModel
 
@@ -16,17 +15,14 @@ from nucleiflow.segmentation.filters import smoothed
 from nucleiflow.segmentation.members import Patch, State, Vote, voter
 from nucleiflow.segmentation.outlines import level0_masks
 from nucleiflow.segmentation.selection import select
-from nucleiflow.segmentation.signal import local_contrast, member_signal
+from nucleiflow.segmentation.viewer import STRIDE_PX, Viewer, evened_colour
 from nucleiflow.segmentation.watershed import relief_of, watersheds
 from nucleiflow.settings import Settings
 from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.stain.density import Glass
-from nucleiflow.stain.lookup import stain_lookup
 from nucleiflow.stain.reinhard import StainStatistics
 
 HALO_PX = 128
-# Windows begin on multiples of the network's stride, so a pixel is treated alike in every window.
-STRIDE_PX = 8
 STATISTICS_PIXELS = 60_000
 
 
@@ -72,30 +68,6 @@ def fit(samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: Glass, settings
     return Fitted(stain=stain, members=members)
 
 
-class Viewer:
-    """Turns a slide's pixels into what the members see."""
-
-    def __init__(self, stain: StainStatistics, recipe: Recipe) -> None:
-        self._stain, self._recipe = stain, recipe
-        self._lookup = stain_lookup(stain, (1.0, recipe.eosin_weight, recipe.residual_weight))
-
-    def patch(self, rgb: np.ndarray, analysed: np.ndarray, origin: tuple[int, int] = (0, 0)) -> Patch:
-        """With a mirrored margin, which is not analysed, so that no later stage meets the array's edge."""
-        margins = (
-            STRIDE_PX,
-            STRIDE_PX + -rgb.shape[0] % STRIDE_PX,
-            STRIDE_PX,
-            STRIDE_PX + -rgb.shape[1] % STRIDE_PX,
-        )
-        rgb = cv2.copyMakeBorder(rgb, *margins, cv2.BORDER_REFLECT)
-        analysed = np.pad(analysed, (margins[:2], margins[2:]))
-        haematoxylin = self._lookup(rgb)
-        contrast = local_contrast(haematoxylin, analysed, self._recipe)
-        signal = member_signal(contrast, self._recipe)
-        corner = origin[0] - STRIDE_PX, origin[1] - STRIDE_PX
-        return Patch(rgb, analysed, self._stain, haematoxylin, contrast, signal, corner)
-
-
 class Segmenter:
     """Finds the nuclei of one slide. It can be pickled, and shared between threads."""
 
@@ -106,7 +78,7 @@ class Segmenter:
 
     def find(self, rgb: np.ndarray, analysed: np.ndarray, window: Box, core: Box) -> Found:
         """`rgb` and `analysed` cover `window`, which is `window_around(core)`."""
-        patch = self._viewer.patch(rgb, analysed, (window.top, window.left))
+        patch = self._viewer.patch(evened_colour(rgb, self._grid), analysed, (window.top, window.left))
         votes = [member.vote(state, patch) for member, state in zip(self._voters, self._states, strict=True)]
         vote = pooled_vote(self._recipe.members, votes, patch.analysed)
         return nuclei_from(vote, patch, self._recipe, self._grid, core)

@@ -13,7 +13,7 @@ from nucleiflow.files import written_whole
 from nucleiflow.resample import resample_image
 from nucleiflow.segmentation.api import InspectedImage
 from nucleiflow.segmentation.members.dictionary import FORMAT, MAX_ATOMS, Atoms
-from nucleiflow.segmentation.pipeline import STRIDE_PX, Viewer
+from nucleiflow.segmentation.viewer import STRIDE_PX
 from nucleiflow.settings import Settings
 
 PATCHES_PER_FIELD = 2000
@@ -30,7 +30,7 @@ def labelled_patches(
         image = InspectedImage.of(rgb, field.mpp, settings)
         grid = image.grid
         nuclear = resample_image(np.dstack([np.uint8(255) * (labels > 0)] * 3), grid)[..., 0] > 127
-        patch = Viewer(image.fit(settings).stain, settings.recipe).patch(image.rgb, image.analysed)
+        patch = image.patch(image.fit(settings), settings)
         contrast = patch.contrast[STRIDE_PX:, STRIDE_PX:][: grid.shape[0], : grid.shape[1]]
         windows = sliding_window_view(np.stack([contrast, nuclear]), (side_px, side_px), (1, 2))
         rows, columns = rng.integers(windows.shape[1:3], size=(PATCHES_PER_FIELD, 2)).T

@@ -11,7 +11,7 @@ from nucleiflow.grid import Box
 from nucleiflow.segmentation.api import InspectedImage
 from nucleiflow.segmentation.ensemble import pooled_vote
 from nucleiflow.segmentation.members import Patch, Vote, voter
-from nucleiflow.segmentation.pipeline import Viewer, nuclei_from
+from nucleiflow.segmentation.pipeline import nuclei_from
 from nucleiflow.settings import Settings
 from nucleiflow.settings.segmentation import Recipe
 
@@ -48,7 +48,7 @@ class Trial:
         names = [spec.model_dump_json(exclude={"weight"}) for spec in recipe.members]
         if not self._seen or self._seen[0] != signal or not set(names) <= set(self._votes):
             fitted = self.image.fit(settings)
-            self._seen = signal, Viewer(fitted.stain, recipe).patch(self.image.rgb, self.image.analysed)
+            self._seen = signal, self.image.patch(fitted, settings)
             for name, spec, state in zip(names, recipe.members, fitted.members, strict=True):
                 if name not in self._votes:
                     self._votes[name] = voter(spec, settings.segmentation).vote(state, self._seen[1])

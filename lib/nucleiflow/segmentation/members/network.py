@@ -23,7 +23,7 @@ FORMAT_KEY, FORMAT = "nucleiflow_network", "1"
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 # Each slide is brought to a staining strength in the middle of what the network was trained on.
-TARGET_NUCLEAR_OD = 0.65
+TARGET_NUCLEAR_OD = 0.6
 GAINS = (0.4, 3.0)
 
 _LEVELS = np.arange(256)
