@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis.strategies import integers, lists
 from nucleiflow.export.text import format_rows
@@ -12,7 +13,8 @@ def test_numbers_read_as_python_writes_them(units, decimals):
     assert format_rows(values, [decimals], ["="]).to_pylist() == expected
 
 
-def test_missing_numbers_leave_a_gap_or_nothing():
-    rows, layout = np.array([[1, np.nan, -0.004]]), ([0, 1, 2], ["a=", " b=", " c="])
+@pytest.mark.parametrize("missing", [np.nan, np.inf])
+def test_missing_numbers_leave_a_gap_or_nothing(missing):
+    rows, layout = np.array([[1, missing, -0.004]]), ([0, 1, 2], ["a=", " b=", " c="])
     assert format_rows(rows, *layout).to_pylist() == [b"a=1 b= c=0.00"]
     assert format_rows(rows, *layout, skip_missing=True).to_pylist() == [b"a=1 c=0.00"]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.kernel import kernel
 
-_MAX_CHARACTERS = 21
+_LARGEST, _MAX_CHARACTERS = 1e18, 21
 _ZERO, _POINT, _MINUS = b"0.-"
 
 
@@ -26,7 +26,7 @@ def format_rows(
 ) -> pa.Array:
     """Each row as one text, with every number after its column's prefix.
 
-    NaN leaves its prefix alone, or with `skip_missing` nothing at all.
+    NaN or infinity leaves its prefix alone, or with `skip_missing` nothing at all.
     """
     encoded = [prefix.encode() for prefix in prefixes]
     characters = np.array(list(b"".join(encoded)), np.uint8)
@@ -79,11 +79,12 @@ def _write_rows(
     for i in range(len(rows)):
         for k in range(len(decimals)):
             value = rows[i, k] * scales[k]
-            if not (skip_missing and math.isnan(value)):
+            is_number = abs(value) < _LARGEST
+            if is_number or not skip_missing:
                 for c in range(np.uint64(prefix_starts[k]), np.uint64(prefix_starts[k + 1])):
                     text[at] = prefixes[c]
                     at += one
-            if math.isnan(value):
+            if not is_number:
                 continue
             text[at] = _MINUS
             first = at + np.uint64(value <= -0.5)

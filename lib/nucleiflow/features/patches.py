@@ -59,7 +59,7 @@ class Scene:
     ) -> None:
         self._masks = _on_analysis_grid(masks, window, grid)
         self._rgb = np.require(rgb, np.uint8, ["C", "W"]).reshape(-1)
-        self._ground = (~analysed).view(np.uint8)
+        self._ground = np.logical_not(analysed, order="C").view(np.uint8)
         _mark_taken(self._masks.boxes, self._masks.starts, self._masks.pixels, self._ground)
         # Each channel's share of haematoxylin and of eosin, as one complex number: one look-up gets both.
         shares = density_table(glass) * (UNMIX[:, :1] + 1j * UNMIX[:, 1:2])
@@ -83,9 +83,8 @@ def _on_analysis_grid(masks: Masks, window: Box, grid: Grid) -> Masks:
         first, stop = centres.searchsorted(masks.boxes[:, axis::2].T)
         boxes[:, axis] = np.minimum(first, len(centres) - 1)
         boxes[:, axis + 2] = np.maximum(stop, boxes[:, axis] + 1)
-    return Masks(
-        boxes, _sample(masks.boxes, masks.starts, masks.pixels, boxes, box_starts(boxes), rows, columns)
-    )
+    pixels = _sample(masks.boxes, masks.starts, masks.pixels, boxes, box_starts(boxes), rows, columns)
+    return Masks(boxes, pixels)
 
 
 @kernel
@@ -145,10 +144,8 @@ def _cut(
                 source, at = source + np.uint64(3), at + np.uint64(1)
             for beyond, nearest in ((range(left, first), first), (range(stop, right), stop - 1)):
                 for k in beyond:
-                    stains[0, line + k], stains[1, line + k] = (
-                        stains[0, line + nearest],
-                        stains[1, line + nearest],
-                    )
+                    stains[0, line + k] = stains[0, line + nearest]
+                    stains[1, line + k] = stains[1, line + nearest]
                     grounds[line + k] = _TAKEN
     return stains, grounds
 
@@ -158,19 +155,13 @@ def _zones(
     mask_starts: np.ndarray, pixels: np.ndarray, starts: np.ndarray, widths: np.ndarray, ground: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The nuclei, their rims and their rings; and whether each one touches unanalysed ground."""
-    inside, rim, ring = (
-        np.zeros(len(ground), np.bool_),
-        np.zeros(len(ground), np.bool_),
-        np.zeros(len(ground), np.bool_),
-    )
+    zones = np.zeros((3, len(ground)), np.bool_)
+    inside, rim, ring = zones[0], zones[1], zones[2]
     meets_unanalysed = np.zeros(len(widths), np.bool_)
     for i, width in enumerate(widths):
         patch = slice(starts[i], starts[i + 1])
-        own, mask, mask_width = (
-            inside[patch],
-            pixels[mask_starts[i] : mask_starts[i + 1]],
-            width - 2 * _MARGIN_PX,
-        )
+        own, mask = inside[patch], pixels[mask_starts[i] : mask_starts[i + 1]]
+        mask_width = width - 2 * _MARGIN_PX
         for y in range(len(mask) // mask_width):
             source, target = mask[y * mask_width :], own[(y + _MARGIN_PX) * width + _MARGIN_PX :]
             for x in range(mask_width):

@@ -9,9 +9,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import shapely
+import zarr
 from nucleiflow.demo import save_slide
 from nucleiflow.export import csv_file
 from nucleiflow.features.catalogue import COLUMNS, FLAGS, NUMERIC
+from nucleiflow.grid import Box
+from nucleiflow.settings import Settings
 from nucleiflow.steps import bands
 from nucleiflow.steps.checkpoints import Checkpoints
 from nucleiflow.steps.inspect import Inspection, inspect
@@ -59,7 +62,7 @@ def test_measure_gives_the_workflow_s_values(finished, table):
     inspection = Inspection.load(finished)
     shape = inspection.grid.height_px, inspection.grid.width_px
     with inspection.open_slide() as slide:
-        rgb = slide.read(nucleiflow.grid.Box(0, 0, *shape))
+        rgb = slide.read(Box(0, 0, *shape))
     labels = Checkpoints(finished.work).masks(range(100)).to_labels(shape)
     measured = nucleiflow.measure(rgb, labels, 0.346, inspection.glass).round(3).sort_values(["y_px", "x_px"])
     # The workflow also knows where the tissue ends.
@@ -107,3 +110,11 @@ def test_a_blank_slide_gives_empty_files_that_join_the_dataset(again, finished, 
     assert summary_of(blank).keys() == summary_of(finished).keys()
     both = pd.read_parquet([job.results / "nuclei.parquet" for job in (blank, finished)])
     assert both["slide"].tolist() == ["a"] * len(table)
+
+
+def test_the_kept_store_is_labelled_with_the_table_s_ids(segmented, table):
+    merge(replace(segmented, settings=Settings(method="classical", slide={"keep_tiles": True})))
+    (labels,) = (segmented.results / "tiles.ome.zarr" / "labels").glob("*/0")
+    round_ones = table[table["solidity"] > 0.9]
+    x, y = (round_ones[["x_px", "y_px"]].to_numpy() * 0.346 / 0.5).astype(int).T
+    assert zarr.open_array(labels)[:][y, x].tolist() == round_ones["nucleus_id"].tolist()
