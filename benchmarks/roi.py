@@ -144,7 +144,7 @@ def dark_regions(grey: np.ndarray, regions: np.ndarray) -> np.ndarray:
 
 @main.command()
 @FOLDER
-@click.option("--side", default=400, show_default=True, help="The corner of each field that is used.")
+@click.option("--side", default=256, show_default=True, help="The corner of each field that is used.")
 def ranking(folder: Path, side: int) -> None:
     """How well code length agrees with PQ on a labelled FOLDER."""
     results = defaultdict(list)

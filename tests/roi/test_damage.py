@@ -168,6 +168,15 @@ def test_malformed_archives_raise_input_errors_and_allocate_little(field):
         tracemalloc.stop()
 
 
+def test_shapes_on_top_of_each_other_cannot_ask_for_endless_work():
+    model, block, _ = taken_apart(roi.encode(np.zeros((200, 200), np.uint8)))
+    data = put_together([model, *[block] * 200, model])
+    with pytest.raises(roi.DamagedError, match="overlap"):
+        roi.decode(data)
+    with pytest.raises(roi.DamagedError, match="overlap"):
+        roi.open(data).nucleus(1)
+
+
 def test_a_claim_of_a_vast_image_is_refused_before_anything_is_allocated():
     model, *rest = taken_apart(roi.encode(None, np.pad([[1]], (0, 999))))
     vast = model._replace(

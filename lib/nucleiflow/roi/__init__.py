@@ -9,7 +9,7 @@ import numpy as np
 
 from nucleiflow.errors import InputError
 from nucleiflow.grid import Box
-from nucleiflow.masks import Masks
+from nucleiflow.masks import MAX_SPARE_PIXELS, Masks
 from nucleiflow.roi.layers import Description, Layer
 from nucleiflow.roi.reader import MAX_PIXELS, Archive, Damage, DamagedError, Roi, UnknownIdError, blank_image
 from nucleiflow.roi.writer import ArchiveWriter, cut_into_parts
@@ -61,7 +61,12 @@ def decode(data: bytes, max_pixels: int = MAX_PIXELS) -> tuple[np.ndarray | None
         np.zeros(whole.shape, description.label_type),
         blank_image(whole.shape, description.channels),
     )
+    boxed = masked = 0
     for block in archive.blocks(Layer.NUCLEI):
+        # Without this, a few bytes of shapes on top of each other could ask for hours of work.
+        boxed, masked = boxed + block.masks.pixels.size, masked + int(np.count_nonzero(block.masks.pixels))
+        if boxed > MAX_SPARE_PIXELS + 4 * labels.size or masked > 2 * labels.size:
+            raise DamagedError(archive.name, Damage(Layer.NUCLEI, range(0), "they overlap"))
         for row, label in enumerate(block.ids.astype(labels.dtype)):
             archive.paint(Layer.NUCLEI, block, row, whole, labels, label, image)
     return image, labels

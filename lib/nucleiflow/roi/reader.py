@@ -1,5 +1,6 @@
 """Opens an archive, fetches shapes by id, and finds damage."""
 
+import math
 import mmap
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from nucleiflow.boxes import overlap, within
 from nucleiflow.codec.arithmetic import MalformedError
 from nucleiflow.errors import InputError
 from nucleiflow.grid import Box
+from nucleiflow.masks import box_starts
 from nucleiflow.roi.chunks import VERSION, ChunkReader, VersionError, unsealed
 from nucleiflow.roi.layers import Block, Description, Layer, Model
 
@@ -178,20 +180,23 @@ class Archive:
         last_ids = self._chunks.entries(layer.block_kind)["last_id"]
         return len(self._chunks.entries(layer.model_kind)) < 2 and not (shape_id < last_ids).any()
 
-    def _parts(self, layer: Layer, shape_id: int) -> list[tuple[Block, int]]:
+    def _parts(self, layer: Layer, shape_id: int) -> Iterator[tuple[Block, int]]:
         entries = self._chunks.entries(layer.block_kind)
         spanning = entries[(entries["first_id"] <= shape_id) & (shape_id <= entries["last_id"])]
-        blocks = [self._block(layer, *entry) for _, *entry in spanning.tolist()]
-        return [(block, row) for block in blocks for row in np.flatnonzero(block.ids == shape_id).tolist()]
+        for _, *entry in spanning.tolist():
+            block = self._block(layer, *entry)
+            yield from ((block, row) for row in np.flatnonzero(block.ids == shape_id).tolist())
 
     def _fetch(self, layer: Layer, shape_id: int, window: Box | None, pixels: bool) -> Roi:
-        parts = self._parts(layer, shape_id)
-        if not self._chunks.index_intact and (not parts or self._may_be_cut_off(layer, shape_id)):
+        boxes = np.array([block.boxes[row] for block, row in self._parts(layer, shape_id)])
+        if not self._chunks.index_intact and (not len(boxes) or self._may_be_cut_off(layer, shape_id)):
             raise DamagedError(self.name, _LOST_INDEX)
-        if not parts:
+        if not len(boxes):
             raise UnknownIdError(f"{self.name} has no {_NOUNS[layer]} {shape_id}. See `nucleiflow roi list`.")
-        boxes = np.array([block.boxes[row] for block, row in parts])
-        window = window or Box(*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist())
+        bounds = Box(*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist())
+        if box_starts(boxes)[-1] > math.prod(bounds.shape):
+            raise DamagedError(self.name, Damage(layer, range(shape_id, shape_id + 1), "its parts overlap"))
+        window = window or bounds
         height, width = window.shape
         if min(height, width) < 1 or height * width > MAX_PIXELS:
             raise InputError(
@@ -201,7 +206,7 @@ class Archive:
         description = self.description(layer)
         mask = np.zeros(window.shape, bool)
         image = blank_image(window.shape, description.channels if pixels else 0)
-        for block, row in parts:
+        for block, row in self._parts(layer, shape_id):
             self.paint(layer, block, row, window, mask, True, image)
         return Roi(shape_id, window, mask, image)
 
