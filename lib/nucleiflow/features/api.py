@@ -36,4 +36,13 @@ def measure(
     columns = measure_nuclei(masks, np.arange(len(ids)), image, analysed, Box(0, 0, *grid.shape), grid, glass)
     points_um = np.column_stack([columns["x_px"] * grid.mpp_x, columns["y_px"] * grid.mpp_y])
     columns |= {"nucleus_id": ids.astype(np.int64), **neighbour_features(points_um, points_um[:0])}
-    return pd.DataFrame({name: columns[name] for name in COLUMNS if name in columns})
+    return _as_frame({name: columns[name] for name in COLUMNS if name in columns})
+
+
+def _as_frame(columns: dict[str, np.ndarray]) -> pd.DataFrame:
+    """pandas takes one array in half the time that it takes 90, which shows on a small field."""
+    frame = pd.DataFrame(np.array(list(columns.values()), float).T, columns=list(columns), copy=False)
+    for place, values in enumerate(columns.values()):
+        if values.dtype != float:
+            frame.isetitem(place, values)
+    return frame
