@@ -12,7 +12,7 @@ use_cache_folder()
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath and no parallel loops: results must not depend on the CPU or on the number of threads.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:

@@ -48,17 +48,18 @@ class Masks:
         changes = np.ones(labels.shape, bool)
         np.not_equal(labels[:, 1:], labels[:, :-1], out=changes[:, 1:])
         firsts = np.flatnonzero(changes)
-        lengths, values = np.diff(firsts, append=labels.size), labels.ravel()[firsts]
-        labelled = values != 0
-        ids, owners = np.unique(values[labelled], return_inverse=True)
-        runs = np.column_stack([owners, *np.divmod(firsts[labelled], labels.shape[1]), lengths[labelled]])
+        values = labels.ravel()[firsts]
+        labelled = np.flatnonzero(values != 0)
+        lengths, firsts = np.diff(firsts, append=labels.size)[labelled], firsts[labelled]
+        ids, owners = np.unique(values[labelled].astype(np.int64), return_inverse=True)  # sorts fastest
+        runs = np.column_stack([owners, *np.divmod(firsts, labels.shape[1]), lengths])
         boxes = _run_boxes(runs, len(ids))
         starts = box_starts(boxes)
         if starts[-1] > MAX_SPARE_PIXELS + 4 * labels.size:
             raise InputError("The labels are scattered over the image. Give each nucleus an id of its own.")
         pixels = np.zeros(starts[-1], np.uint8)
         _fill_runs(runs, boxes, starts, pixels)
-        return ids, cls(boxes, pixels)
+        return ids.astype(labels.dtype), cls(boxes, pixels)
 
 
 def box_starts(boxes: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """The finest watershed of a relief, as a graph that coarser watersheds only have to merge.
 
-Images here have a border of one pixel that is outside the mask, and are indexed flat.
+Images here have a border of one pixel that is outside the mask, and are indexed flat, by unsigned
+integers, which spare numba a check for negative indices.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from nucleiflow.kernel import kernel, subkernel
 
 
 class Basins(NamedTuple):
-    """Basins are numbered from 1, in raster order of their first pixels."""
+    """Basins are numbered from 1, in raster order of their summits."""
 
     image: np.ndarray  # int32 (h, w)
-    pixels: np.ndarray  # int32: the mask's pixels, in raster order
+    pixels: np.ndarray  # uint32: the mask's pixels, in raster order
     summits: np.ndarray  # int32 (basins + 1): the pixel that each basin climbs to
     pairs: np.ndarray  # int32 (edges, 2): basins that touch
     peaks: np.ndarray  # float32 (reliefs, basins + 1)
@@ -24,11 +25,13 @@ class Basins(NamedTuple):
 def find_basins(reliefs: list[np.ndarray], mask: np.ndarray) -> Basins:
     """Each pixel climbs the first relief by steepest ascent, which no order of flooding can affect."""
     width = mask.shape[1]
-    pixels = np.flatnonzero(mask).astype(np.int32)
+    pixels = np.flatnonzero(mask).astype(np.uint32)
     image = np.zeros(mask.size, np.int32)
     summits = np.zeros(len(pixels) + 1, np.int32)
-    count = _climb(reliefs[0].ravel(), mask.ravel(), width, pixels, image, summits)
-    crossings = np.empty((2 * len(pixels), 3), np.int32)
+    steps = np.empty(mask.size, np.int32)
+    _steps_uphill(reliefs[0].ravel(), mask.ravel(), width, steps)
+    count = _climb(steps, pixels, image, summits)
+    crossings = np.empty((2 * len(pixels), 3), np.uint32)
     pairs = np.empty((2 * len(pixels), 2), np.int32)
     crossing_count, edge_count = _touch(image, width, pixels, count, crossings, pairs)
     peaks = np.full((len(reliefs), count + 1), -np.inf, np.float32)
@@ -38,40 +41,47 @@ def find_basins(reliefs: list[np.ndarray], mask: np.ndarray) -> Basins:
     return Basins(image.reshape(mask.shape), pixels, summits[: count + 1], pairs[:edge_count], peaks, saddles)
 
 
+@kernel
+def _steps_uphill(relief: np.ndarray, mask: np.ndarray, width: int, steps: np.ndarray) -> None:
+    """To the highest of each pixel and its four neighbours; to the last in raster order on a plateau."""
+    inner = steps[width:-width]
+    up, left, here, right, down = (
+        relief,
+        relief[width - 1 :],
+        relief[width:],
+        relief[width + 1 :],
+        relief[2 * width :],
+    )
+    up_in, left_in, right_in, down_in = mask, mask[width - 1 :], mask[width + 1 :], mask[2 * width :]
+    for i in range(len(inner)):
+        best = _higher((np.float32(-np.inf), np.int32(0)), up[i], -width, up_in[i])
+        best = _higher(_higher(best, left[i], -1, left_in[i]), here[i], 0, True)
+        inner[i] = _higher(_higher(best, right[i], 1, right_in[i]), down[i], width, down_in[i])[1]
+
+
 @subkernel
-def _uphill(relief: np.ndarray, mask: np.ndarray, width: int, at: int) -> int:
-    """The highest of a pixel and its four neighbours; the last in raster order on a plateau."""
-    best, height = at, relief[at]
-    for other in (at - width, at - 1, at + 1, at + width):
-        value = relief[np.uint32(other)]
-        if mask[np.uint32(other)] & ((value > height) | ((value == height) & (other > best))):
-            best, height = other, value
-    return best
+def _higher(best: tuple[Any, Any], height: float, step: int, is_open: bool) -> tuple[Any, Any]:
+    wins = is_open & (height >= best[0])
+    return height if wins else best[0], np.int32(step) if wins else best[1]
 
 
 @kernel
-def _climb(
-    relief: np.ndarray,
-    mask: np.ndarray,
-    width: int,
-    pixels: np.ndarray,
-    image: np.ndarray,
-    summits: np.ndarray,
-) -> int:
+def _climb(steps: np.ndarray, pixels: np.ndarray, image: np.ndarray, summits: np.ndarray) -> int:
     count = 0
-    path = np.empty(len(pixels), np.uint32)
-    for start in pixels:
-        at, length = np.int64(start), 0
-        while image[at] == 0:
-            path[length] = at
-            length += 1
-            higher = _uphill(relief, mask, width, at)
-            if higher == at:
-                count += 1
-                image[at], summits[count] = count, at
-            at = higher
-        for step in range(length):
-            image[path[step]] = image[at]
+    for at in pixels:
+        if steps[at] == 0:
+            count += 1
+            image[at], summits[count] = count, at
+        steps[at] += steps[np.uint32(at + steps[at])]
+    # After a pass each way nearly every step ends on a summit, so the loop below is seldom entered.
+    for at in pixels[::-1]:
+        steps[at] += steps[np.uint32(at + steps[at])]
+    for at in pixels:
+        top = np.uint32(at + steps[at])
+        top = np.uint32(top + steps[top])
+        while steps[top]:
+            top = np.uint32(top + steps[top])
+        steps[at], image[at] = np.int64(top) - at, image[top]
     return count
 
 
@@ -84,7 +94,7 @@ def _touch(
     earlier = np.empty(len(pairs), np.int32)
     crossing_count = edge_count = 0
     for at in pixels:
-        for other in (at + 1, at + width):
+        for other in (np.uint32(at + 1), np.uint32(at + width)):
             low, high = min(image[at], image[other]), max(image[at], image[other])
             if low == 0 or high == low:
                 continue
@@ -110,7 +120,8 @@ def _heights(
     saddles: np.ndarray,
 ) -> None:
     for at in pixels:
-        peaks[image[at]] = max(peaks[image[at]], relief[at])
+        basin = np.uint32(image[at])
+        peaks[basin] = max(peaks[basin], relief[at])
     for i in range(len(crossings)):
         edge = crossings[i, 2]
         saddles[edge] = max(saddles[edge], min(relief[crossings[i, 0]], relief[crossings[i, 1]]))

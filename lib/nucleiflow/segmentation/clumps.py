@@ -28,9 +28,7 @@ class Regions(NamedTuple):
 
 def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, recipe: Recipe) -> Regions:
     basins = sheds.basins
-    clump_of_pixel = sheds.disputed[basins.image.ravel()[basins.pixels]]
-    bounds = np.concatenate([[0], np.cumsum(np.bincount(clump_of_pixel))])
-    pixels = _grouped(basins.pixels, clump_of_pixel, bounds)
+    pixels, bounds = _grouped(basins.pixels, basins.image.ravel(), sheds.disputed)
     prices = Prices(
         recipe.ellipse_bits,
         recipe.misfit_bits,
@@ -52,13 +50,21 @@ def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, re
 
 
 @kernel
-def _grouped(pixels: np.ndarray, groups: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """A counting sort, which keeps raster order within each group."""
-    out, filled = np.empty(len(pixels), np.int32), bounds.copy()
-    for i in range(len(pixels)):
-        out[filled[groups[i]]] = pixels[i]
-        filled[groups[i]] += 1
-    return out
+def _grouped(
+    pixels: np.ndarray, basin_image: np.ndarray, clumps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels by clump, in raster order within each, and where each clump begins: a counting sort."""
+    out, bounds = np.empty(len(pixels), np.int32), np.zeros(len(clumps) + 2, np.uint32)
+    sizes, filled = bounds[2:], bounds[1:]
+    for at in pixels:
+        sizes[np.uint32(clumps[np.uint32(basin_image[at])])] += 1
+    for clump in range(len(clumps)):
+        sizes[clump] += filled[clump]
+    for at in pixels:
+        own = np.uint32(clumps[np.uint32(basin_image[at])])
+        out[filled[own]] = at
+        filled[own] += 1
+    return out, bounds[:-1]
 
 
 @kernel

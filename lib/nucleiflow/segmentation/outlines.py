@@ -60,7 +60,7 @@ def _draw(
         rows = _positions(fine[i, 0], fine[i, 2], steps[0], origin[0] + boxes[i, 0], field.shape[0])
         columns = _positions(fine[i, 1], fine[i, 3], steps[1], origin[1] + boxes[i, 1], field.shape[1])
         mask = _positive(field, rows, columns)
-        if _top_runs(mask) > 1:
+        if not _is_one_stack(mask):
             _keep_largest_piece(mask)
         used += _trim(mask, fine[i], pixels[used:])
     return used
@@ -100,10 +100,10 @@ def _positive(field: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nd
     """Where the field, interpolated linearly, is above zero; with an empty border of one pixel."""
     wide = np.empty((field.shape[0], len(columns)), np.float32)
     for x in range(len(columns)):
-        left = int(columns[x])
+        left, right = np.uint32(columns[x]), np.uint32(columns[x] + 1)
         share = np.float32(columns[x] - left)
         for y in range(field.shape[0]):
-            wide[y, x] = field[y, left] + share * (field[y, left + 1] - field[y, left])
+            wide[y, x] = field[y, left] + share * (field[y, right] - field[y, left])
     mask = np.zeros((len(rows) + 2, len(columns) + 2), np.uint8)
     for y in range(len(rows)):
         top = math.floor(rows[y])
@@ -114,15 +114,29 @@ def _positive(field: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nd
 
 
 @subkernel
-def _top_runs(mask: np.ndarray) -> int:
-    """Counts the runs that touch none in the row above. Each piece has one, so one means one piece."""
-    count = 0
-    for y in range(1, mask.shape[0] - 1):
-        above, row, loose = mask[y - 1], mask[y], 1
-        for x in range(1, len(row)):
-            count += loose & (row[x - 1] > row[x])
-            loose = (loose & ~above[x] | ~row[x]) & 1
-    return count
+def _is_one_stack(mask: np.ndarray) -> bool:
+    """Whether one unbroken run in each row rests on the next. Most nuclei are so, and need no flood."""
+    flat, width = mask.reshape(-1), mask.shape[1]
+    right, below, corner = flat[1:], flat[width:], flat[width + 1 :]
+    runs = joints = np.int32(0)
+    for i in range(len(corner)):
+        runs = np.int32(runs + (right[i] > flat[i]))
+        joints = np.int32(joints + ((right[i] & corner[i]) > (flat[i] & below[i])))
+    # Runs less joints is pieces less holes, and a hole needs a row with two runs.
+    top, bottom = _row_span(mask)
+    return runs - joints == 1 and runs == bottom - top
+
+
+@subkernel
+def _row_span(mask: np.ndarray) -> tuple[int, int]:
+    """The first row that is not empty, and the row after the last."""
+    flat, width = mask.reshape(-1), mask.shape[1]
+    first, last = 0, len(flat)
+    while first < last and not flat[np.uint32(first)]:
+        first += 1
+    while first < last and not flat[np.uint32(last - 1)]:
+        last -= 1
+    return first // width, (last + width - 1) // width
 
 
 @subkernel
@@ -151,14 +165,10 @@ def _keep_largest_piece(mask: np.ndarray) -> None:
 @subkernel
 def _trim(mask: np.ndarray, box: np.ndarray, out: np.ndarray) -> int:
     """Copies the tight part of a bordered mask, moves `box` to it, and returns its size."""
-    top, bottom, in_column = mask.shape[0], 0, np.zeros(mask.shape[1], np.uint8)
-    for y in range(mask.shape[0]):
-        row, count = mask[y], 0
-        for x in range(len(row)):
-            in_column[x] |= row[x]
-            count += row[x]
-        if count:
-            top, bottom = min(top, y), y + 1
+    (top, bottom), in_column = _row_span(mask), np.zeros(mask.shape[1], np.uint8)
+    for y in range(top, bottom):
+        for x in range(mask.shape[1]):
+            in_column[x] |= mask[np.uint32(y), x]
     left, right = mask.shape[1], 0
     for x in range(mask.shape[1]):
         if in_column[x]:

@@ -22,7 +22,8 @@ from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.stain.density import Glass
 from nucleiflow.stain.reinhard import StainStatistics
 
-HALO_PX = 128
+# The network sees 68 px each way and the classical stages less, which leaves room for the nucleus itself.
+HALO_PX = 96
 STATISTICS_PIXELS = 60_000
 
 

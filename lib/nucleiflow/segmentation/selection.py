@@ -67,11 +67,11 @@ def _locate(
     for at in pixels:
         while at >= (y + 1) * width:
             y += 1
-        k, x = image[at], at - y * width
+        k, x = np.uint32(image[at]), at - y * width
         if boxes[k, 2] == 0:
             boxes[k, 0], boxes[k, 1], summits[k] = y, x, at
         boxes[k, 1], boxes[k, 2], boxes[k, 3] = min(boxes[k, 1], x), y + 1, max(boxes[k, 3], x + 1)
-        summits[k] = at if relief[at] > relief[summits[k]] else summits[k]
+        summits[k] = at if relief[at] > relief[np.uint32(summits[k])] else summits[k]
 
 
 @kernel
@@ -80,7 +80,7 @@ def _sum_up(
 ) -> None:
     """For each region: its area, votes and stain; then the area and stain of a ring round it."""
     for at in pixels:
-        k, ring_px, ring_stain = image[at], 0, 0
+        k, ring_px, ring_stain = np.uint32(image[at]), 0, 0
         for step in (-RING_PX * width, -RING_PX, RING_PX, RING_PX * width):
             other = np.uint32(at + step)
             ring_px += image[other] != k
@@ -95,4 +95,4 @@ def _sum_up(
 @kernel
 def _erase(image: np.ndarray, pixels: np.ndarray, kept: np.ndarray) -> None:
     for at in pixels:
-        image[at] *= kept[image[at]]
+        image[at] *= kept[np.uint32(image[at])]

@@ -17,7 +17,7 @@ from nucleiflow.settings.tissue_classes import TissueClassSettings
 class Settings(Section):
     method: Literal["hybrid", "classical"] = "hybrid"
     """`hybrid` adds a small network's votes to the ensemble; `classical` uses no training data."""
-    tile_px: int = Field(2048, ge=128, le=8192)
+    tile_px: int = Field(1536, ge=128, le=8192)
     """The side of a tile, in analysis pixels. It changes speed and memory, not results."""
     mpp: float | None = Field(None, gt=0)
     """Micrometres per pixel for slides whose own pixel size is absent or implausible."""

@@ -97,7 +97,7 @@ def tune(
         for trials in (
             sets[i] for i in rng.choice(len(sets), PROBES_PER_MOVE, p=np.divide(shares, sum(shares)))
         ):
-            trial, direction = trials[rng.integers(len(trials))], rng.choice([-1, 1], len(values))
+            trial, direction = trials[int(rng.integers(len(trials)))], rng.choice([-1, 1], len(values))
             up, down = (
                 _merit(trial.scores(settings_at(values + s * PROBE * scales * direction))) for s in (1, -1)
             )

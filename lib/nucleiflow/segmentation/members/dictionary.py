@@ -42,7 +42,7 @@ def label_shares(image: np.ndarray, atoms: Atoms) -> np.ndarray:
     yes, patches = np.zeros(image.shape, np.uint8), np.zeros(image.shape, np.uint8)
     for dy, dx in np.ndindex(side, side):
         covered = slice(dy, dy + nearest.shape[0]), slice(dx, dx + nearest.shape[1])
-        yes[covered] += cv2.LUT(nearest, np.resize(atoms.labels[:, dy, dx], 256).astype(np.uint8))
+        yes[covered] += atoms.labels[:, dy, dx].take(nearest)
         patches[covered] += 1
     return cv2.divide(yes, patches, scale=255)
 

@@ -30,4 +30,4 @@ def posteriors(counts: np.ndarray, spec: Mixture) -> np.ndarray:
 class Voter(ThresholdVoter[Mixture]):
     def threshold(self, counts: np.ndarray) -> float:
         classes = posteriors(counts, self.spec).argmax(0)
-        return 255 - np.count_nonzero(classes >= self.spec.clusters - self.spec.nuclear)
+        return 255 - int((classes >= self.spec.clusters - self.spec.nuclear).sum())

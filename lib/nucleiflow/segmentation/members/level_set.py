@@ -42,7 +42,7 @@ def by_size_class(mask: np.ndarray) -> np.ndarray:
     sizes = statistics[:, cv2.CC_STAT_AREA] / (np.pi * to_px(NUCLEUS_RADIUS_UM) ** 2)
     united = np.zeros_like(mask)
     for low, high, radius_px in SIZE_CLASSES:
-        chosen = mask * ((sizes >= low) & (sizes < high))[pieces]
+        chosen = mask * ((sizes >= low) & (sizes < high)).take(pieces.astype(int))
         united |= cv2.morphologyEx(chosen, cv2.MORPH_OPEN, disc(radius_px))
     return filled_holes(united, to_px(NUCLEUS_RADIUS_UM))
 

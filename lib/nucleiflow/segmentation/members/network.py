@@ -50,7 +50,7 @@ class Voter(BaseVoter[Network]):
     def _session(self) -> "InferenceSession":
         weights = self.settings.network_weights or SHIPPED_WEIGHTS
         try:
-            return _loaded(weights.read_bytes(), self.settings.network_device)
+            return load_session(weights.read_bytes(), self.settings.network_device)
         except (OSError, LookupError) as error:
             raise InputError(
                 f"{weights} is not a network that this version reads. Make one with `nucleiflow train network`."
@@ -58,11 +58,11 @@ class Voter(BaseVoter[Network]):
 
 
 def _gain(stain: StainStatistics) -> float:
-    return round(float(np.clip(TARGET_NUCLEAR_OD / max(np.mean(stain.nuclear_od), 1e-3), *GAINS)), 3)
+    return round(float(np.clip(TARGET_NUCLEAR_OD / max(sum(stain.nuclear_od) / 3, 1e-3), *GAINS)), 3)
 
 
 @lru_cache(maxsize=2)
-def _loaded(model: bytes, device: str) -> "InferenceSession":
+def load_session(model: bytes, device: str) -> "InferenceSession":
     import onnxruntime
     from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
