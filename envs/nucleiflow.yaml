@@ -1,7 +1,6 @@
 # The libraries that jobs need, as in pyproject.toml. The jobs take nucleiflow itself from the workflow.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - pip
