@@ -34,9 +34,10 @@ def main(results: Path, out: Path, slides: int) -> None:
             for key, value in model.items()
         }
         row["eosin_od"] *= 1 + 0.2 * (number // 400 % 2)  # a new batch of stain now and then
-        rows.append(row | {"slide": f"slide-{number:05}", "new": number > slides - 20})
-        (out / "slides" / rows[-1]["slide"]).mkdir(parents=True, exist_ok=True)
-        shutil.copy(folder.results(model["slide"]) / THUMBNAIL, out / "slides" / rows[-1]["slide"])
+        name = f"slide-{number:05}"
+        rows.append(row | {"slide": name, "new": number > slides - 20})
+        (out / "slides" / name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(folder.results(model["slide"]) / THUMBNAIL, out / "slides" / name)
 
     start = time.process_time()
     write_cohort_report(out, rows, Settings(), table.sheet_columns)

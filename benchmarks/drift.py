@@ -1,6 +1,7 @@
 """How soon a step is found, and how often an alarm is false: `python benchmarks/drift.py`."""
 
 import time
+from collections.abc import Callable
 
 import click
 import numpy as np
@@ -19,7 +20,7 @@ def main(runs: int, seed: int) -> None:
     def correlated(count: int) -> np.ndarray:
         return lfilter([0.75**0.5], [1, -0.5], rng.standard_normal(count))
 
-    noises = {
+    noises: dict[str, Callable[[int], np.ndarray]] = {
         "normal": rng.standard_normal,
         "AR(1), 0.5": correlated,
         "Student t, 3": lambda count: rng.standard_t(3, count) / 3**0.5,

@@ -38,6 +38,12 @@ def test_outliers_are_no_change(place, length):
     assert np.mean([bool(beginnings(noise(60, seed) + spike)) for seed in range(40)]) <= 0.2
 
 
+def test_a_swing_that_does_not_last_is_withdrawn():
+    values = noise(400) + 2.5 * np.isin(np.arange(400), range(100, 106))
+    assert beginnings(values[:106])
+    assert all(abs(change.after - change.before) > 0.4 for change in find_changes(values))
+
+
 def test_a_slow_slide_downwards_is_noticed():
     changes = find_changes(noise(300) - np.clip(np.arange(300) - 100, 0, None) / 40)
     assert 100 <= changes[0].began < 200

@@ -35,7 +35,7 @@ def test_saving_is_the_difference_of_two_code_lengths():
     model = snml.Autoregression.fit(values)
     order = model.orders()[30]
     rival = min(
-        stepwise_code_length(values, other) + snml._OTHER_ORDER_NATS * (other != order)
+        stepwise_code_length(values, other) + 30 * snml._OTHER_ORDER_NATS * (other != order)
         for other in range(snml.MAX_ORDER + 1)
     )
     savings = model.step_savings(np.array([30]), 11)[0]

@@ -44,7 +44,8 @@ def command(path: Path, column: str, label: str | None, order_by: str | None) ->
     changes = find_changes(np.array([values[line] for line in lines]))
     for change in changes:
         line = lines[change.began]
-        place = f"line {line}" if label == column else f"{rows[line][label]} (line {line})"
+        name = rows[line][label] if label != column else ""
+        place = f"{name} (line {line})" if name else f"line {line}"
         click.echo(
             f"{change.describe(column)} at {place}; clear after {change.noticed - change.began + 1} values, "
             f"at autoregressive order {change.order}."

@@ -18,7 +18,7 @@ from nucleiflow.steps.tissue_model import train_model
 SLIDES, SHAPE, MPP = 20, (704, 960), 0.5
 FINER = 1.6  # patches of tissue are drawn smaller than life, so that each little slide has several
 NEW_STAIN_BATCH = 13  # the first slide stained with fresh haematoxylin
-INKED, BLURRED, ATYPICAL, ANNOTATED, CLICKED = 4, 9, 17, (1, 2), (10, 16)
+INKED, BLURRED, PALE, ANNOTATED, CLICKED = 4, 9, 17, (1, 2), (10, 16)
 
 _CONFIG = """\
 tissue_classes:
@@ -64,8 +64,8 @@ def _draw(number: int, layout: np.ndarray, is_tumour: bool) -> np.ndarray:
         number,
         tissue=layout,
         haematoxylin=haematoxylin * (1.4 if number >= NEW_STAIN_BATCH else 1),
-        eosin=eosin,
-        nucleus_scale=size * (1.7 if number == ATYPICAL else 1.06 if is_tumour else 1),
+        eosin=eosin * (0.55 if number == PALE else 1),
+        nucleus_scale=size * (1.06 if is_tumour else 1),
         blur_um=0.25 * blur,
     )
     if number == BLURRED:

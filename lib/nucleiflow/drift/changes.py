@@ -10,10 +10,11 @@ from nucleiflow.drift.snml import Autoregression
 MIN_BASELINE = 8
 MIN_RUN = 4  # values at the new level; fewer are outliers
 MIN_SERIES = MIN_BASELINE + MIN_RUN
-ALARM_NATS = 1.5  # beyond the cost of naming the place
+ALARM_NATS = 1.3  # beyond the cost of naming the place
 _HORIZON = 32  # how long after a change it can still be noticed
 _MEMORY, _STRETCH = 256, 512  # a long series is read a stretch at a time, with this much of its past
-_OUTLIER_DEVIATIONS = 2.5
+_MIN_STEP = 0.5  # in deviations
+_FAR, _WILD = 2.5, 4.0  # deviations at which a value is pulled in, and at which it is replaced
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,24 @@ def find_changes(values: np.ndarray) -> list[Change]:
     values = np.asarray(values, float)[places]
     if len(values) < MIN_SERIES or np.ptp(values) == 0:
         return []
-    alarms = _alarms(_without_outliers(values))
-    levels = [float(np.median(part)) for part in np.split(values, [began for began, _, _ in alarms])]
+    tamed = _without_outliers(values)
+    alarms = _alarms(tamed)
+    # An alarm is withdrawn when later values show that the level did not move after all.
+    while alarms and (steps := np.abs(np.diff(_levels(tamed, alarms)))).min() < _MIN_STEP:
+        del alarms[steps.argmin()]
+    levels = _levels(values, alarms)
     return [
         Change(int(places[began]), int(places[noticed]), levels[i], levels[i + 1], order)
         for i, (began, noticed, order) in enumerate(alarms)
     ]
 
 
+def _levels(values: np.ndarray, alarms: list[tuple[int, int, int]]) -> list[float]:
+    return [float(np.median(period)) for period in np.split(values, [began for began, _, _ in alarms])]
+
+
 def _without_outliers(values: np.ndarray) -> np.ndarray:
-    """In units of the noise, with each value pulled in towards its neighbours' median. Steps survive."""
+    """In units of the noise, with stray values moved to their neighbours' median. Steps survive."""
     jumps = np.abs(np.diff(values))
     # Both are 1 for a unit normal series. The second serves one that mostly repeats itself.
     scaled = values / (np.median(jumps) / 0.954 or jumps.mean() / 1.128)
@@ -60,7 +69,8 @@ def _without_outliers(values: np.ndarray) -> np.ndarray:
         np.pad(scaled, MIN_RUN - 1, "reflect"), 2 * MIN_RUN - 1
     )
     local = np.median(windows, axis=1)
-    return scaled.clip(local - _OUTLIER_DEVIATIONS, local + _OUTLIER_DEVIATIONS)
+    excess = scaled - local
+    return local + np.where(np.abs(excess) > _WILD, 0, excess.clip(-_FAR, _FAR))
 
 
 def _alarms(values: np.ndarray) -> list[tuple[int, int, int]]:

@@ -12,7 +12,7 @@ MAX_ORDER = 3
 # Priors stand in for the usual run-in of twice the largest order, which a short series cannot spare.
 _LEVEL_PRECISION, _LAG_PRECISION, _FIRST_SQUARES = 0.1, 3.0, 1.0
 _STEP_VARIANCE = 3.5
-_OTHER_ORDER_NATS = 0.5
+_OTHER_ORDER_NATS = 0.035  # for each value on which the chosen order rests
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,6 @@ class Autoregression:
         inverse[:, 0, 0] += _STEP_VARIANCE
         savings = np.empty((len(starts), horizon))
         costs = _data_cost(np.arange(len(self.values) + 1), self.squares, self.leverage)
-        rivals = np.minimum(costs, costs.min(0) + _OTHER_ORDER_NATS)
         for age in range(horizon):
             now = np.minimum(starts + age, len(self.values) - 1)
             x = self.regressors[order, now]
@@ -72,7 +71,8 @@ class Autoregression:
             coefficients += gain * error[:, None]
             inverse -= gain[:, :, None] * (gain / inflation[:, None])[:, None, :]
             squares, leverage = squares + error**2, leverage + np.log(inflation)
-            savings[:, age] = rivals[order, now + 1] - _data_cost(now + 1, squares, leverage)
+            rival = np.minimum(costs[order, now + 1], costs[:, now + 1].min(0) + _OTHER_ORDER_NATS * starts)
+            savings[:, age] = rival - _data_cost(now + 1, squares, leverage)
         savings[starts[:, None] + np.arange(horizon) >= len(self.values)] = -np.inf
         return savings
 

@@ -1,5 +1,6 @@
 import gzip
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +113,17 @@ def test_map_polygons_and_region_areas_agree(train, slide, tmp_path):
     assert areas_um2 == pytest.approx(
         {"epithelium": 64 * np.sum(codes == 1), "stroma": 64 * np.sum(codes == 3)}
     )
+
+
+def test_the_work_can_be_sent_to_a_cluster(train, slide, tmp_path, monkeypatch):
+    def run_copies(work, tiles, keep, job):
+        for cells in tiles:
+            keep(cells, pickle.loads(pickle.dumps(work))(cells))
+
+    train(POINTS)
+    _, local = classified(slide, tmp_path)
+    monkeypatch.setattr("nucleiflow.steps.classify.run_tiles", run_copies)
+    assert np.array_equal(classified(slide, tmp_path, "sent")[1].codes, local.codes)
 
 
 def test_threads_change_nothing_and_cleaning_is_applied(train, slide, tmp_path):

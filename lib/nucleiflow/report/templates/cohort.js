@@ -2,8 +2,8 @@
 const PAGE_ROWS = 100;
 const byId = (id) => document.getElementById(id);
 const collator = new Intl.Collator("en", { numeric: true });
-const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
+const precise = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3, roundingMode: "halfEven" });
 let shown = PAGE_ROWS;
 
 slides.forEach((slide, rank) => {

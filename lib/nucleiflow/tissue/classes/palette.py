@@ -1,6 +1,6 @@
 """The colours of tissue classes, the same in every page and file."""
 
-# After Okabe and Ito, and Tol: told apart with any colour vision.
+# After Okabe and Ito's and Tol's palettes for colour-blind readers.
 CLASS_COLOURS = (
     (0, 114, 178),
     (240, 200, 50),
