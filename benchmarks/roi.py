@@ -145,30 +145,36 @@ def dark_regions(grey: np.ndarray, regions: np.ndarray) -> np.ndarray:
 @main.command()
 @FOLDER
 @click.option("--side", default=256, show_default=True, help="The corner of each field that is used.")
-def ranking(folder: Path, side: int) -> None:
+@click.option("--sweep", is_flag=True, help="Rank the mean-shift sweep, in place of nuclear segmentations.")
+def ranking(folder: Path, side: int, sweep: bool) -> None:
     """How well code length agrees with PQ on a labelled FOLDER."""
-    results = defaultdict(list)
+    results, winners = defaultdict(list), defaultdict(list)
     for field in read_fields(folder):
         rgb, truth = (array[:side, :side].copy() for array in field.read())
         grey = np.array(Image.fromarray(rgb).convert("L"))
-        families = {
-            "instances": dict(instance_candidates(rgb, grey, truth.astype(np.int32), field.mpp)),
-            "mean shift": dict(mean_shift_sweep(grey)),
-        }
-        for family, candidates in families.items():
-            found = [dark_regions(grey, c) if family == "mean shift" else c for c in candidates.values()]
-            pq = np.array([score(truth, labels).pq for labels in found])
-            for predictor in PREDICTORS:
-                ranked, _ = rank(grey, candidates.items(), predictor)
-                by_name = {row.candidate: row.total_bytes for row in ranked}
-                lengths = np.array([by_name[name] for name in candidates])
-                agreement, single_wins = spearmanr(-lengths, pq)[0], ranked[0].candidate == "single region"
-                results[family, predictor].append(
-                    (agreement, pq[lengths.argmin()], pq.mean(), pq.max(), single_wins)
-                )
+        candidates = dict(
+            mean_shift_sweep(grey)
+            if sweep
+            else instance_candidates(rgb, grey, truth.astype(np.int32), field.mpp)
+        )
+        pqs = {name: score(truth, dark_regions(grey, c) if sweep else c).pq for name, c in candidates.items()}
+        families = {"all": list(pqs), "labels": [name for name in pqs if name.startswith("labels")]}
+        for predictor in PREDICTORS:
+            ranked, _ = rank(grey, candidates.items(), predictor)
+            single_wins = ranked[0].candidate == "single region"
+            for family, names in families.items():
+                if rows := [row for row in ranked if row.candidate in names]:
+                    pq = [pqs[row.candidate] for row in rows]
+                    agreement = spearmanr([-row.total_bytes for row in rows], pq)[0]
+                    results[family, predictor].append((agreement, pq[0], np.mean(pq), max(pq), single_wins))
+                    winners[family, predictor].append(rows[0].candidate)
     print("Means of: Spearman's rho; PQ of the shortest, a random one, the best; one region wins")
-    for (family, predictor), rows in results.items():
-        print(f"{family}, {predictor}:", *(f"{value:.2f}" for value in np.nanmean(rows, axis=0)))
+    for key, means in results.items():
+        print(
+            *key,
+            *(f"{value:.2f}" for value in np.nanmean(means, axis=0)),
+            Counter(winners[key]).most_common(3),
+        )
 
 
 if __name__ == "__main__":

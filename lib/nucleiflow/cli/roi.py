@@ -124,7 +124,10 @@ def rank(
     merge: str | None,
     save_best: Path | None,
 ) -> None:
-    """Rank label images of IMAGE by the bytes that code it with them, shortest first, as CSV."""
+    """Rank label images of IMAGE by the bytes that code it with them, shortest first, as CSV.
+
+    A shorter code explains the grey levels better. It need not find nuclei better: see `nucleiflow evaluate`.
+    """
     from nucleiflow.roi import rank as ranking
     from nucleiflow.roi.pictures import read_grey, read_labels
 
