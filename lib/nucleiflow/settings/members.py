@@ -68,6 +68,8 @@ class Sdwfcm(Fuzzy):
 
 class Dictionary(Member):
     kind: Literal["dictionary"] = "dictionary"
+    threshold: float = Field(0.1, ge=0, lt=1)
+    """The share of the patches over a pixel above which it is nuclear."""
 
 
 class LevelSet(Member):

@@ -52,7 +52,8 @@ class Voter(BaseVoter[Dictionary]):
         self._atoms()
 
     def vote(self, state: State, patch: Patch) -> Vote:
-        return Vote(label_shares(patch.contrast, self._atoms()))
+        shares = label_shares(patch.contrast, self._atoms())
+        return Vote(np.uint8(255) * (shares > 255 * self.spec.threshold))
 
     def _atoms(self) -> Atoms:
         return load_atoms(self.settings.dictionary_atoms or SHIPPED_ATOMS)
