@@ -172,7 +172,7 @@ def ranking(folder: Path, side: int, sweep: bool) -> None:
     for key, means in results.items():
         print(
             *key,
-            *(f"{value:.2f}" for value in np.nanmean(means, axis=0)),
+            *(f"{value:.2f}" for value in np.nanmean(np.array(means), axis=0)),
             Counter(winners[key]).most_common(3),
         )
 

@@ -70,6 +70,11 @@ def test_shapes_larger_than_a_part_and_more_shapes_than_a_block():
     assert_round_trip(random.integers(0, 256, labels.shape, np.uint8), labels)
 
 
+def test_ids_up_to_the_largest_integer():
+    labels = np.array([[2**64 - 1, 1, 0, 2**63, 2**32]], np.uint64)
+    assert_round_trip(np.full(labels.shape, 9, np.uint8), labels)
+
+
 def test_views_booleans_and_images_without_pixels():
     rgb, labels = draw_field((64, 80), seed=1)
     rgb.flags.writeable = labels.flags.writeable = False
