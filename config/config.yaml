@@ -5,7 +5,7 @@ slides: null
 out: results
 
 # `hybrid` adds a small network's votes to the ensemble; `classical` uses no training data.
-method: classical
+method: hybrid
 
 # The side of a tile, in analysis pixels. It changes speed and memory, not results.
 tile_px: 2048
@@ -35,31 +35,31 @@ segmentation:
   # The recipe of `method=classical`.
   classical:
     # Who votes on which pixels are nuclear, and with what weight.
-    members: [{weight: 1.0, kind: otsu}, {weight: 1.0, kind: dual}, {weight: 1.0, clusters: 4, nuclear: 2, kind: kmeans}, {weight: 1.0, clusters: 3, nuclear: 2, kind: kmeans}]
+    members: [{weight: 1.4, kind: otsu}, {weight: 0.3, kind: dual}, {weight: 1.8, clusters: 4, nuclear: 2, kind: kmeans}, {weight: 0.7, clusters: 3, nuclear: 2, kind: kmeans}]
     # How much eosin adds to haematoxylin in the nuclear signal.
-    eosin_weight: 0.0
+    eosin_weight: -0.35
     # How much of the colour that is neither stain is added. Below zero it suppresses red cells.
-    residual_weight: -0.5
+    residual_weight: -0.65
     # The Gaussian that takes noise out of the nuclear signal.
-    signal_smoothing_um: 0.5
-    # How much of the signal's background is its mean over 6 um, rather than that of the paler half.
-    near_background: 0.2
+    signal_smoothing_um: 0.28
+    # How much of the signal's background is its mean over 4 um, rather than that of the paler half.
+    near_background: 0.22
     # Added to the local contrast that the signal is divided by, so that plain stroma stays plain.
-    contrast_floor_od: 0.15
+    contrast_floor_od: 0.11
     # The share of the local contrast that lies in the middle of the members' range.
-    signal_centre: 0.33
+    signal_centre: 0.23
     # The share of the local contrast that the members' range spans.
-    signal_width: 0.7
+    signal_width: 0.79
     # The discs that close and open the votes. The results are pooled.
     cleaning_radii_um: [0.5, 1.0]
     # A pixel with votes within this distance in every direction is a hole, and is filled.
-    hole_reach_um: 3.0
+    hole_reach_um: 5.0
     # The pooled vote above which a pixel is nuclear.
-    mask_level: 0.5
+    mask_level: 0.54
     # The relief's rise for each micrometre from the mask's edge.
-    distance_weight: 0.3
+    distance_weight: 0.28
     # The relief's rise for a signal of the full local contrast.
-    darkness_weight: 0.7
+    darkness_weight: 0.89
     # The relief's rise at a nucleus's centre, as members that predict depth see it.
     depth_weight: 1.0
     # The watershed ensemble's Gaussians.
@@ -67,33 +67,35 @@ segmentation:
     # The watershed ensemble's least distances between markers.
     marker_spacings_um: [2.0, 3.0, 4.0]
     # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
-    marker_dip: 0.04
+    marker_dip: 0.024
     # The share of the watershed ensemble that must draw an edge for it to stay.
     edge_level: 0.5
     # Whether doubtful clumps are read again, with ellipses ranked by description length.
     snef: true
     # A nucleus that differs from its ellipse by more than this share of its area is doubtful.
-    doubtful_misfit: 0.15
+    doubtful_misfit: 0.13
     # The cost of describing one more nucleus.
-    ellipse_bits: 20.0
+    ellipse_bits: 13.0
     # The cost of each pixel by which a nucleus differs from its ellipse.
-    misfit_bits: 0.7
+    misfit_bits: 0.75
     # The share of the relief's pixels that count as independent when its residuals are coded.
-    relief_weight: 0.15
+    relief_weight: 0.32
     # The cost of an area that is e times, or 1/e of, the typical area. It grows as a square.
     size_bits: 3.0
     # The area that is cheapest to describe.
-    typical_area_um2: 28.0
+    typical_area_um2: 26.0
     # The cost of any reading other than the pooled watershed's.
-    overrule_bits: 3.0
+    overrule_bits: 6.0
     # Anything smaller is not a nucleus.
-    min_area_um2: 5.0
+    min_area_um2: 5.7
     # Anything whose mean pooled vote is lower is not a nucleus.
-    min_confidence: 0.6
+    min_agreement: 0.8
     # Anything whose relief peaks lower is not a nucleus.
-    min_relief: 0.5
+    min_relief: 0.32
+    # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
+    min_prominence: 0.54
     # The pooled vote along which outlines run.
-    outline_level: 0.35
+    outline_level: 0.61
     # The Gaussian applied to the pooled vote before outlines are drawn.
     outline_smoothing_um: 0.5
   # The recipe of `method=hybrid`.
@@ -101,19 +103,19 @@ segmentation:
     # Who votes on which pixels are nuclear, and with what weight.
     members: [{weight: 9.0, kind: network}, {weight: 1.0, kind: otsu}]
     # How much eosin adds to haematoxylin in the nuclear signal.
-    eosin_weight: 0.0
+    eosin_weight: -0.35
     # How much of the colour that is neither stain is added. Below zero it suppresses red cells.
-    residual_weight: -0.5
+    residual_weight: -0.65
     # The Gaussian that takes noise out of the nuclear signal.
-    signal_smoothing_um: 0.5
-    # How much of the signal's background is its mean over 6 um, rather than that of the paler half.
-    near_background: 0.2
+    signal_smoothing_um: 0.28
+    # How much of the signal's background is its mean over 4 um, rather than that of the paler half.
+    near_background: 0.22
     # Added to the local contrast that the signal is divided by, so that plain stroma stays plain.
-    contrast_floor_od: 0.15
+    contrast_floor_od: 0.11
     # The share of the local contrast that lies in the middle of the members' range.
-    signal_centre: 0.33
+    signal_centre: 0.23
     # The share of the local contrast that the members' range spans.
-    signal_width: 0.7
+    signal_width: 0.79
     # The discs that close and open the votes. The results are pooled.
     cleaning_radii_um: [0.0]
     # A pixel with votes within this distance in every direction is a hole, and is filled.
@@ -137,25 +139,27 @@ segmentation:
     # Whether doubtful clumps are read again, with ellipses ranked by description length.
     snef: true
     # A nucleus that differs from its ellipse by more than this share of its area is doubtful.
-    doubtful_misfit: 0.15
+    doubtful_misfit: 0.13
     # The cost of describing one more nucleus.
-    ellipse_bits: 20.0
+    ellipse_bits: 13.0
     # The cost of each pixel by which a nucleus differs from its ellipse.
-    misfit_bits: 0.7
+    misfit_bits: 0.75
     # The share of the relief's pixels that count as independent when its residuals are coded.
-    relief_weight: 0.15
+    relief_weight: 0.32
     # The cost of an area that is e times, or 1/e of, the typical area. It grows as a square.
     size_bits: 3.0
     # The area that is cheapest to describe.
-    typical_area_um2: 28.0
+    typical_area_um2: 26.0
     # The cost of any reading other than the pooled watershed's.
-    overrule_bits: 3.0
+    overrule_bits: 6.0
     # Anything smaller is not a nucleus.
-    min_area_um2: 5.0
+    min_area_um2: 5.7
     # Anything whose mean pooled vote is lower is not a nucleus.
-    min_confidence: 0.6
+    min_agreement: 0.6
     # Anything whose relief peaks lower is not a nucleus.
     min_relief: 0.42
+    # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
+    min_prominence: 0.0
     # The pooled vote along which outlines run.
     outline_level: 0.45
     # The Gaussian applied to the pooled vote before outlines are drawn.

@@ -90,6 +90,11 @@ def test_a_new_algorithm_version_reruns_its_stage_and_keeps_the_data(finished, m
     monkeypatch.setitem(stages.STAGES, "report", stages.Stage(version=999, needs=("merge",)))
     assert finished.run() == {"a": ["report"]}
     assert data_files(finished.out) == before
+    table = finished.out / "slides/a/nuclei.csv"
+    table.write_bytes(table.read_bytes().replace(b"1", b"2"))
+    monkeypatch.setitem(stages.STAGES, "report", stages.Stage(version=1000, needs=("merge",)))
+    assert finished.run() == {"a": ["merge", "report"]}
+    assert data_files(finished.out) == before
 
 
 def test_a_file_that_a_setting_names_counts_by_content(tmp_path):

@@ -43,6 +43,7 @@ def test_the_command_line_wins_and_keeps_the_rest_of_a_group(tmp_path):
         ("tile_px=5", "Setting tile_px: .* 128"),
         ("mpp=nan", "Setting mpp"),
         ("method=deep", "Setting method: .*classical"),
+        ("run.scratch=tmp", "Setting run.scratch: give a full path"),
         ("tile_px", "KEY=VALUE"),
         ("tissue_classes.model=gone.json", "tissue_classes.model: there is no file"),
     ],

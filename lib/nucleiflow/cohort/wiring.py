@@ -54,6 +54,8 @@ class Planner:
             is_dry = not is_executing or workflow.dryrun
             if not is_dry:
                 workflow.execution_settings.keep_going = True  # One bad slide never stops the rest.
+                if workflow.local_exec:  # The limit's timer would hold up the exit for a second.
+                    workflow.scheduling_settings.max_jobs_per_timespan = None
             cores = workflow.resource_settings.cores if workflow.local_exec else None
             is_forced = workflow.dag_settings.forceall
             return plan_run(

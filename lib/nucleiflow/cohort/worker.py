@@ -104,7 +104,8 @@ class SlideWorker:
         """Takes earlier results out of sight. If only their report is stale, they are used again."""
         name, recipe = self._record.name, self._plan.recipe
         only_report = self._state.outstanding(self._record, recipe) == ["merge", "report"]
-        if published and only_report and published.is_current(self._record, recipe, "merge"):
+        is_reusable = published and only_report and published.is_current(self._record, recipe, "merge")
+        if published and is_reusable and describe_outputs(self._folder.results(name)) == published.outputs:
             remove(self._staging)
             self._folder.results(name).rename(self._staging)
             self._state.finished["merge"] = Timing()
@@ -148,8 +149,8 @@ class SlideWorker:
 
     def _job(self) -> SlideJob:
         record = self._record
-        for folder in (self._scratch(), self._staging):
-            folder.mkdir(parents=True, exist_ok=True)
+        self._scratch().mkdir(mode=0o700, parents=True, exist_ok=True)  # A node's scratch has other users.
+        self._staging.mkdir(exist_ok=True)
         return SlideJob(
             name=record.name,
             path=record.path,
@@ -167,9 +168,8 @@ class SlideWorker:
     def _scratch(self) -> Path:
         """Named for what it holds, since a node may still have the tiles of a job that was killed."""
         holds = digest([str(self._work), self._record.signature, self._keys["tile"], self._plan.recipe.mpp])
-        chosen = self._plan.settings.run.scratch
-        root = Path(os.path.expandvars(chosen)).expanduser() if chosen else self._folder.scratch
-        return root / f"nucleiflow-{holds}"
+        chosen = Path(os.path.expandvars(self._plan.settings.run.scratch or "")).expanduser()
+        return (chosen if chosen.is_absolute() else self._folder.scratch) / f"nucleiflow-{holds}"
 
     def _inspection(self) -> "Inspection":
         from nucleiflow.steps.inspection import Inspection
@@ -191,7 +191,7 @@ class SlideWorker:
             versions=versions(),
             algorithms={name: stage.version for name, stage in STAGES.items()},
             fitted=fitted.model_dump(mode="json"),
-            timings=state.finished,
+            timings={stage: state.finished[stage] for stage in self._keys},
         )
         provenance.seal = provenance.expected_seal()
         provenance.write(self._staging / PROVENANCE)
@@ -256,6 +256,8 @@ def _explain(error: Exception, activity: str) -> str:
         return str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "The disk is full. Make room, and the same command resumes it."
+    if isinstance(error, PermissionError):
+        return f"No permission for {error.filename}. Grant it, and run again."
     if isinstance(error, MemoryError):
         return f"Out of memory in {activity}. Use fewer cores or a smaller tile_px."
     return f"{type(error).__name__} in {activity}: {error}. See its log."

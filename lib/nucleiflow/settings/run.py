@@ -1,6 +1,6 @@
 """Where and when jobs run. None of this changes a result."""
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from nucleiflow.settings.section import Section
 
@@ -19,8 +19,15 @@ class RunSettings(Section):
     batch_mb: float = Field(500, ge=0)
     """Smaller slides share jobs, up to this size in all. A larger one has a job for each stage."""
     scratch: str | None = None
-    """A folder for temporary tiles, such as `$TMPDIR`, expanded in the job. By default the output folder."""
+    """A full path for temporary tiles, or a variable such as `$TMPDIR`. By default the output folder."""
     keep_checkpoints: bool = True
     """Keep finished slides' checkpoints, so that a changed setting reruns only the stages it affects."""
     dask_address: str | None = None
     """The scheduler of a `dask.distributed` cluster that runs the tiles. By default threads run them."""
+
+    @field_validator("scratch")
+    @classmethod
+    def _means_the_same_in_any_job(cls, scratch: str | None) -> str | None:
+        if scratch and not scratch.startswith(("/", "~", "$")):
+            raise ValueError("give a full path, or start with a variable")
+        return scratch
