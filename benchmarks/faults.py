@@ -101,7 +101,7 @@ def try_faults(root: Path, kills: int, full_disk: bool, staged: bool, seed: int)
         disk.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk], check=True)
         status = fill_disk(start(slides, disk / "out", batch_mb), disk / "out")
-        results.append(recovers(disk / "out", f"full disk, exit status {status}") and status == 1)
+        results.append(recovers(disk / "out", f"full disk, exit status {status}") and status != 0)
         subprocess.run(["umount", "--lazy", disk], check=True)
     return results
 

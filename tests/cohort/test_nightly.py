@@ -8,6 +8,7 @@ import socket
 
 import nucleiflow.steps.merge
 import nucleiflow.steps.report
+import nucleiflow.steps.segment
 import pytest
 from nucleiflow.cohort import stages
 from nucleiflow.cohort.closing import close_run
@@ -213,6 +214,23 @@ def test_a_failed_rerun_leaves_no_results_and_the_next_run_resumes(finished, mon
     assert not (finished.out / "slides/a").exists()
     assert finished.run("tile_px=512") == {"a": ["merge", "report"]}
     assert not (finished.out / "slides/a/half.csv").exists()
+
+
+def test_checkpoints_outlive_a_kill_but_not_a_changed_setting(cohort, put_slide, monkeypatch):
+    put_slide(cohort.slides / "a.svs")
+    checkpoint, found = cohort.folder.work("a") / "segment" / "tile", []
+
+    def killed(job):
+        found.append(checkpoint.exists())
+        checkpoint.parent.mkdir(exist_ok=True)
+        checkpoint.touch()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(nucleiflow.steps.segment, "segment", killed)
+    for tile_px in (256, 256, 512):
+        with pytest.raises(KeyboardInterrupt):
+            cohort.run(f"tile_px={tile_px}")
+    assert found == [False, True, False]
 
 
 def test_a_rerun_whose_job_never_starts_leaves_no_results(finished):

@@ -64,6 +64,14 @@ def test_plain_snakemake_on_two_cores_gives_the_same_bytes(local_run, slides, tm
     assert packed.read(table) == (tmp_path / "2027/cohort.csv").read_bytes()
 
 
+def test_the_demo_ends_on_a_report(nucleiflow, tmp_path, cohort_rows):
+    said = nucleiflow("demo", cwd=tmp_path).stdout
+    assert f"Open {tmp_path / 'demo/results/report.html'}" in said and "Drift: " in said
+    rows = cohort_rows(tmp_path / "demo/results").values()
+    assert len(rows) > 10 and all(int(row["nuclei"]) > 100 for row in rows)
+    assert [path.name for path in tmp_path.iterdir()] == ["demo"]
+
+
 def test_a_bad_setting_is_refused_before_any_work(slides, tmp_path):
     result = CliRunner().invoke(main, ["run", str(slides), "--out", str(tmp_path / "out"), "--set", "tile=1"])
     assert result.exit_code == 2 and "Unknown setting tile." in result.stderr

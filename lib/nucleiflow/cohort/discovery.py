@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from nucleiflow.cohort.checksums import cannot_read
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.sheet import Entry, full_path, read_sheet
 from nucleiflow.errors import InputError
@@ -17,7 +18,10 @@ from nucleiflow.tables import TABLE_SUFFIXES
 def discover(inputs: Sequence[Path], out: OutputFolder) -> list[Entry]:
     """Raises InputError for a wrong call. What is wrong with one slide is left to that slide's row."""
     out.check_safe_for(inputs)
-    found = [_printable(entry) for path in inputs for entry in _entries(full_path(path), out)]
+    try:
+        found = [_printable(entry) for path in inputs for entry in _entries(full_path(path), out)]
+    except OSError as error:
+        raise InputError(cannot_read(error)) from error
     # A file that was given twice is one slide, unless a sheet gives it two names.
     entries = list({(entry.path, entry.is_named and entry.identity): entry for entry in found}.values())
     names = Counter(entry.identity for entry in entries if entry.is_named)

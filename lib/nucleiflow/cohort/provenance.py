@@ -87,7 +87,9 @@ def describe_outputs(results: Path) -> dict[str, Output]:
 def versions() -> dict[str, str]:
     from llvmlite.binding import get_host_cpu_name
 
-    installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+    installed = {
+        name: metadata.version(name) for name in _LIBRARIES if any(metadata.distributions(name=name))
+    }
     return {
         "nucleiflow": __version__,
         "python": platform.python_version(),
