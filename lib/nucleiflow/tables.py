@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from math import inf
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -16,9 +17,10 @@ from nucleiflow.errors import InputError
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_TEXT_MB = 50
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _END = "end"  # A line of our own, which an unclosed quote would swallow with the rows before it.
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 Lines = list[tuple[int, list[str]]]
 
@@ -49,10 +51,13 @@ def column_key(name: str) -> str:
 def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(_read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None:
+    readings = from_bytes(
+        _read_bytes(path), cp_isolation=_ENCODINGS, threshold=inf, preemptive_behaviour=False
+    )
+    if not readings:
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return str(decoded)
+    # Not the likeliest reading: in a short file, good UTF-8 often looks stranger than its mojibake.
+    return str(min(readings, key=lambda reading: reading.encoding == "cp1252"))
 
 
 def read_table(path: Path, required: Collection[str]) -> Table:

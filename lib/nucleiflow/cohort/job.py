@@ -38,7 +38,7 @@ def run_job(out: Path, run: str, batch: str, last_stage: str, threads: int) -> l
     """Returns the failures that another try, with more memory and time, might mend."""
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Checkpoints make a sudden end safe.
-    gc.set_threshold(10_000)  # Saves a tenth of the imports' time.
+    gc.set_threshold(10_000)  # The imports that follow make many objects and no garbage.
     folder = OutputFolder(out)
     plan = Plan.read(folder.plan(run))
     if plan is None:

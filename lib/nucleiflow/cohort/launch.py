@@ -4,6 +4,7 @@ import gc
 import io
 import json
 import logging
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stderr
@@ -63,6 +64,10 @@ def _profile(name: str) -> str:
         raise InputError(
             "The slurm profile needs a Snakemake plugin. Install nucleiflow with its `slurm` extra."
         )
+    if name == "slurm" and not shutil.which("sbatch"):
+        raise InputError(
+            "The slurm profile needs `sbatch` on the PATH. Run this on the cluster's login node."
+        )
     return str(workflow_folder() / "config" / "profiles" / name) if name in _PROFILES else name
 
 
@@ -77,15 +82,17 @@ def _config_file(config: dict[str, Any], folder: Path) -> Iterator[str]:
 
 
 def _snakemake(arguments: list[str], is_quiet: bool) -> int:
-    # A quarter of a short run would go on searching Snakemake's modules for garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(100_000)  # Else a short run keeps searching Snakemake's modules for garbage.
     from snakemake.cli import args_to_api, parse_args
     from snakemake.logging import logger
 
     if is_quiet:  # The jobs report their own progress. `--quiet` would hide errors too.
         logger.addFilter(lambda record: record.levelno >= logging.WARNING)
-    with redirect_stderr(io.StringIO() if is_quiet else sys.stderr):
-        parser, options = parse_args(arguments)
+    try:
+        with redirect_stderr(io.StringIO() if is_quiet else sys.stderr):
+            parser, options = parse_args(arguments)
+    except SystemExit as stop:  # Snakemake has said what is wrong with the call, or shown its help.
+        return 2 if stop.code else 0
     for name in ("report", "conda_prefix"):  # These would start at Snakemake's hidden working directory.
         if getattr(options, name):
             setattr(options, name, Path(getattr(options, name)).absolute())
@@ -94,4 +101,4 @@ def _snakemake(arguments: list[str], is_quiet: bool) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     finally:
-        gc.freeze()
+        gc.freeze()  # Likewise at exit.
