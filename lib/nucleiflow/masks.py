@@ -51,7 +51,7 @@ class Masks:
         values = labels.ravel()[firsts]
         labelled = np.flatnonzero(values != 0)
         lengths, firsts = np.diff(firsts, append=labels.size)[labelled], firsts[labelled]
-        ids, owners = np.unique(values[labelled].astype(np.int64), return_inverse=True)  # sorts fastest
+        ids, owners = np.unique(values[labelled].astype(np.uint64), return_inverse=True)  # sorts fastest
         runs = np.column_stack([owners, *np.divmod(firsts, labels.shape[1]), lengths])
         boxes = _run_boxes(runs, len(ids))
         starts = box_starts(boxes)

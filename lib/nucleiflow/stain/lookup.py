@@ -10,7 +10,7 @@ from nucleiflow.stain.reinhard import StainStatistics
 
 LEVELS_PER_OD = 110
 ZERO_LEVEL = 50
-BINS = 64
+BINS = 63
 # Closer together near the glass, where pale slides have all their contrast.
 _BIN_DENSITIES = (1.9 * np.linspace(0, 1, BINS) ** 1.6 - 0.02).astype(np.float32)
 
@@ -22,9 +22,14 @@ class StainLookup:
         between = (_BIN_DENSITIES[1:] + _BIN_DENSITIES[:-1]) / 2
         bins = np.searchsorted(between, density_table(statistics.glass))
         self._offsets = (bins * [[BINS * BINS], [BINS], [1]]).astype(np.uint32)
-        light = np.stack(np.meshgrid(*[10**-_BIN_DENSITIES] * 3, indexing="ij"), -1).reshape(-1, 3)
-        amount = -np.log10(statistics.normalised(light)) @ (UNMIX @ mix).astype(np.float32)
-        self._table = np.clip(np.rint(ZERO_LEVEL + LEVELS_PER_OD * amount), 0, 255).astype(np.uint8)
+        # Every other bin is worked out and the rest interpolated, or this would dominate a small image.
+        light = np.stack(np.meshgrid(*[10 ** -_BIN_DENSITIES[::2]] * 3, indexing="ij"), -1)
+        amount = -np.log10(statistics.normalised(light.reshape(-1, 3))) @ (UNMIX @ mix).astype(np.float32)
+        levels = (ZERO_LEVEL + LEVELS_PER_OD * amount).clip(0, 255).reshape(light.shape[:3])
+        for _ in range(3):
+            doubled = levels.repeat(2, 0)
+            levels = np.moveaxis((doubled[1:] + doubled[:-1]) / 2, 0, 2)
+        self._table = np.rint(levels).astype(np.uint8).ravel()
 
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
         out = np.empty(rgb.shape[:2], np.uint8)
