@@ -33,9 +33,7 @@ def encode(image: np.ndarray | None, labels: np.ndarray | None = None) -> bytes:
         channels=0 if image is None else 3 if image.ndim == 3 else 1,
         label_type=labels.dtype.name,
     )
-    ids, masks = Masks.from_labels(labels)
-    order = np.argsort(ids)
-    parts, file = cut_into_parts(ids[order], masks.take(order)), io.BytesIO()
+    parts, file = cut_into_parts(*Masks.from_labels(labels)), io.BytesIO()
     writer, read = ArchiveWriter(file), None if image is None else lambda box: image[box.slices]
     writer.begin(Layer.NUCLEI, description, parts, read)
     writer.add(parts, read)
