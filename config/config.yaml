@@ -211,7 +211,7 @@ run:
   retry_failed: false
   # Smaller slides share jobs, up to this size in all. A larger one has a job for each stage.
   batch_mb: 500.0
-  # A folder for temporary tiles, such as `$TMPDIR`, expanded in the job. By default the output folder.
+  # A full path for temporary tiles, or a variable such as `$TMPDIR`. By default the output folder.
   scratch: null
   # Keep finished slides' checkpoints, so that a changed setting reruns only the stages it affects.
   keep_checkpoints: true
