@@ -8,7 +8,7 @@ out: results
 method: hybrid
 
 # The side of a tile, in analysis pixels. It changes speed and memory, not results.
-tile_px: 2048
+tile_px: 1536
 
 # Micrometres per pixel for slides whose own pixel size is absent or implausible.
 mpp: null
@@ -101,7 +101,7 @@ segmentation:
   # The recipe of `method=hybrid`.
   hybrid:
     # Who votes on which pixels are nuclear, and with what weight.
-    members: [{weight: 9.0, kind: network}, {weight: 1.0, kind: otsu}]
+    members: [{weight: 10.0, kind: network}, {weight: 1.0, kind: otsu}]
     # How much eosin adds to haematoxylin in the nuclear signal.
     eosin_weight: -0.35
     # How much of the colour that is neither stain is added. Below zero it suppresses red cells.
@@ -121,11 +121,11 @@ segmentation:
     # A pixel with votes within this distance in every direction is a hole, and is filled.
     hole_reach_um: 0.0
     # The pooled vote above which a pixel is nuclear.
-    mask_level: 0.5
+    mask_level: 0.48
     # The relief's rise for each micrometre from the mask's edge.
     distance_weight: 0.0
     # The relief's rise for a signal of the full local contrast.
-    darkness_weight: 0.05
+    darkness_weight: 0.055
     # The relief's rise at a nucleus's centre, as members that predict depth see it.
     depth_weight: 1.0
     # The watershed ensemble's Gaussians.
@@ -133,35 +133,35 @@ segmentation:
     # The watershed ensemble's least distances between markers.
     marker_spacings_um: [2.0, 3.0, 4.0]
     # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
-    marker_dip: 0.08
+    marker_dip: 0.17
     # The share of the watershed ensemble that must draw an edge for it to stay.
     edge_level: 0.5
     # Whether doubtful clumps are read again, with ellipses ranked by description length.
     snef: true
     # A nucleus that differs from its ellipse by more than this share of its area is doubtful.
-    doubtful_misfit: 0.13
+    doubtful_misfit: 0.11
     # The cost of describing one more nucleus.
-    ellipse_bits: 13.0
+    ellipse_bits: 18.0
     # The cost of each pixel by which a nucleus differs from its ellipse.
-    misfit_bits: 0.75
+    misfit_bits: 0.23
     # The share of the relief's pixels that count as independent when its residuals are coded.
-    relief_weight: 0.32
+    relief_weight: 0.19
     # The cost of an area that is e times, or 1/e of, the typical area. It grows as a square.
-    size_bits: 3.0
+    size_bits: 2.0
     # The area that is cheapest to describe.
-    typical_area_um2: 26.0
+    typical_area_um2: 22.0
     # The cost of any reading other than the pooled watershed's.
-    overrule_bits: 6.0
+    overrule_bits: 5.1
     # Anything smaller is not a nucleus.
-    min_area_um2: 5.7
+    min_area_um2: 5.2
     # Anything whose mean pooled vote is lower is not a nucleus.
-    min_agreement: 0.6
+    min_agreement: 0.73
     # Anything whose relief peaks lower is not a nucleus.
-    min_relief: 0.42
+    min_relief: 0.49
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
-    min_prominence: 0.0
+    min_prominence: 0.05
     # The pooled vote along which outlines run.
-    outline_level: 0.45
+    outline_level: 0.59
     # The Gaussian applied to the pooled vote before outlines are drawn.
     outline_smoothing_um: 0.0
   # An ONNX file from `nucleiflow train network`, in place of the shipped weights.

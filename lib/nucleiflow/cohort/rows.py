@@ -19,7 +19,7 @@ Row = dict[str, Any]
 QUEUED = Setback(status="waiting", reason="Queued. If no run is going, the same command resumes it.")
 UNFINISHED = Setback(
     status="failed",
-    reason="Its job never started, or was stopped by hand or for memory or time. The same command resumes it.",
+    reason="Its job never started, or was stopped by hand, memory or time. The same command resumes it.",
 )
 
 _FIRST_COLUMNS = ("slide", "status", "reason", "flags", "nuclei", "tissue_mm2", "nuclei_per_mm2", "mpp")
