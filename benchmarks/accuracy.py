@@ -13,12 +13,13 @@ import cv2
 import imagecodecs
 import numpy as np
 import yaml
+from scipy import ndimage
+from skimage import color, feature, filters, measure, segmentation
+
 from nucleiflow import segment
 from nucleiflow.evaluation.fields import Field, read_fields
 from nucleiflow.evaluation.scores import mean_scores, score
 from nucleiflow.settings import Settings
-from scipy import ndimage
-from skimage import color, feature, filters, measure, segmentation
 
 Method = Callable[[np.ndarray, float], np.ndarray]
 

@@ -14,9 +14,10 @@ import time
 from pathlib import Path
 
 import click
+from PIL import Image
+
 from nucleiflow.cohort.provenance import PROVENANCE
 from nucleiflow.demo import draw_field
-from PIL import Image
 
 MPP = 0.25
 DISTINCT_FIELDS = 10

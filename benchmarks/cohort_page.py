@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.registry import Registry
 from nucleiflow.cohort.rows import UNFINISHED, CohortTable

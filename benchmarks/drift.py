@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import click
 import numpy as np
-from nucleiflow.drift import find_changes
 from scipy.signal import lfilter
+
+from nucleiflow.drift import find_changes
 
 WITHIN = 10
 

@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
+
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.verification import faults_in_slide
 from nucleiflow.demo import write_slide

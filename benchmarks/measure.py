@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import nucleiflow
 import numpy as np
-from nucleiflow.evaluation.fields import read_fields
 from skimage.measure import regionprops_table
+
+import nucleiflow
+from nucleiflow.evaluation.fields import read_fields
 
 PROPERTIES = (
     *("centroid", "area", "perimeter_crofton", "solidity", "eccentricity", "orientation", "extent"),

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import openslide
+
 from nucleiflow.boxes import scaled
 from nucleiflow.settings import Settings
 from nucleiflow.steps.inspect import Inspection, inspect

@@ -9,8 +9,16 @@ from typing import Any
 
 import click
 import imagecodecs
-import nucleiflow
 import numpy as np
+from PIL import Image
+from scipy import ndimage
+from scipy.stats import spearmanr
+from skimage.filters import threshold_otsu
+from skimage.measure import label
+from skimage.segmentation import expand_labels, find_boundaries
+from threadpoolctl import threadpool_limits
+
+import nucleiflow
 from nucleiflow import roi
 from nucleiflow.codec.two_phase import PREDICTORS
 from nucleiflow.demo import draw_field
@@ -20,13 +28,6 @@ from nucleiflow.masks import Masks
 from nucleiflow.roi.layers import Description, Layer, Parts
 from nucleiflow.roi.rank import Candidate, mean_shift_sweep, rank
 from nucleiflow.roi.writer import ArchiveWriter
-from PIL import Image
-from scipy import ndimage
-from scipy.stats import spearmanr
-from skimage.filters import threshold_otsu
-from skimage.measure import label
-from skimage.segmentation import expand_labels, find_boundaries
-from threadpoolctl import threadpool_limits
 
 FOLDER = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 WHOLE_FIELD_CODERS: dict[str, Callable[[np.ndarray], Any]] = {

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from nucleiflow import segment
-from nucleiflow.evaluation.fields import read_fields
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from skimage.measure import regionprops_table
 from sklearn.neighbors import NearestNeighbors
+
+from nucleiflow import segment
+from nucleiflow.evaluation.fields import read_fields
 
 REACH_PX = 2.5 / 0.25
 

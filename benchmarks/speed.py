@@ -1,6 +1,6 @@
 """Times a whole `nucleiflow run` beside a baseline command, and splits it by stage.
 
-    python benchmarks/speed.py SLIDE [--baseline "python baseline.py {slide} {out}"] [--cores N] [--set K=V]...
+    python benchmarks/speed.py SLIDE [--baseline "python baseline.py {slide} {out}"] [--set K=V]...
 
 Run it once on any slide beforehand, so that the kernels are cached. A stage's floor is the part of it that
 is spent in libraries or on disk whatever nucleiflow does, measured here on a sample of the same slide.

@@ -15,6 +15,7 @@ from typing import get_args
 import click
 import cv2
 import numpy as np
+
 from nucleiflow.demo import save_slide
 from nucleiflow.grid import ANALYSIS_MPP
 from nucleiflow.settings import Settings

@@ -5,7 +5,7 @@ dependencies:
   - python=3.12
   - pip
   - pip:
-      - charset-normalizer>=3.4
+      - beautifulsoup4>=4.13
       - click>=8.2
       - dask>=2025.1
       - filelock>=3.16
@@ -34,7 +34,6 @@ dependencies:
       - shapely>=2.1
       - simplejpeg>=1.9
       - snakemake>=9.27
-      - threadpoolctl>=3.5
       - tifffile>=2025.5
       - zarr>=3.1
       - distributed>=2025.1

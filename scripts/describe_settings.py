@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import BaseModel
+
 from nucleiflow.settings import Settings
 from nucleiflow.settings.loading import flattened
-from pydantic import BaseModel
 
 ROOT = Path(__file__).parents[1]
 SCHEMA = Settings.model_json_schema()

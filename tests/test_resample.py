@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
+
 from nucleiflow.boxes import blocks
 from nucleiflow.grid import Box, Grid
 from nucleiflow.resample import resample, resample_image
-from PIL import Image
 
 NOISE = np.random.default_rng(0).integers(0, 256, (121, 160, 3), np.uint8)
 MPP = st.sampled_from([0.25, 0.5]) | st.floats(0.05, 1.5)

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from nucleiflow.tables import as_text, parse_number, read_table, read_text
 
 

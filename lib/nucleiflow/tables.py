@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from math import inf
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -17,7 +16,6 @@ from nucleiflow.errors import InputError
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_TEXT_MB = 50
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _END = "end"  # A line of our own, which an unclosed quote would swallow with the rows before it.
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -49,15 +47,9 @@ def column_key(name: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    readings = from_bytes(
-        _read_bytes(path), cp_isolation=_ENCODINGS, threshold=inf, preemptive_behaviour=False
-    )
-    if not readings:
-        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    # Not the likeliest reading: in a short file, good UTF-8 often looks stranger than its mojibake.
-    return str(min(readings, key=lambda reading: reading.encoding == "cp1252"))
+    return UnicodeDammit(_read_bytes(path), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def read_table(path: Path, required: Collection[str]) -> Table:

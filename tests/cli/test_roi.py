@@ -3,10 +3,11 @@ import csv
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
+
 from nucleiflow import roi
 from nucleiflow.cli import main
 from nucleiflow.demo import draw_field
-from PIL import Image
 
 
 def run(*arguments):

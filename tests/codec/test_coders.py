@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from scipy.stats import entropy
+
 from nucleiflow.codec.arithmetic import decode_table, encode_table
 from nucleiflow.codec.context_tree import DEPTH, ContextTree
 from nucleiflow.codec.pixels import Patch, PixelCoder
 from nucleiflow.codec.predictors import WEIGHT_ONE, gram_matrices, select_taps
-from scipy.stats import entropy
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)

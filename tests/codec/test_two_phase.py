@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from nucleiflow.codec.two_phase import PREDICTORS, compress, decompress
 from skimage.measure import label
+
+from nucleiflow.codec.two_phase import PREDICTORS, compress, decompress
 
 
 @pytest.mark.parametrize("predictor", PREDICTORS)

@@ -1,4 +1,5 @@
 import pytest
+
 from nucleiflow.cohort.closing import close_run
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.planner import check_request, plan_run

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from nucleiflow.cohort.naming import identify, new_names
 from nucleiflow.cohort.sheet import Entry
 from nucleiflow.errors import InputError

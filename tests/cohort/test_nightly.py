@@ -6,10 +6,11 @@ import os
 import shutil
 import socket
 
+import pytest
+
 import nucleiflow.steps.merge
 import nucleiflow.steps.report
 import nucleiflow.steps.segment
-import pytest
 from nucleiflow.cohort import stages
 from nucleiflow.cohort.closing import close_run
 from nucleiflow.cohort.status import current_rows

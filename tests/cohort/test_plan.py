@@ -2,6 +2,7 @@ from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from nucleiflow.cohort.plan import MAX_BATCH_SLIDES, form_batches
 from nucleiflow.cohort.registry import Record
 from nucleiflow.cohort.survey import Finding

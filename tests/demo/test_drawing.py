@@ -1,9 +1,10 @@
 import numpy as np
 import openslide
 import pytest
-from nucleiflow.demo import Tissue, draw_field, write_slide
 from skimage.color import rgb2hed
 from skimage.measure import regionprops
+
+from nucleiflow.demo import Tissue, draw_field, write_slide
 
 
 def test_a_seed_decides_the_picture():

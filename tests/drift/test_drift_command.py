@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from click.testing import CliRunner
+
 from nucleiflow.cli import main
 
 VALUES = 0.5 + 0.01 * np.random.default_rng(0).standard_normal(30) + 0.2 * (np.arange(30) >= 20)

@@ -2,8 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from nucleiflow.drift import snml
 from scipy.signal import lfilter
+
+from nucleiflow.drift import snml
 
 
 def stepwise_code_length(values, order, step_at=None):

@@ -11,6 +11,7 @@ import pytest
 import roifile
 import shapely
 from click.testing import CliRunner
+
 from nucleiflow.cli import main
 from nucleiflow.export import csv_file, geoparquet
 from nucleiflow.features.catalogue import COLUMNS, NUMERIC

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis.strategies import integers, lists
+
 from nucleiflow.export.text import format_rows
 
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from nucleiflow.demo import draw_field
 from scipy import ndimage
+
+from nucleiflow.demo import draw_field
 
 
 @pytest.fixture(scope="session")

@@ -1,20 +1,21 @@
 import re
 from pathlib import Path
 
-import nucleiflow
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import integers, sampled_from, tuples
+from scipy.spatial import KDTree
+
+import nucleiflow
 from nucleiflow.errors import InputError
 from nucleiflow.features import nucleus
 from nucleiflow.features.catalogue import COLUMNS, GROUPS
 from nucleiflow.grid import Box, Grid
 from nucleiflow.masks import Masks
 from nucleiflow.stain.density import STAINS
-from scipy.spatial import KDTree
 
 WHITE = (255, 255, 255)
 

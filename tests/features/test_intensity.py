@@ -1,15 +1,16 @@
 """Intensity, ring and texture features, against the same sums done slowly with other libraries."""
 
-import nucleiflow
 import numpy as np
 import pytest
-from nucleiflow.features.catalogue import PERCENTILES
-from nucleiflow.stain.density import STAINS, UNMIX
 from scipy import ndimage, stats
 from skimage.color import separate_stains
 from skimage.feature import graycomatrix, graycoprops
 from skimage.filters import threshold_otsu
 from skimage.morphology import disk
+
+import nucleiflow
+from nucleiflow.features.catalogue import PERCENTILES
+from nucleiflow.stain.density import STAINS, UNMIX
 
 GLASS = (243, 241, 244)
 

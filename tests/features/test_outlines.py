@@ -4,10 +4,11 @@ import shapely
 from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import integers
+from scipy import ndimage
+
 from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.features.outlines import trace_outlines
 from nucleiflow.masks import Masks
-from scipy import ndimage
 
 
 def polygons_of(labels, indices=None):

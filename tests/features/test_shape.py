@@ -4,10 +4,11 @@ import shapely
 from hypothesis import given, settings
 from hypothesis.extra.numpy import arrays
 from hypothesis.strategies import integers
-from nucleiflow.features.shape import shape_features
-from nucleiflow.masks import Masks
 from skimage.measure import regionprops
 from skimage.segmentation import relabel_sequential
+
+from nucleiflow.features.shape import shape_features
+from nucleiflow.masks import Masks
 
 
 def shapes_of(labels, mpp_y=1.0, mpp_x=1.0):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from nucleiflow.features.catalogue import COLUMNS, FLAGS, SUMMARISED
 from nucleiflow.features.summary import Summary
 

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+
 from nucleiflow.report.cohort import write_cohort_report
 from nucleiflow.settings import Settings
 

@@ -3,6 +3,8 @@ import io
 
 import numpy as np
 import pytest
+from PIL import Image
+
 from nucleiflow.demo import Tissue, write_slide
 from nucleiflow.grid import Grid
 from nucleiflow.report import maps
@@ -14,7 +16,6 @@ from nucleiflow.steps.job import SlideJob
 from nucleiflow.steps.merge import merge
 from nucleiflow.steps.report import report
 from nucleiflow.steps.segment import segment
-from PIL import Image
 
 
 def analysed(folder, name, shape, settings=None, **look):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from nucleiflow import roi
 from nucleiflow.errors import InputError
 from nucleiflow.roi import chunks

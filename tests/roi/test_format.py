@@ -8,6 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
+
 from nucleiflow import roi
 
 GOLDEN = Path(__file__).with_name("golden-v1.nfroi")

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+
 from nucleiflow import roi
 from nucleiflow.demo import draw_field
 from nucleiflow.errors import InputError

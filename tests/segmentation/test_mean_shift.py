@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from nucleiflow.segmentation.mean_shift import MAX_STEPS, find_modes, mean_shift
 from skimage.measure import label
+
+from nucleiflow.segmentation.mean_shift import MAX_STEPS, find_modes, mean_shift
 
 
 def noisy_discs():

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
-from nucleiflow.errors import InputError
-from nucleiflow.segmentation import check
-from nucleiflow.segmentation.members import dictionary, fcm, gmm, kmeans, level_set, voter
-from nucleiflow.settings import Settings, members
 from scipy import ndimage
 from skimage.filters import threshold_multiotsu, threshold_otsu
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
+
+from nucleiflow.errors import InputError
+from nucleiflow.segmentation import check
+from nucleiflow.segmentation.members import dictionary, fcm, gmm, kmeans, level_set, voter
+from nucleiflow.settings import Settings, members
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from nucleiflow.segmentation.region_merging import merge_fisher, merge_mdl
 from sklearn.metrics import adjusted_rand_score
+
+from nucleiflow.segmentation.region_merging import merge_fisher, merge_mdl
 
 
 def fisher_distance(a, b, _):

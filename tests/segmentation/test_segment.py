@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from nucleiflow import segment
 from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.errors import InputError

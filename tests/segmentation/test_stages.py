@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
+from skimage import draw, measure
+from skimage.segmentation import watershed
+
 from nucleiflow.grid import Grid
 from nucleiflow.masks import Masks
 from nucleiflow.segmentation import ellipse, morphology
@@ -12,9 +16,6 @@ from nucleiflow.segmentation.filters import disc
 from nucleiflow.segmentation.outlines import level0_masks
 from nucleiflow.segmentation.watershed import relief_of, watersheds
 from nucleiflow.settings.segmentation import Recipe
-from scipy import ndimage
-from skimage import draw, measure
-from skimage.segmentation import watershed
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True)
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 import tifffile
+
 from nucleiflow.demo import draw_field, save_slide
 
 SHARED = Path(__file__).parents[3] / "shared/data"

@@ -5,11 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import shapely
+from PIL import Image, ImageDraw
+
 from nucleiflow.errors import SlideError
 from nucleiflow.grid import Grid
 from nucleiflow.slides import open_slide
 from nucleiflow.slides.annotations import read_annotations, read_regions
-from PIL import Image, ImageDraw
 
 HOLED = shapely.box(100, 100, 300, 200) - shapely.box(150, 120, 200, 170)
 TWO_PARTS = shapely.box(400, 0, 500, 100) | shapely.box(400, 300, 450, 400)

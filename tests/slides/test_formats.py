@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+
 from nucleiflow.slides.formats import find_slides, slide_files, slide_stem, whole_slide
 
 
@@ -62,3 +63,11 @@ def test_a_real_dicom_slide_among_other_slides_is_one(shared, tmp_path):
 )
 def test_stems(tmp_path, name, stem):
     assert slide_stem(tmp_path / name) == stem
+
+
+def test_a_closed_folder_is_reported_and_lost_and_found_is_not(tmp_path, monkeypatch):
+    for name in ("lost+found", "private", "open"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.svs").touch()
+    monkeypatch.setattr("os.access", lambda path, mode: path.name == "open")  # root may enter any folder
+    assert list(find_slides(tmp_path)) == [tmp_path / "open" / "a.svs", tmp_path / "private"]

@@ -5,10 +5,11 @@ import openslide
 import pytest
 import tifffile
 import zarr
+from PIL import Image
+
 from nucleiflow.errors import SlideError
 from nucleiflow.grid import Box
 from nucleiflow.slides import open_slide
-from PIL import Image
 
 PER_CM = {"resolution": (20_000, 20_000), "resolutionunit": "CENTIMETER"}
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from skimage.color import rgb_from_hed
+
 from nucleiflow.demo import draw_field
 from nucleiflow.stain import reinhard
 from nucleiflow.stain.density import STAINS, UNMIX, density_table
 from nucleiflow.stain.lookup import LEVELS_PER_OD, ZERO_LEVEL, StainLookup
 from nucleiflow.stain.reinhard import StainStatistics
-from skimage.color import rgb_from_hed
 
 WHITE = (255.0, 255.0, 255.0)
 

@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import shapely
+
 from nucleiflow import roi
 from nucleiflow.demo import draw_field
 from nucleiflow.grid import Grid

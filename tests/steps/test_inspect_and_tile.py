@@ -10,6 +10,7 @@ import pytest
 import shapely
 import tifffile
 import zarr
+
 from nucleiflow.demo import Tissue, draw_field, save_slide
 from nucleiflow.errors import SlideError
 from nucleiflow.grid import Box

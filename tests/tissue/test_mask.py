@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+
 from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.grid import Grid
 from nucleiflow.settings.slide import SlideSettings

@@ -3,6 +3,7 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from nucleiflow.grid import Box, Grid
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.tissue.area import AnalysedArea

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from nucleiflow.demo import draw_field
 from PIL import Image
+
+from nucleiflow.demo import draw_field
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ import re
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+
 from nucleiflow.cli import main
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 from click.testing import CliRunner
+
 from nucleiflow.cli import main
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.locks import lock_folder

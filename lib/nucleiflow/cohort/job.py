@@ -15,6 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from nucleiflow.cohort.allocator import keep_freed_memory
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.plan import Plan
 from nucleiflow.cohort.registry import Record, Setback
@@ -39,6 +40,7 @@ def run_job(out: Path, run: str, batch: str, last_stage: str, threads: int) -> l
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Checkpoints make a sudden end safe.
     gc.set_threshold(10_000)  # The imports that follow make many objects and no garbage.
+    keep_freed_memory()
     folder = OutputFolder(out)
     plan = Plan.read(folder.plan(run))
     if plan is None:

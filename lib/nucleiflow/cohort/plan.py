@@ -17,7 +17,7 @@ MAX_BATCH_SLIDES = 50
 _MB_PER_THREAD = 8
 _USUAL_THREADS = 4  # Beyond this, several slides at once use the cores better.
 _BASE_MEMORY_MB = 1500  # With the two Snakemake processes that a cluster job carries.
-_THREAD_MEMORY_MB = 400  # At tile_px=2048.
+_THREAD_MEMORY_MB = 500  # At tile_px=1536.
 _BASE_MINUTES = 5  # Enough to compile the kernels.
 _SECONDS_PER_SLIDE = 10
 _SECONDS_PER_MM2 = 8  # Four times the usual cost, for dense tissue on a slow node.
@@ -37,7 +37,7 @@ class Batch(BaseModel):
         return max(record.size for record in self.records) / 1e6
 
     def memory_mb(self, settings: Settings, threads: int, attempt: int) -> int:
-        for_tiles = threads * _THREAD_MEMORY_MB * (settings.tile_px / 2048) ** 2
+        for_tiles = threads * _THREAD_MEMORY_MB * (settings.tile_px / 1536) ** 2
         for_slide = min(self.largest_mb, 1000)  # Its masks, its index, or a picture that is decoded whole.
         return attempt * (settings.run.memory_mb or ceil(_BASE_MEMORY_MB + for_tiles + for_slide))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from nucleiflow.grid import ANALYSIS_MPP
 from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.segmentation.basins import Basins
 from nucleiflow.segmentation.ellipse import store_ellipse
 from nucleiflow.segmentation.mdl import MAX_RELIEF_STEPS, RELIEF_STEPS, Prices, description_bits, part_ellipse
 from nucleiflow.segmentation.snef import candidate_ellipses, share_out
@@ -43,9 +44,8 @@ def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, re
     )
     image = np.zeros(basins.image.shape, np.int32)
     by_ellipses, clump = np.zeros(len(pixels) + 1, bool), np.zeros(len(pixels) + 1, np.int32)
-    count = _read_clumps(
-        pixels, bounds, basins.image, basins.summits, groupings, relief, contrast, prices, image, by_ellipses, clump
-    )  # fmt: skip
+    regions = Regions(image, basins.pixels, by_ellipses, clump)
+    count = _read_clumps(pixels, bounds, basins, groupings, relief, contrast, prices, regions)
     return Regions(image, basins.pixels, by_ellipses[: count + 1], clump[: count + 1])
 
 
@@ -71,16 +71,15 @@ def _grouped(
 def _read_clumps(
     pixels: np.ndarray,
     bounds: np.ndarray,
-    basin_image: np.ndarray,
-    summits: np.ndarray,
+    graph: Basins,
     groupings: np.ndarray,
     relief: np.ndarray,
     contrast: np.ndarray,
     prices: Prices,
-    image: np.ndarray,
-    by_ellipses: np.ndarray,
-    clump_of: np.ndarray,
+    out: Regions,
 ) -> int:
+    """Returns the number of regions."""
+    basin_image, summits, (image, _, by_ellipses, clump_of) = graph.image, graph.summits, out
     total, width, flat = 0, image.shape[1], image.reshape(-1)
     place = np.full(len(summits), -1, np.int32)
     for clump in range(len(bounds) - 1):

@@ -27,8 +27,8 @@ def level0_masks(
 ) -> tuple[Masks, np.ndarray]:
     """The masks of the regions with these numbers and boxes, and which regions have one.
 
-    `image` holds only those regions. It and `vote` begin at `corner` of the analysis grid, and have MARGIN_PX + 1 to spare round
-    every box.
+    `image` holds only those regions. It and `vote` begin at `corner` of the analysis grid, and have
+    MARGIN_PX + 1 to spare round every box.
     """
     boxes = boxes + MARGIN_PX * np.array([-1, -1, 1, 1])
     steps, origin = np.tile([grid.step_y, grid.step_x], 2), np.tile(corner, 2)

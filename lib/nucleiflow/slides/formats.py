@@ -78,7 +78,10 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         if entry in parts:
             continue
         if entry.is_dir():
-            yield from _walk(entry, seen)
+            if os.access(entry, os.R_OK | os.X_OK):
+                yield from _walk(entry, seen)
+            elif entry.name != "lost+found":
+                yield entry  # It may hold slides, so it gets a failed row.
         elif entry.suffix.lower() in SUFFIXES:
             yield entry
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import shapely
+
 from nucleiflow.demo import write_slide
 from nucleiflow.settings import Settings
 from nucleiflow.steps.inspect import inspect

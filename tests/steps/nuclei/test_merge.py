@@ -3,13 +3,14 @@ import json
 import shutil
 from dataclasses import replace
 
-import nucleiflow
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import shapely
 import zarr
+
+import nucleiflow
 from nucleiflow.demo import save_slide
 from nucleiflow.export import csv_file
 from nucleiflow.features.catalogue import COLUMNS, FLAGS, NUMERIC

@@ -1,4 +1,5 @@
 import pytest
+
 from nucleiflow.steps.parallel import run_in_order
 
 

@@ -7,6 +7,7 @@ import sqlite3
 from dataclasses import replace
 
 import pytest
+
 from nucleiflow.segmentation import Segmenter
 from nucleiflow.settings import Settings
 from nucleiflow.steps.checkpoints import Checkpoints

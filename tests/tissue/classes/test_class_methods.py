@@ -4,16 +4,17 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import ndimage
+from skimage.feature import graycomatrix, graycoprops
+from skimage.morphology import disk
+from sklearn.neighbors import KernelDensity
+
 from nucleiflow.demo import draw_field
 from nucleiflow.grid import Box
 from nucleiflow.settings.tissue_classes import Cleaning
 from nucleiflow.tissue.classes import grnn, windows
 from nucleiflow.tissue.classes.cleaning import clean
 from nucleiflow.tissue.classes.polygons import class_polygons
-from scipy import ndimage
-from skimage.feature import graycomatrix, graycoprops
-from skimage.morphology import disk
-from sklearn.neighbors import KernelDensity
 
 class_maps = arrays(np.uint8, st.tuples(st.integers(1, 12), st.integers(1, 12)), elements=st.integers(0, 3))
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import shapely
 from click.testing import CliRunner
+from PIL import Image
+
 from nucleiflow.cli import main
 from nucleiflow.demo import Tissue, draw_field, save_slide
 from nucleiflow.errors import InputError
@@ -17,7 +19,6 @@ from nucleiflow.steps.inspect import Inspection, inspect
 from nucleiflow.steps.job import SlideJob
 from nucleiflow.steps.tile import tile
 from nucleiflow.tissue.classes.model import load_model
-from PIL import Image
 
 MPP = 0.4
 BANDS = {"stroma": (0, 700), "epithelium": (700, 1120), "lymphocytes": (1120, 1400)}  # columns of level 0

@@ -53,7 +53,8 @@ class Voter(BaseVoter[Network]):
             return load_session(weights.read_bytes(), self.settings.network_device)
         except (OSError, LookupError) as error:
             raise InputError(
-                f"{weights} is not a network that this version reads. Make one with `nucleiflow train network`."
+                f"{weights} is not a network that this version reads. "
+                "Make one with `nucleiflow train network`."
             ) from error
 
 
