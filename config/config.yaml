@@ -101,7 +101,7 @@ segmentation:
   # The recipe of `method=hybrid`.
   hybrid:
     # Who votes on which pixels are nuclear, and with what weight.
-    members: [{weight: 10.0, kind: network}, {weight: 1.0, kind: otsu}]
+    members: [{weight: 6.0, kind: network}, {weight: 1.0, kind: otsu}]
     # How much eosin adds to haematoxylin in the nuclear signal.
     eosin_weight: -0.35
     # How much of the colour that is neither stain is added. Below zero it suppresses red cells.
@@ -157,9 +157,9 @@ segmentation:
     # Anything whose mean pooled vote is lower is not a nucleus.
     min_agreement: 0.73
     # Anything whose relief peaks lower is not a nucleus.
-    min_relief: 0.49
+    min_relief: 0.5
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
-    min_prominence: 0.05
+    min_prominence: -0.3
     # The pooled vote along which outlines run.
     outline_level: 0.59
     # The Gaussian applied to the pooled vote before outlines are drawn.

@@ -93,7 +93,7 @@ class Recipe(Section):
 
 
 HYBRID: dict[str, Any] = {
-    "members": (Network(weight=10), Otsu()),
+    "members": (Network(weight=6), Otsu()),
     "cleaning_radii_um": (0.0,),
     "hole_reach_um": 0.0,
     "mask_level": 0.48,
@@ -110,8 +110,8 @@ HYBRID: dict[str, Any] = {
     "overrule_bits": 5.1,
     "min_area_um2": 5.2,
     "min_agreement": 0.73,
-    "min_relief": 0.49,
-    "min_prominence": 0.05,
+    "min_relief": 0.5,
+    "min_prominence": -0.3,
     "outline_level": 0.59,
     "outline_smoothing_um": 0.0,
 }
