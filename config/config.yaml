@@ -94,6 +94,8 @@ segmentation:
     min_relief: 0.32
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
     min_prominence: 0.54
+    # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
+    min_blueness: 0.36
     # The pooled vote along which outlines run.
     outline_level: 0.61
     # The Gaussian applied to the pooled vote before outlines are drawn.
@@ -160,6 +162,8 @@ segmentation:
     min_relief: 0.5
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
     min_prominence: -0.3
+    # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
+    min_blueness: 0.27
     # The pooled vote along which outlines run.
     outline_level: 0.59
     # The Gaussian applied to the pooled vote before outlines are drawn.

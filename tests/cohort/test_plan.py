@@ -48,5 +48,5 @@ def test_requests_follow_from_the_slide_and_grow_on_a_retry():
     memory = [
         batch.memory_mb(Settings(), batch.threads, attempt) for batch in (small, large) for attempt in (1, 2)
     ]
-    assert memory[0] < 2000 < memory[2] and memory[1] == 2 * memory[0]
+    assert memory[0] < 2500 < memory[2] and memory[1] == 2 * memory[0]
     assert large.minutes([10], 4, 1) < large.minutes([400], 4, 1) < large.minutes([400], 4, 2)

@@ -79,7 +79,6 @@ def test_an_unknown_method_is_refused():
         segment(field()[0], 0.5, "stardist")
 
 
-@cache
 def on_monuseg(settings):
     pairs = ((one.mpp, *one.read()) for one in read_fields(MONUSEG))
     return mean_scores([score(truth, segment(rgb, mpp, settings=settings)) for mpp, rgb, truth in pairs])

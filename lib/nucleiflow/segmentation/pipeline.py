@@ -92,7 +92,7 @@ def nuclei_from(vote: Vote, patch: Patch, recipe: Recipe, grid: Grid, core: Box)
     relief = relief_of(mask, patch.contrast, vote.depth, recipe)
     sheds = watersheds(relief, mask, recipe)
     regions = split_clumps(sheds, relief, patch.contrast, recipe)
-    nuclei = select(regions, pooled, relief, patch.haematoxylin, recipe)
+    nuclei = select(regions, pooled, relief, patch, recipe)
     masks, drawn = level0_masks(
         regions.image,
         nuclei.numbers,

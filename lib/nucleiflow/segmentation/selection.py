@@ -2,15 +2,18 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from nucleiflow.grid import ANALYSIS_MPP
 from nucleiflow.kernel import kernel
 from nucleiflow.segmentation.clumps import MAX_EXTENT_PX, Regions
+from nucleiflow.segmentation.members import Patch
 from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.stain.lookup import LEVELS_PER_OD
 
 RING_PX = 2
+BLUER_THAN_RING = 0.04
 
 
 class Nuclei(NamedTuple):
@@ -20,28 +23,35 @@ class Nuclei(NamedTuple):
     columns: dict[str, np.ndarray]
 
 
-def select(
-    regions: Regions, votes: np.ndarray, relief: np.ndarray, haematoxylin: np.ndarray, recipe: Recipe
-) -> Nuclei:
+class Means(NamedTuple):
+    """For each region, of two planes."""
+
+    area_px: np.ndarray
+    ring_px: np.ndarray
+    inside: np.ndarray  # (2, regions)
+    ring: np.ndarray
+
+
+def select(regions: Regions, votes: np.ndarray, relief: np.ndarray, patch: Patch, recipe: Recipe) -> Nuclei:
     """Also erases the other regions from the image."""
     count, width, image = len(regions.clump), regions.image.shape[1], regions.image.ravel()
     boxes, summits = np.zeros((count, 4), np.int64), np.zeros(count, np.int64)
-    sums = np.zeros((count, 5), np.int64)
     _locate(image, width, regions.pixels, relief.ravel(), boxes, summits)
-    _sum_up(image, width, regions.pixels, votes.ravel(), haematoxylin.ravel(), sums)
-    area_px, vote_sum, stain_sum, ring_px, ring_sum = np.maximum(sums.T, 1)
-    area_um2, agreement = area_px * ANALYSIS_MPP**2, vote_sum / (255 * area_px)
+    means = _means(regions, votes, patch.haematoxylin)
+    area_um2, agreement = means.area_px * ANALYSIS_MPP**2, means.inside[0] / 255
     # Four times area over perimeter: a square's side, and little for anything ragged.
-    thickness_um = 4 * RING_PX * ANALYSIS_MPP * area_px / ring_px
-    prominence = (stain_sum / area_px - ring_sum / ring_px) / LEVELS_PER_OD * thickness_um
+    thickness_um = 4 * RING_PX * ANALYSIS_MPP * means.area_px / np.maximum(means.ring_px, 1)
+    prominence = (means.inside[1] - means.ring[1]) / LEVELS_PER_OD * thickness_um
     kept = (
-        (sums[:, 0] > 0)
+        (means.area_px > 0)
         & (area_um2 >= recipe.min_area_um2)
         & (agreement >= recipe.min_agreement)
         & (relief.ravel()[summits] >= recipe.min_relief)
         & (prominence >= recipe.min_prominence)
         & ((boxes[:, 2:] - boxes[:, :2]).max(1) <= MAX_EXTENT_PX)
     )
+    if recipe.min_blueness:
+        kept &= _holds_haematoxylin(regions, patch, recipe.min_blueness)
     _erase(image, regions.pixels, kept)
     clump = regions.clump[kept]
     columns = {
@@ -52,6 +62,22 @@ def select(
     }
     anchors = np.column_stack(np.divmod(summits[kept], width))
     return Nuclei(np.flatnonzero(kept), boxes[kept], anchors, columns)
+
+
+def _holds_haematoxylin(regions: Regions, patch: Patch, min_blueness: float) -> np.ndarray:
+    """In the slide's own colours: after normalising, a slide of pure eosin looks purple too."""
+    means, glass = _means(regions, *cv2.split(patch.rgb)[:2]), np.array(patch.stain.glass)[:2, None]
+    inside, ring = (np.log10(glass / np.maximum(light, 1)) for light in (means.inside, means.ring))
+    blueness, ring_blueness = (red / np.maximum(green, 1e-3) for red, green in (inside, ring))
+    ring_has_a_colour = ring[1] > inside[1] / 2  # and is not mostly glass
+    return (blueness >= min_blueness) | (ring_has_a_colour & (blueness > ring_blueness + BLUER_THAN_RING))
+
+
+def _means(regions: Regions, first: np.ndarray, second: np.ndarray) -> Means:
+    sums, image = np.zeros((len(regions.clump), 6), np.int64), regions.image
+    _sum_up(image.ravel(), image.shape[1], regions.pixels, first.ravel(), second.ravel(), sums)
+    inside, ring = (part[1:] / np.maximum(part[0], 1) for part in (sums.T[:3], sums.T[3:]))
+    return Means(sums[:, 0], sums[:, 3], inside, ring)
 
 
 @kernel
@@ -76,20 +102,23 @@ def _locate(
 
 @kernel
 def _sum_up(
-    image: np.ndarray, width: int, pixels: np.ndarray, votes: np.ndarray, stain: np.ndarray, sums: np.ndarray
+    image: np.ndarray, width: int, pixels: np.ndarray, first: np.ndarray, second: np.ndarray, sums: np.ndarray
 ) -> None:
-    """For each region: its area, votes and stain; then the area and stain of a ring round it."""
+    """For each region: its area and the two planes' sums; then the same of a ring round it."""
     for at in pixels:
-        k, ring_px, ring_stain = np.uint32(image[at]), 0, 0
+        k, ring_px, ring_first, ring_second = np.uint32(image[at]), 0, 0, 0
         for step in (-RING_PX * width, -RING_PX, RING_PX, RING_PX * width):
             other = np.uint32(at + step)
-            ring_px += image[other] != k
-            ring_stain += (image[other] != k) * stain[other]
+            is_ring = int(image[other] != k)
+            ring_px += is_ring
+            ring_first += is_ring * first[other]
+            ring_second += is_ring * second[other]
         sums[k, 0] += 1
-        sums[k, 1] += votes[at]
-        sums[k, 2] += stain[at]
+        sums[k, 1] += first[at]
+        sums[k, 2] += second[at]
         sums[k, 3] += ring_px
-        sums[k, 4] += ring_stain
+        sums[k, 4] += ring_first
+        sums[k, 5] += ring_second
 
 
 @kernel

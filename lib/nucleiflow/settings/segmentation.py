@@ -86,6 +86,8 @@ class Recipe(Section):
     """Anything whose relief peaks lower is not a nucleus."""
     min_prominence: float = Field(0.54, ge=-100, le=100)
     """The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um)."""
+    min_blueness: Share = 0.36
+    """Red over green optical density. Anything lower, and no bluer than its ring, is only eosin."""
     outline_level: float = Field(0.61, gt=0, lt=1)
     """The pooled vote along which outlines run."""
     outline_smoothing_um: LengthUm = 0.5
@@ -112,6 +114,7 @@ HYBRID: dict[str, Any] = {
     "min_agreement": 0.73,
     "min_relief": 0.5,
     "min_prominence": -0.3,
+    "min_blueness": 0.27,
     "outline_level": 0.59,
     "outline_smoothing_um": 0.0,
 }
