@@ -45,7 +45,7 @@ segmentation:
     # How much of the signal's background is its mean over 4 um, rather than that of the paler half.
     near_background: 0.22
     # Added to the local contrast that the signal is divided by, so that plain stroma stays plain.
-    contrast_floor_od: 0.11
+    contrast_floor_od: 0.09
     # The share of the local contrast that lies in the middle of the members' range.
     signal_centre: 0.23
     # The share of the local contrast that the members' range spans.
@@ -93,7 +93,7 @@ segmentation:
     # Anything whose relief peaks lower is not a nucleus.
     min_relief: 0.32
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
-    min_prominence: 0.54
+    min_prominence: 0.46
     # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
     min_blueness: 0.36
     # The pooled vote along which outlines run.
@@ -113,7 +113,7 @@ segmentation:
     # How much of the signal's background is its mean over 4 um, rather than that of the paler half.
     near_background: 0.22
     # Added to the local contrast that the signal is divided by, so that plain stroma stays plain.
-    contrast_floor_od: 0.11
+    contrast_floor_od: 0.09
     # The share of the local contrast that lies in the middle of the members' range.
     signal_centre: 0.23
     # The share of the local contrast that the members' range spans.

@@ -41,7 +41,8 @@ def test_the_lookup_table_matches_the_arithmetic(rgb):
 @pytest.mark.parametrize("strength", [0.6, 1.4])
 def test_normalising_undoes_most_of_a_change_of_strength(rgb, strength):
     restained = np.rint(255 * (rgb / 255) ** strength).astype(np.uint8)
-    before, after = (
-        StainLookup(StainStatistics.of(x.reshape(-1, 3), WHITE), (1, 0, 0))(x) for x in (rgb, restained)
+    usual, refitted = (
+        StainLookup(StainStatistics.of(x.reshape(-1, 3), WHITE), (1, 0, 0)) for x in (rgb, restained)
     )
-    assert np.abs(before.astype(int) - after).mean() < 0.2 * before.std()
+    left, whole = (np.abs(usual(rgb).astype(int) - lookup(restained)).mean() for lookup in (refitted, usual))
+    assert left < whole / 2

@@ -32,7 +32,7 @@ class Recipe(Section):
     """The Gaussian that takes noise out of the nuclear signal."""
     near_background: Share = 0.22
     """How much of the signal's background is its mean over 4 um, rather than that of the paler half."""
-    contrast_floor_od: float = Field(0.11, gt=0, le=2)
+    contrast_floor_od: float = Field(0.09, gt=0, le=2)
     """Added to the local contrast that the signal is divided by, so that plain stroma stays plain."""
     signal_centre: float = Field(0.23, gt=0, le=2)
     """The share of the local contrast that lies in the middle of the members' range."""
@@ -84,7 +84,7 @@ class Recipe(Section):
     """Anything whose mean pooled vote is lower is not a nucleus."""
     min_relief: float = Field(0.32, ge=0, le=10)
     """Anything whose relief peaks lower is not a nucleus."""
-    min_prominence: float = Field(0.54, ge=-100, le=100)
+    min_prominence: float = Field(0.46, ge=-100, le=100)
     """The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um)."""
     min_blueness: Share = 0.36
     """Red over green optical density. Anything lower, and no bluer than its ring, is only eosin."""

@@ -11,13 +11,13 @@ _LMS = np.array([[0.3811, 0.5783, 0.0402], [0.1967, 0.7244, 0.0782], [0.0241, 0.
 _AXES = (np.array([[1, 1, 1], [1, 1, -2], [1, -1, 0]]) / np.sqrt([[3], [6], [2]])).astype(np.float32)
 _DARKEST = 1e-3
 
-# A section of ordinary strength, as transmitted light relative to its glass.
+# A section of ordinary strength and high contrast, as transmitted light relative to its glass.
 TARGET_MEAN = (-0.55, -0.06, 0.025)
-TARGET_SPREAD = (0.34, 0.05, 0.0125)
+TARGET_SPREAD = (0.42, 0.062, 0.0155)
 # Matching spreads freely would stretch plain tissue until it seemed to have nuclei. So the gain in
 # lightness stays near what the slide's strength calls for, and the gains in colour stay near that.
 STRENGTH_GAINS = (0.5, 2.0)
-STRENGTH_POWER = 0.6
+STRENGTH_POWER = 0.3
 LEEWAY = (0.85, 1.15)
 NUCLEAR_PERCENTILE = 98
 STAINED_SHARE = 0.06  # of the darkest pixels' density; paler ones are fat, lumen or glass
