@@ -2,6 +2,7 @@
 
 import os
 import platform
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -75,12 +76,13 @@ class Provenance(Published):
         return digest(self.model_dump(mode="json", exclude={"seal"}))
 
 
-def describe_outputs(results: Path) -> dict[str, Output]:
+def describe_outputs(results: Path, threads: int = 1) -> dict[str, Output]:
     files = sorted(path for path in results.rglob("*") if path.is_file() and path != results / PROVENANCE)
-    return {
-        path.relative_to(results).as_posix(): Output(size=path.stat().st_size, sha256=file_sha256(path))
-        for path in files
-    }
+    with ThreadPoolExecutor(threads) as pool:
+        return {
+            path.relative_to(results).as_posix(): Output(size=path.stat().st_size, sha256=sha256)
+            for path, sha256 in zip(files, pool.map(file_sha256, files), strict=True)
+        }
 
 
 @cache

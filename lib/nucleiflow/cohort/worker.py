@@ -6,6 +6,7 @@ import os
 import time
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib import import_module
@@ -179,13 +180,17 @@ class SlideWorker:
     def _publish(self) -> None:
         state, name = self._state, self._record.name
         fitted = self._inspection().fitted
-        remove(self._scratch())
+        with ThreadPoolExecutor(2) as pool:  # These wait for the disk, while the hashing needs a core.
+            waits = pool.submit(remove, self._scratch()), pool.submit(_flush_to_disk, self._staging)
+            outputs = describe_outputs(self._staging, self._threads)
+        for wait in waits:
+            wait.result()
         provenance = Provenance(
             slide=Source(**self._record.model_dump()),
             sha256=state.sha256,
             recipe=self._plan.recipe,
             summary=json.loads((self._work / "merge" / "summary.json").read_bytes()),
-            outputs=describe_outputs(self._staging),
+            outputs=outputs,
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
             settings=self._plan.settings.model_dump(mode="json"),
             versions=versions(),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from nucleiflow.features.nucleus import measure_nuclei
 from nucleiflow.grid import Box
 from nucleiflow.segmentation import Segmenter, window_around
+from nucleiflow.segmentation.members.network import load_session
 from nucleiflow.slides.store import TileStore
 from nucleiflow.steps.checkpoints import Checkpoints, Piece, cut_into_pieces
 from nucleiflow.steps.inspection import Inspection
@@ -26,6 +27,8 @@ def segment(job: SlideJob) -> None:
     segmenter = Segmenter(inspection.fitted, job.settings, inspection.grid)
     analyse = _TileAnalysis(inspection, open_tiles(job), segmenter)
     run_tiles(analyse, [core for core in cores if core not in finished], checkpoints.add_tile, job)
+    if len(cores) > job.threads:  # The network's buffers are large by now, and the merge needs the room.
+        load_session.cache_clear()
 
 
 @dataclass(frozen=True)
