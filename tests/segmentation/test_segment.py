@@ -9,7 +9,9 @@ from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.evaluation.scores import mean_scores, score
+from nucleiflow.grid import Box
 from nucleiflow.settings import Settings
+from nucleiflow.slides import open_slide
 
 MONUSEG = Path(__file__).parents[3] / "shared/data/nuclei/monuseg-train"
 methods = pytest.mark.parametrize("method", ["classical", "hybrid"])
@@ -77,6 +79,17 @@ def test_tiny_flat_images_have_no_nuclei(method, shape, level):
 def test_an_unknown_method_is_refused():
     with pytest.raises(InputError, match="'stardist'"):
         segment(field()[0], 0.5, "stardist")
+
+
+@needs_monuseg
+@methods
+def test_a_slide_gives_the_same_count_as_svs_and_as_dicom(method):
+    counts = []
+    for name in ("CMU-1-Small-Region.svs", "CMU-1-Small-Region-dicom"):
+        with open_slide(MONUSEG.parents[1] / "slides" / name) as slide:
+            rgb = slide.read(Box(0, 0, slide.grid.height_px, slide.grid.width_px))
+        counts.append(segment(rgb, slide.grid.mpp_x, method).max())
+    assert counts[1] == pytest.approx(counts[0], rel=0.02)
 
 
 def on_monuseg(settings):

@@ -84,4 +84,4 @@ class InspectedImage:
     def fit(self, settings: Settings) -> Fitted:
         boxes = self.boxes(SAMPLE_PX)
         chosen = [boxes[i].slices for i in np.random.default_rng(0).permutation(len(boxes))[:SAMPLES]]
-        return fit([(self.rgb[box], self.analysed[box]) for box in chosen], self.glass, settings)
+        return fit([(self.rgb[box], self.analysed[box]) for box in chosen], self.glass, self.grid, settings)

@@ -57,8 +57,11 @@ def check(settings: Settings) -> None:
         voter(spec, settings.segmentation).check()
 
 
-def fit(samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: Glass, settings: Settings) -> Fitted:
+def fit(
+    samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: Glass, grid: Grid, settings: Settings
+) -> Fitted:
     """From patches of the analysis grid, each as RGB and a mask of the pixels that are analysed."""
+    samples = [(evened_colour(rgb, grid), analysed) for rgb, analysed in samples]
     pixels = np.concatenate(
         [np.empty((0, 3), np.uint8), *(rgb[::2, ::2][on[::2, ::2]] for rgb, on in samples)]
     )

@@ -42,7 +42,7 @@ def inspect(job: SlideJob) -> None:
         other_scenes=slide.source.other_scenes,
         glass=glass,
         staining=describe_staining(samples, glass),
-        fitted=fit(samples, glass, job.settings),
+        fitted=fit(samples, glass, slide.grid, job.settings),
         annotations=[(a.name, a.class_name, a.geometry.wkb_hex, a.negative) for a in annotations],
         overview_step=min(math.ceil(max(cells.shape) / OVERVIEW_PX), *cells.shape),
     )
