@@ -41,10 +41,10 @@ def test_slurm(in_slurm, nucleiflow, slides, settings, local_run, tmp_path, data
     out = tmp_path / "my results"
     large_mb = (slides / "large.svs").stat().st_size / 1e6
     run = ["run", slides, "--out", out, "--profile", "slurm", *settings, "--set", f"run.batch_mb={large_mb}"]
-    # Too little for the first try of the small slides' job. The large slide's jobs get enough.
+    # So little for the small slides that Slurm cannot miss it between polls. The large slide gets enough.
     run += [
         "--set",
-        "run.memory_mb=450",
+        "run.memory_mb=250",
         "--set",
         "run.retries=4",
         "--set",
@@ -71,7 +71,7 @@ def test_slurm(in_slurm, nucleiflow, slides, settings, local_run, tmp_path, data
     small = [
         (state, memory) for name, state, memory in jobs[2:] if "segment" not in name and "publish" in name
     ]
-    assert small[0] == ("FAILED", "450M") and small[1][1] == "900M" and small[-1][0] == "COMPLETED"
+    assert small[0] == ("FAILED", "250M") and small[1][1] == "500M" and small[-1][0] == "COMPLETED"
     assert any("memory limit" in log.read_text() for log in out.glob(".nucleiflow/**/slurm_logs/**/*.log"))
     assert sum(name.endswith("_merge_publish_segment_tile") for name, _, _ in jobs) == 1
 
