@@ -1,11 +1,11 @@
 """`nucleiflow.segment`: the workflow's segmentation, for an image in memory."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
 from nucleiflow.arrays import checked_image
+from nucleiflow.boxes import blocks
 from nucleiflow.errors import InputError
 from nucleiflow.grid import Box, Grid
 from nucleiflow.masks import Masks
@@ -73,8 +73,7 @@ class InspectedImage:
 
     def boxes(self, side_px: int) -> list[Box]:
         """The squares of the analysis grid that hold any tissue."""
-        corners = product(*(range(0, size, side_px) for size in self.grid.shape))
-        boxes = [Box(y, x, y + side_px, x + side_px).clipped(self.grid.shape) for y, x in corners]
+        boxes = blocks(Box(0, 0, *self.grid.shape), side_px)
         return [box for box in boxes if self.analysed[box.slices].any()]
 
     def patch(self, fitted: Fitted, settings: Settings) -> Patch:

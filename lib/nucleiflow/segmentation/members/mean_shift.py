@@ -1,14 +1,14 @@
 """Mean-shift regions, merged by Fisher's criterion or by MDL; the dark ones are nuclear."""
 
-from itertools import product
-
 import numpy as np
 
+from nucleiflow.boxes import blocks, within
+from nucleiflow.grid import Box
 from nucleiflow.segmentation.filters import to_px
 from nucleiflow.segmentation.mean_shift import mean_shift
 from nucleiflow.segmentation.members import Patch, State, Vote
 from nucleiflow.segmentation.members.histogram import ThresholdVoter, above
-from nucleiflow.segmentation.members.kmeans import optimal_classes
+from nucleiflow.segmentation.members.otsu import otsu_threshold
 from nucleiflow.segmentation.region_merging import merge_fisher, merge_mdl
 from nucleiflow.settings.members import MeanShift
 
@@ -18,16 +18,14 @@ BLOCK_PX = 64
 
 class Voter(ThresholdVoter[MeanShift]):
     def threshold(self, counts: np.ndarray) -> float:
-        return optimal_classes(counts, 2)[1] - 1
+        return otsu_threshold(counts)
 
     def vote(self, state: State, patch: Patch) -> Vote:
         means = np.empty_like(patch.signal)
-        starts = (
-            range(-(at % BLOCK_PX), size, BLOCK_PX)
-            for at, size in zip(patch.origin, means.shape, strict=True)
-        )
-        for top, left in product(*starts):
-            block = slice(max(top, 0), top + BLOCK_PX), slice(max(left, 0), left + BLOCK_PX)
+        top, left = patch.origin
+        whole = Box(top, left, top + means.shape[0], left + means.shape[1])
+        for box in blocks(whole, BLOCK_PX):
+            block = within(box, whole)
             regions = self._regions(patch.contrast[block].copy())
             sums = np.bincount(regions.ravel(), patch.signal[block].ravel())
             means[block] = (sums / np.maximum(np.bincount(regions.ravel()), 1))[regions]

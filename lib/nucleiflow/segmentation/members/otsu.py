@@ -7,6 +7,10 @@ from nucleiflow.segmentation.members.kmeans import optimal_classes
 from nucleiflow.settings.members import Otsu
 
 
+def otsu_threshold(counts: np.ndarray) -> float:
+    return optimal_classes(counts, 2)[1] - 1
+
+
 class Voter(ThresholdVoter[Otsu]):
     def threshold(self, counts: np.ndarray) -> float:
-        return optimal_classes(counts, 2)[1] - 1
+        return otsu_threshold(counts)
