@@ -6,7 +6,7 @@
 
 from snakemake.utils import min_version
 
-from nucleiflow.cohort.wiring import Planner
+from nucleiflow.workflow.wiring import Planner
 
 min_version("9.27")
 

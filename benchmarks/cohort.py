@@ -16,7 +16,7 @@ from pathlib import Path
 import click
 from PIL import Image
 
-from nucleiflow.cohort.provenance import PROVENANCE
+from nucleiflow.cohort.records.provenance import PROVENANCE
 from nucleiflow.demo import draw_field
 
 MPP = 0.25

@@ -11,8 +11,8 @@ import click
 import numpy as np
 
 from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.registry import Registry
-from nucleiflow.cohort.rows import UNFINISHED, CohortTable
+from nucleiflow.cohort.records.registry import Registry
+from nucleiflow.cohort.records.table import UNFINISHED, CohortTable
 from nucleiflow.report.cohort import write_cohort_report
 from nucleiflow.report.page import THUMBNAIL
 from nucleiflow.settings import Settings

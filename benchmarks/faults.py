@@ -17,7 +17,7 @@ from pathlib import Path
 import click
 
 from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.verification import faults_in_slide
+from nucleiflow.cohort.records.verification import faults_in_slide
 from nucleiflow.demo import write_slide
 
 COMPARED = ("cohort.csv", "slides/*/nuclei.*", "slides/*/regions.csv", "slides/*/rois.nfroi")

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import openslide
 
-from nucleiflow.boxes import scaled
+from nucleiflow.core.boxes import scaled
 from nucleiflow.settings import Settings
 from nucleiflow.steps.inspect import Inspection, inspect
-from nucleiflow.steps.job import SlideJob
 from nucleiflow.steps.tile import tile
+from nucleiflow.stores.job import SlideJob
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

@@ -20,11 +20,11 @@ from threadpoolctl import threadpool_limits
 
 import nucleiflow
 from nucleiflow import roi
-from nucleiflow.codec.two_phase import PREDICTORS
+from nucleiflow.core.masks import Masks
 from nucleiflow.demo import draw_field
 from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.evaluation.scores import score
-from nucleiflow.masks import Masks
+from nucleiflow.roi.codec.two_phase import PREDICTORS
 from nucleiflow.roi.layers import Description, Layer, Parts
 from nucleiflow.roi.rank import Candidate, mean_shift_sweep, rank
 from nucleiflow.roi.writer import ArchiveWriter

@@ -16,15 +16,16 @@ import click
 import cv2
 import numpy as np
 
+from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.demo import save_slide
-from nucleiflow.grid import ANALYSIS_MPP
 from nucleiflow.settings import Settings
-from nucleiflow.steps.classify import classify, load_classes
+from nucleiflow.steps.classify import classify
 from nucleiflow.steps.inspect import inspect
-from nucleiflow.steps.job import SlideJob
 from nucleiflow.steps.tile import tile
-from nucleiflow.steps.tissue_model import train_model
+from nucleiflow.stores.job import SlideJob
+from nucleiflow.stores.tissue_classes import load_classes
 from nucleiflow.tissue.classes.model import Texture
+from nucleiflow.training.tissue_model import train_model
 
 SIDE_PX, CLASSES, PATCHES, POINTS = 1024, 3, 6, 5
 POINT_MARGIN_UM = 16  # nobody clicks on a border

@@ -24,7 +24,7 @@ dependencies:
       - pillow>=11
       - platformdirs>=4
       - pyarrow>=18
-      - pydantic>=2.9
+      - pydantic>=2.11
       - pyyaml>=6
       - rich>=13.9
       - roifile>=2024.9
@@ -33,7 +33,7 @@ dependencies:
       - scipy>=1.14
       - shapely>=2.1
       - simplejpeg>=1.9
-      - snakemake>=9.27
+      - snakemake>=9.27,<10
       - tifffile>=2025.5
       - zarr>=3.1
       - distributed>=2025.1

@@ -9,8 +9,8 @@ from typing import Any
 snakemake: Any = globals()["snakemake"]
 sys.path.append(snakemake.params.places["library"])
 
-from nucleiflow.cohort.closing import close_run  # noqa: E402
 from nucleiflow.cohort.folder import OutputFolder  # noqa: E402
+from nucleiflow.workflow.closing import close_run  # noqa: E402
 
 with Path(snakemake.log[0]).open("w") as log, redirect_stderr(log):
     folder = OutputFolder(Path(snakemake.params.places["out"]))

@@ -1,10 +1,10 @@
 import pytest
 
-from nucleiflow.cohort.closing import close_run
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.planner import check_request, plan_run
 from nucleiflow.cohort.worker import SlideWorker
 from nucleiflow.settings.loading import load_settings
+from nucleiflow.workflow.closing import close_run
 
 
 class Cohort:

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nucleiflow.cohort.naming import identify, new_names
-from nucleiflow.cohort.sheet import Entry
+from nucleiflow.cohort.inputs.naming import identify, new_names
+from nucleiflow.cohort.inputs.sheet import Entry
 from nucleiflow.errors import InputError
 
 

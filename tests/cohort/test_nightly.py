@@ -11,11 +11,11 @@ import pytest
 import nucleiflow.steps.merge
 import nucleiflow.steps.report
 import nucleiflow.steps.segment
-from nucleiflow.cohort import stages
-from nucleiflow.cohort.closing import close_run
-from nucleiflow.cohort.status import current_rows
 from nucleiflow.demo import draw_field
 from nucleiflow.errors import InputError
+from nucleiflow.workflow import stages
+from nucleiflow.workflow.closing import close_run
+from nucleiflow.workflow.status import current_rows
 
 ALL = ["inspect", "tile", "segment", "merge", "report"]
 

@@ -3,11 +3,11 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nucleiflow.cohort.plan import MAX_BATCH_SLIDES, form_batches
-from nucleiflow.cohort.registry import Record
+from nucleiflow.cohort.records.registry import Record
 from nucleiflow.cohort.survey import Finding
 from nucleiflow.settings import Settings
 from nucleiflow.settings.run import RunSettings
+from nucleiflow.workflow.plan import MAX_BATCH_SLIDES, form_batches
 
 STAGES = ["inspect", "tile", "segment", "merge", "report"]
 

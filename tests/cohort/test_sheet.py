@@ -3,7 +3,7 @@ import json
 import pytest
 from openpyxl import Workbook
 
-from nucleiflow.cohort.sheet import Entry, read_sheet
+from nucleiflow.cohort.inputs.sheet import Entry, read_sheet
 from nucleiflow.errors import InputError
 
 CLEAN = "path,slide,mpp,annotations,case,site\nscans/a.svs,A1,0.25,a.xml,007,Zürich\nb.svs,,,,1e3,\n"

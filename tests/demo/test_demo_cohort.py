@@ -1,4 +1,4 @@
-from nucleiflow.cohort.sheet import read_sheet
+from nucleiflow.cohort.inputs.sheet import read_sheet
 from nucleiflow.demo import cohort
 from nucleiflow.settings.loading import load_settings
 from nucleiflow.tissue.classes.model import load_model

@@ -13,10 +13,10 @@ import shapely
 from click.testing import CliRunner
 
 from nucleiflow.cli import main
+from nucleiflow.core.masks import Masks
 from nucleiflow.export import csv_file, geoparquet
 from nucleiflow.features.catalogue import COLUMNS, NUMERIC
 from nucleiflow.features.outlines import trace_outlines
-from nucleiflow.masks import Masks
 
 FAR, ORIGIN = (150_000, 90_000), (149_000, 80_000)
 NAMES = ['=1+1, "é"\n', "left", "left"]

@@ -10,11 +10,11 @@ from hypothesis.strategies import integers, sampled_from, tuples
 from scipy.spatial import KDTree
 
 import nucleiflow
+from nucleiflow.core.grid import Box, Grid
+from nucleiflow.core.masks import Masks
 from nucleiflow.errors import InputError
 from nucleiflow.features import nucleus
 from nucleiflow.features.catalogue import COLUMNS, GROUPS
-from nucleiflow.grid import Box, Grid
-from nucleiflow.masks import Masks
 from nucleiflow.stain.density import STAINS
 
 WHITE = (255, 255, 255)

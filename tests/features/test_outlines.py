@@ -6,9 +6,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import integers
 from scipy import ndimage
 
+from nucleiflow.core.masks import Masks
 from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.features.outlines import trace_outlines
-from nucleiflow.masks import Masks
 
 
 def polygons_of(labels, indices=None):

@@ -7,8 +7,8 @@ from hypothesis.strategies import integers
 from skimage.measure import regionprops
 from skimage.segmentation import relabel_sequential
 
+from nucleiflow.core.masks import Masks
 from nucleiflow.features.shape import shape_features
-from nucleiflow.masks import Masks
 
 
 def shapes_of(labels, mpp_y=1.0, mpp_x=1.0):

@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from nucleiflow.core.grid import Grid
 from nucleiflow.demo import Tissue, write_slide
-from nucleiflow.grid import Grid
 from nucleiflow.report import maps
 from nucleiflow.report.fields import choose_fields
 from nucleiflow.report.scan import Tally
 from nucleiflow.settings import Settings
 from nucleiflow.steps.inspect import inspect
-from nucleiflow.steps.job import SlideJob
 from nucleiflow.steps.merge import merge
 from nucleiflow.steps.report import report
 from nucleiflow.steps.segment import segment
+from nucleiflow.stores.job import SlideJob
 
 
 def analysed(folder, name, shape, settings=None, **look):

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from nucleiflow import segment
+from nucleiflow.core.grid import Box
 from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.evaluation.scores import mean_scores, score
-from nucleiflow.grid import Box
 from nucleiflow.settings import Settings
 from nucleiflow.slides import open_slide
 

@@ -8,12 +8,12 @@ from scipy import ndimage
 from skimage import draw, measure
 from skimage.segmentation import watershed
 
-from nucleiflow.grid import Grid
-from nucleiflow.masks import Masks
+from nucleiflow.core.grid import Grid
+from nucleiflow.core.masks import Masks
 from nucleiflow.segmentation import ellipse, morphology
 from nucleiflow.segmentation.clumps import split_clumps
+from nucleiflow.segmentation.drawing import level0_masks
 from nucleiflow.segmentation.filters import disc
-from nucleiflow.segmentation.outlines import level0_masks
 from nucleiflow.segmentation.watershed import relief_of, watersheds
 from nucleiflow.settings.segmentation import Recipe
 

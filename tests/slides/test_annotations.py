@@ -7,8 +7,8 @@ import pytest
 import shapely
 from PIL import Image, ImageDraw
 
+from nucleiflow.core.grid import Grid
 from nucleiflow.errors import SlideError
-from nucleiflow.grid import Grid
 from nucleiflow.slides import open_slide
 from nucleiflow.slides.annotations import read_annotations, read_regions
 

@@ -7,8 +7,8 @@ import tifffile
 import zarr
 from PIL import Image
 
+from nucleiflow.core.grid import Box
 from nucleiflow.errors import SlideError
-from nucleiflow.grid import Box
 from nucleiflow.slides import open_slide
 
 PER_CM = {"resolution": (20_000, 20_000), "resolutionunit": "CENTIMETER"}

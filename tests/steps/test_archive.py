@@ -7,12 +7,12 @@ import pytest
 import shapely
 
 from nucleiflow import roi
+from nucleiflow.core.grid import Grid
+from nucleiflow.core.masks import Masks
 from nucleiflow.demo import draw_field
-from nucleiflow.grid import Grid
-from nucleiflow.masks import Masks
+from nucleiflow.export import roi_archive as step
 from nucleiflow.settings import Settings
-from nucleiflow.steps import archive as step
-from nucleiflow.steps.job import SlideJob
+from nucleiflow.stores.job import SlideJob
 from nucleiflow.tissue.regions import Region
 
 RING = shapely.Point(150.2, 140.3).buffer(90) - shapely.Point(150, 140).buffer(30)

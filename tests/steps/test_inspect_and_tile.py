@@ -11,16 +11,16 @@ import shapely
 import tifffile
 import zarr
 
+from nucleiflow.core.grid import Box
+from nucleiflow.core.masks import Masks
+from nucleiflow.core.resample import resample_image
 from nucleiflow.demo import Tissue, draw_field, save_slide
 from nucleiflow.errors import SlideError
-from nucleiflow.grid import Box
-from nucleiflow.masks import Masks
-from nucleiflow.resample import resample_image
+from nucleiflow.export.ome_zarr import ZarrSink
 from nucleiflow.settings import Settings
 from nucleiflow.steps.inspect import FLAGS, Inspection, inspect
-from nucleiflow.steps.job import SlideJob
-from nucleiflow.steps.keep import ZarrSink
 from nucleiflow.steps.tile import open_tiles, tile
+from nucleiflow.stores.job import SlideJob
 from nucleiflow.tissue.mask import analysed_area
 
 SHARED = Path(__file__).parents[3] / "shared/data"

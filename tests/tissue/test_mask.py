@@ -2,10 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
+from nucleiflow.core.grid import Grid
 from nucleiflow.demo import Tissue, draw_field
-from nucleiflow.grid import Grid
 from nucleiflow.settings.slide import SlideSettings
-from nucleiflow.tissue import cells, focus
+from nucleiflow.tissue import focus, squares
 from nucleiflow.tissue.colours import summarise
 from nucleiflow.tissue.glass import estimate_glass
 from nucleiflow.tissue.mask import analysed_area, classify, is_bare_glass
@@ -54,7 +54,7 @@ def area(rgb):
     return analysed_area(rgb, estimate_glass(rgb))
 
 
-def cell_map(rgb):
+def square_map(rgb):
     detail = cv2.resize(rgb, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
     return classify(*summarise(detail), GLASS, SlideSettings())
 
@@ -85,9 +85,9 @@ def test_a_small_fragment_is_kept():
 @pytest.mark.parametrize("softness_px", [1, 41])
 @pytest.mark.parametrize("colour", [*INKS, *LIGHT_INKS])
 def test_ink_on_glass_is_not_tissue(colour, softness_px):
-    found = cell_map(inked(glass(), (INKS | LIGHT_INKS)[colour], softness_px))
-    assert not cells.has(cells.TISSUE, found).any()
-    assert cells.has(cells.INK, found).mean() > 0.25
+    found = square_map(inked(glass(), (INKS | LIGHT_INKS)[colour], softness_px))
+    assert not squares.has(squares.TISSUE, found).any()
+    assert squares.has(squares.INK, found).mean() > 0.25
 
 
 @pytest.mark.parametrize("colour", INKS)
@@ -106,7 +106,7 @@ def test_padding_coverslip_edges_dust_and_shade_are_not_tissue():
         cv2.line(slide, (x, 100), (x + 40, 768), colour, width)
     cv2.circle(slide, (680, 400), 12, (90, 88, 85), -1)
     assert not area(slide).any()
-    assert cells.has(cells.PADDING, cell_map(slide))[:6].all()
+    assert squares.has(squares.PADDING, square_map(slide))[:6].all()
 
 
 def test_the_quick_test_passes_shade_but_not_pale_tissue():
@@ -129,11 +129,11 @@ def test_glass_is_found_beside_padding_and_in_dim_pictures():
 def test_a_fold_is_found_and_a_band_of_lymphocytes_is_not(width_px):
     plain = tissue(Tissue.STROMA, (1536, 1536))
     band = stroke(plain.shape, width_px, 1)[..., None] > 0
-    folds = cells.has(cells.FOLD, cell_map(np.where(band, denser(plain, 2), plain)))
+    folds = squares.has(squares.FOLD, square_map(np.where(band, denser(plain, 2), plain)))
     assert folds[band[8::16, 8::16, 0]].mean() > 0.8
     assert folds[~band[8::16, 8::16, 0]].mean() < 0.04
     lymphoid = np.where(band, tissue(Tissue.LYMPHOCYTES, (1536, 1536)), plain)
-    assert not cells.has(cells.FOLD, cell_map(lymphoid)).any()
+    assert not squares.has(squares.FOLD, square_map(lymphoid)).any()
 
 
 @pytest.mark.parametrize("density", [0.4, 1.4])

@@ -4,11 +4,11 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nucleiflow.grid import Box, Grid
+from nucleiflow.core.grid import Box, Grid
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.tissue.area import AnalysedArea
-from nucleiflow.tissue.cells import TISSUE
 from nucleiflow.tissue.regions import Annotation, paint, polygons_of
+from nucleiflow.tissue.squares import TISSUE
 
 GRID = Grid(2000, 2000, 0.25, 0.25)
 OUTER = Annotation("outer", "Tumor", shapely.box(0, 0, 1000, 1000))
@@ -19,9 +19,9 @@ PX_MM2 = 0.25**2 / 1e6
 
 def area_of(annotations, **settings):
     """Tissue fills the top 1600 rows of level 0."""
-    cells = np.zeros((63, 63), np.uint8)
-    cells[:50] = TISSUE
-    area = AnalysedArea(cells, GRID, annotations, SlideSettings(**settings))
+    squares = np.zeros((63, 63), np.uint8)
+    squares[:50] = TISSUE
+    area = AnalysedArea(squares, GRID, annotations, SlideSettings(**settings))
     area.mark_excluded()
     return area
 

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 
 from nucleiflow.cli import main
 from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.locks import lock_folder
+from nucleiflow.workflow.locks import lock_folder
 
 ROOT = Path(__file__).parents[2]
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile"]
@@ -117,7 +117,7 @@ def test_the_wheel_holds_the_workflow(slides, tmp_path):
     done = subprocess.run(
         [*run, "--dry-run"], cwd=tmp_path / "site", capture_output=True, text=True, check=True
     )
-    assert str(tmp_path / "site/nucleiflow/workflow") in done.stderr
+    assert str(tmp_path / "site/nucleiflow/snakemake_files") in done.stderr
     assert "large: inspect, tile, segment, merge, report" in done.stdout
     assert re.search(r"Group job \S+ .*\n(.*\n)*?.*rule segment", done.stdout + done.stderr)
     assert not (tmp_path / "out").exists()
@@ -133,7 +133,7 @@ def test_the_conda_environment_has_the_projects_dependencies():
     assert listed == project["dependencies"] + project["optional-dependencies"]["distributed"]
 
 
-@pytest.mark.parametrize("module", ["nucleiflow.cli", "nucleiflow.cohort.launch", "nucleiflow.cohort.job"])
+@pytest.mark.parametrize("module", ["nucleiflow.cli", "nucleiflow.workflow.launch", "nucleiflow.cohort.job"])
 def test_starting_up_loads_no_numerical_library(module):
     check = f"import sys, {module}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -6,11 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from nucleiflow.cohort.closing import close_run
 from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.planner import check_request, plan_run
-from nucleiflow.cohort.status import current_rows
 from nucleiflow.settings import Settings
+from nucleiflow.workflow.closing import close_run
+from nucleiflow.workflow.status import current_rows
 
 FAULTS = Path(__file__).parents[2] / "benchmarks/faults.py"
 # A job in which slide `a` meets a fault as soon as it is inspected.

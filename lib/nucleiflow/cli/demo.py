@@ -24,9 +24,9 @@ MARKER = ".nucleiflow-demo"
 @click.pass_context
 def command(ctx: click.Context, folder: Path, cores: int | None) -> None:
     """Draw a small cohort of H&E-like slides, and run the workflow on it."""
-    from nucleiflow.cohort.launch import launch
     from nucleiflow.demo.cohort import write_cohort
     from nucleiflow.settings.loading import load_settings
+    from nucleiflow.workflow.launch import launch
 
     if any(folder.glob("*")) and not (folder / MARKER).exists():
         raise InputError(f"{folder} holds other files. Name an empty folder with --out.")

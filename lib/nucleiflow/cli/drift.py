@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 import numpy as np
 
+from nucleiflow.core.tables import column_key, parse_number, read_table
 from nucleiflow.drift import MIN_SERIES, find_changes
 from nucleiflow.errors import InputError
-from nucleiflow.tables import column_key, parse_number, read_table
 
 Cells = dict[int, str]  # by line
 

@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.progress import track
 
 from nucleiflow.cli.options import settings_options
+from nucleiflow.core.files import written_whole
+from nucleiflow.core.tables import as_text
 from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.evaluation.scores import Scores, mean_scores, score
-from nucleiflow.files import written_whole
 from nucleiflow.segmentation.api import segment
 from nucleiflow.settings.loading import load_settings
-from nucleiflow.tables import as_text
 
 TITLES = {
     "dice": "Dice",

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from nucleiflow.core.files import written_whole
 from nucleiflow.errors import InputError
 from nucleiflow.features.catalogue import NUMERIC
-from nucleiflow.files import written_whole
 from nucleiflow.settings.outputs import OutputSettings
 
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import click
 
 import nucleiflow
+from nucleiflow.core.files import written_whole
+from nucleiflow.core.grid import Box
+from nucleiflow.core.tables import as_text
 from nucleiflow.errors import InputError
-from nucleiflow.files import written_whole
-from nucleiflow.grid import Box
-from nucleiflow.tables import as_text
 
 if TYPE_CHECKING:
     import numpy as np

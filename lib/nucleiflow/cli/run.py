@@ -32,8 +32,8 @@ def command(
     Only new or changed slides run, and the same command resumes after any interruption. The exit status is
     0 when no slide failed, 1 when some did and the rest are complete, and 2 for a wrong call.
     """
-    from nucleiflow.cohort.launch import launch
     from nucleiflow.settings.loading import load_settings
+    from nucleiflow.workflow.launch import launch
 
     settings = load_settings(config, [*overrides, *([f"mpp={mpp}"] if mpp else [])])
     snakemake_args = [*ctx.meta["snakemake_args"], *(["--dry-run"] if dry_run else [])]

@@ -19,7 +19,7 @@ MAX_UNASKED = 50
 def command(folder: Path, lists_all: bool) -> None:
     """Show done, running, waiting and failed slides, with reasons and logs."""
     from nucleiflow.cohort.folder import OutputFolder
-    from nucleiflow.cohort.status import current_rows
+    from nucleiflow.workflow.status import current_rows
 
     rows = current_rows(OutputFolder.existing(folder))
     counts = Counter(row["status"] for row in rows)

@@ -53,8 +53,8 @@ def train(
     mpp: float | None,
 ) -> None:
     """Fit a model to classified points or regions on SLIDES, as QuPath exports them."""
-    from nucleiflow.steps.tissue_model import preview_path, train_model
-    from nucleiflow.tissue.cells import CELL_UM
+    from nucleiflow.tissue.squares import SQUARE_UM
+    from nucleiflow.training.tissue_model import preview_path, train_model
 
     files = annotations or tuple(map(_annotations_beside, slides))
     if len(files) != len(slides):
@@ -62,7 +62,7 @@ def train(
     if out.suffix.lower() != ".json" or out.resolve() in map(Path.resolve, files):
         raise InputError(f"{out} cannot hold the model. Give --out a name of its own that ends in .json.")
     trained = train_model(
-        list(zip(slides, files, strict=True)), out, texture, int(int(window_um) / CELL_UM), mpp
+        list(zip(slides, files, strict=True)), out, texture, int(int(window_um) / SQUARE_UM), mpp
     )
 
     model = trained.model

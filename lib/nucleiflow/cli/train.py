@@ -10,10 +10,10 @@ import yaml
 from rich.progress import track
 
 from nucleiflow.cli.options import Command, settings_options
+from nucleiflow.core.files import write_text
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import Field, read_fields
 from nucleiflow.evaluation.scores import mean_scores
-from nucleiflow.files import write_text
 from nucleiflow.settings import Settings
 from nucleiflow.settings.loading import load_settings
 

@@ -14,7 +14,7 @@ from nucleiflow.cli.options import output_folder_argument
 def command(ctx: click.Context, folder: Path) -> None:
     """Check every output against its recorded checksum. Exits with 1 if any is altered or missing."""
     from nucleiflow.cohort.folder import OutputFolder
-    from nucleiflow.cohort.verification import faults_in_cohort, faults_in_slide
+    from nucleiflow.cohort.records.verification import faults_in_cohort, faults_in_slide
 
     out = OutputFolder.existing(folder)
     faults = list(faults_in_cohort(out))

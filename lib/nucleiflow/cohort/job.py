@@ -15,12 +15,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from nucleiflow.cohort.allocator import keep_freed_memory
 from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.plan import Plan
-from nucleiflow.cohort.registry import Record, Setback
+from nucleiflow.cohort.records.registry import Record, Setback
 from nucleiflow.cohort.state import SlideState
 from nucleiflow.cohort.worker import SlideWorker
+from nucleiflow.core.allocator import keep_freed_memory
+from nucleiflow.workflow.plan import Plan
 
 # Dask's threads fill the job's allocation, so each library gets one.
 _THREAD_VARIABLES = (

@@ -14,19 +14,19 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from nucleiflow.cohort.discovery import discover
 from nucleiflow.cohort.folder import OutputFolder, remove
-from nucleiflow.cohort.locks import end_earlier_runs
-from nucleiflow.cohort.plan import Plan, form_batches
-from nucleiflow.cohort.registry import Registry
-from nucleiflow.cohort.rows import QUEUED, CohortTable
-from nucleiflow.cohort.sheet import Entry
-from nucleiflow.cohort.stages import Recipe
+from nucleiflow.cohort.inputs.discovery import discover
+from nucleiflow.cohort.inputs.sheet import Entry
+from nucleiflow.cohort.records.registry import Registry
+from nucleiflow.cohort.records.table import QUEUED, CohortTable
 from nucleiflow.cohort.state import SlideState
 from nucleiflow.cohort.survey import Finding, survey
+from nucleiflow.core.files import write_text
 from nucleiflow.errors import InputError
-from nucleiflow.files import write_text
 from nucleiflow.settings import Settings
+from nucleiflow.workflow.locks import end_earlier_runs
+from nucleiflow.workflow.plan import Plan, form_batches
+from nucleiflow.workflow.stages import Recipe
 
 _CONNECT_TIMEOUT_S = 10
 

@@ -5,9 +5,9 @@ from pydantic import BaseModel, Field
 from nucleiflow import __version__
 from nucleiflow.cohort.checksums import digest
 from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.registry import Record, Setback
-from nucleiflow.cohort.stages import STAGES, Recipe
-from nucleiflow.cohort.stored import Stored
+from nucleiflow.cohort.records.registry import Record, Setback
+from nucleiflow.cohort.records.stored import Stored
+from nucleiflow.workflow.stages import STAGES, Recipe
 
 
 class Timing(BaseModel):

@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 
 from nucleiflow.cohort.checksums import Stamp, cannot_read, file_sha256, slide_sha256
 from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.naming import identify, new_names
-from nucleiflow.cohort.provenance import PROVENANCE, Published
-from nucleiflow.cohort.registry import Record, Registry, Setback
-from nucleiflow.cohort.sheet import Entry
-from nucleiflow.cohort.stages import Recipe
+from nucleiflow.cohort.inputs.naming import identify, new_names
+from nucleiflow.cohort.inputs.sheet import Entry
+from nucleiflow.cohort.records.provenance import PROVENANCE, Published
+from nucleiflow.cohort.records.registry import Record, Registry, Setback
 from nucleiflow.cohort.state import SlideState
 from nucleiflow.settings.run import RunSettings
+from nucleiflow.workflow.stages import Recipe
 
 _HASHING_THREADS = 4
 

@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING
 
 from nucleiflow.cohort.checksums import Stamp, cannot_read, digest, file_sha256, slide_sha256
 from nucleiflow.cohort.folder import OutputFolder, remove
-from nucleiflow.cohort.plan import Plan
-from nucleiflow.cohort.provenance import (
+from nucleiflow.cohort.records.provenance import (
     MPP_FROM_SETTING,
     PROVENANCE,
     Provenance,
@@ -24,14 +23,15 @@ from nucleiflow.cohort.provenance import (
     describe_outputs,
     versions,
 )
-from nucleiflow.cohort.registry import Record, Setback, Source
-from nucleiflow.cohort.stages import STAGES, Recipe
+from nucleiflow.cohort.records.registry import Record, Setback, Source
 from nucleiflow.cohort.state import SlideState, Timing, refusal_key
 from nucleiflow.errors import InputError, SlideError
-from nucleiflow.steps.job import SlideJob
+from nucleiflow.stores.job import SlideJob
+from nucleiflow.workflow.plan import Plan
+from nucleiflow.workflow.stages import STAGES, Recipe
 
 if TYPE_CHECKING:
-    from nucleiflow.steps.inspection import Inspection
+    from nucleiflow.stores.inspection import Inspection
 
 _PROGRESS_EVERY_S = 10
 _RESUMABLE = ("tile", "classify", "segment")
@@ -70,7 +70,7 @@ class SlideWorker:
         self._save()
 
     def _run_until(self, last_stage: str, published: Published | None) -> None:
-        from nucleiflow.kernel_cache import compiling_once
+        from nucleiflow.core.kernel_cache import compiling_once
 
         state = self._state
         self._require_unchanged()
@@ -173,7 +173,7 @@ class SlideWorker:
         return (chosen if chosen.is_absolute() else self._folder.scratch) / f"nucleiflow-{holds}"
 
     def _inspection(self) -> "Inspection":
-        from nucleiflow.steps.inspection import Inspection
+        from nucleiflow.stores.inspection import Inspection
 
         return Inspection.load(self._job())
 

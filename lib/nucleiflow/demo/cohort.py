@@ -13,7 +13,7 @@ import shapely
 from nucleiflow.demo.field import draw_field
 from nucleiflow.demo.layout import Tissue, draw_layout
 from nucleiflow.demo.slide import save_slide
-from nucleiflow.steps.tissue_model import train_model
+from nucleiflow.training.tissue_model import train_model
 
 SLIDES, SHAPE, MPP = 20, (704, 960), 0.5
 FINER = 1.6  # patches of tissue are drawn smaller than life, so that each little slide has several

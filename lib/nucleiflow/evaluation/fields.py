@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from nucleiflow.core.tables import column_key, parse_number, read_table
 from nucleiflow.errors import InputError
-from nucleiflow.tables import column_key, parse_number, read_table
 
 
 @dataclass(frozen=True)

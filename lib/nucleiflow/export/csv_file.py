@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from nucleiflow.core.tables import as_text
 from nucleiflow.export.text import all_bytes, format_columns, join
 from nucleiflow.features.catalogue import COLUMNS, NUMERIC
-from nucleiflow.tables import as_text
 
 HEADER = (",".join(COLUMNS) + "\n").encode()
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nucleiflow.core.kernel import kernel
 from nucleiflow.features.catalogue import COLUMNS
-from nucleiflow.kernel import kernel
 
 _LARGEST, _MAX_CHARACTERS = 1e18, 21
 _ZERO, _POINT, _MINUS = b"0.-"

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from nucleiflow.arrays import checked_glass, checked_image, checked_labels
+from nucleiflow.core.arrays import checked_glass, checked_image, checked_labels
+from nucleiflow.core.grid import Box
+from nucleiflow.core.masks import Masks
+from nucleiflow.core.resample import resample_image
 from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.features.neighbours import neighbour_features
 from nucleiflow.features.nucleus import measure_nuclei
-from nucleiflow.grid import Box
-from nucleiflow.masks import Masks
-from nucleiflow.resample import resample_image
 from nucleiflow.stain.density import Glass
 from nucleiflow.tissue.glass import estimate_glass
 

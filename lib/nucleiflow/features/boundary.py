@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nucleiflow.core.kernel import kernel, subkernel
+from nucleiflow.core.masks import Masks
 from nucleiflow.features.catalogue import HARMONICS
-from nucleiflow.kernel import kernel, subkernel
-from nucleiflow.masks import Masks
 
 _LAST_HARMONIC = HARMONICS[-1]
 

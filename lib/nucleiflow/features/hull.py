@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.core.kernel import kernel, subkernel
 
 _NOWHERE = 1 << 40
 _PARALLEL = 1e-9

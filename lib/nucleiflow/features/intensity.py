@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from nucleiflow.core.grid import ANALYSIS_MPP
+from nucleiflow.core.kernel import kernel
 from nucleiflow.features.catalogue import PERCENTILES
 from nucleiflow.features.patches import QUANTUM_OD, Patches, Pixels
-from nucleiflow.grid import ANALYSIS_MPP
-from nucleiflow.kernel import kernel
 
 # A density takes 24 bits, which leaves the top of a sort key to tell nuclei apart.
 _SPARE_BITS, _SORTED_AT_ONCE = 8, 128

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from nucleiflow.core.kernel import kernel
 from nucleiflow.features.catalogue import DENSITY_UM, NEAR_UM
-from nucleiflow.kernel import kernel
 
 
 def neighbour_features(points_um: np.ndarray, others_um: np.ndarray) -> dict[str, np.ndarray]:

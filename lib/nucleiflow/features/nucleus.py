@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from nucleiflow.core.grid import Box, Grid
+from nucleiflow.core.masks import Masks
 from nucleiflow.features.intensity import intensity_features
 from nucleiflow.features.patches import Scene
 from nucleiflow.features.shape import shape_features
 from nucleiflow.features.texture import texture_features
-from nucleiflow.grid import Box, Grid
-from nucleiflow.masks import Masks
 from nucleiflow.stain.density import Glass
 
 # Few enough for their patches to stay in the processor's cache.

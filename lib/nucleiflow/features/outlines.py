@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nucleiflow.kernel import kernel, subkernel
-from nucleiflow.masks import Masks
+from nucleiflow.core.kernel import kernel, subkernel
+from nucleiflow.core.masks import Masks
 
 DECIMALS = 1
 # Lengths in the kernels are in tenths of a pixel.

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
+from nucleiflow.core.kernel import kernel, subkernel
+from nucleiflow.core.masks import Masks, box_starts
 from nucleiflow.features.catalogue import RING_UM
-from nucleiflow.grid import ANALYSIS_MPP, Box, Grid
-from nucleiflow.kernel import kernel, subkernel
-from nucleiflow.masks import Masks, box_starts
 from nucleiflow.stain.density import UNMIX, Glass, density_table
 
 # A patch has a margin as wide as the ring, so no kernel has to mind its borders.

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from nucleiflow.core.kernel import kernel
+from nucleiflow.core.masks import Masks
 from nucleiflow.features.boundary import crofton_perimeter, find_boundaries, radial_features
 from nucleiflow.features.hull import measure_hulls
-from nucleiflow.kernel import kernel
-from nucleiflow.masks import Masks
 
 _PIXEL_VARIANCE = 1 / 12
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from nucleiflow.core.grid import ANALYSIS_MPP
+from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.features.catalogue import GLCM_MEANINGS, GLCM_STEPS_PX
 from nucleiflow.features.patches import Patches
-from nucleiflow.grid import ANALYSIS_MPP
-from nucleiflow.kernel import kernel, subkernel
 
 # Fixed levels, not stretched over each nucleus's range, so that a smooth nucleus has little contrast.
 LEVELS = 64

@@ -10,13 +10,13 @@ from urllib.parse import quote
 
 import numpy as np
 
+from nucleiflow.core.tables import column_key
 from nucleiflow.drift import MIN_SERIES
 from nucleiflow.report import charts
 from nucleiflow.report.flags import explain
 from nucleiflow.report.page import THUMBNAIL, data_uri, number, write_page
 from nucleiflow.report.trends import NUCLEI, STAIN_AND_FOCUS, WATCHED, Trend, class_measures, class_names
 from nucleiflow.settings import Settings
-from nucleiflow.tables import column_key
 from nucleiflow.tissue.classes.palette import css_colours
 
 Row = dict[str, Any]

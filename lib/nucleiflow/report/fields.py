@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from nucleiflow import roi
-from nucleiflow.grid import Box
+from nucleiflow.core.grid import Box
 from nucleiflow.report import pictures
 from nucleiflow.report.scan import Scan, outlines_near
 from nucleiflow.slides.slide import Slide

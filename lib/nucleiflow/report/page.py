@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from nucleiflow import __version__
-from nucleiflow.files import write_text
+from nucleiflow.core.files import write_text
 
 THUMBNAIL = "thumbnail.webp"
 

@@ -4,19 +4,19 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from nucleiflow.boxes import blocks, scaled, within
-from nucleiflow.grid import Box
+from nucleiflow.core.boxes import blocks, scaled, within
+from nucleiflow.core.grid import Box
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
 from nucleiflow.tissue.classes.training import Example, Trained
 from nucleiflow.tissue.classes.windows import Picture
 
 _MAX_SLIDES = 4
-_MAX_SIDE_CELLS = 256  # about 2 mm
+_MAX_SIDE_SQUARES = 256  # about 2 mm
 _PANEL_PX, _GAP_PX, _KEY_ROW_PX, _KEYS_PER_ROW = 800, 10, 30, 4
 
 
 def draw_preview(trained: Trained, tissue: dict[Picture, np.ndarray]) -> Image.Image:
-    """`tissue` holds each slide's mask of cells. The tint is faint outside it, where a run does not look."""
+    """`tissue` holds each slide's mask of squares. The tint is faint outside it, where a run does not look."""
     pictures = list(dict.fromkeys(example.picture for example in trained.examples))[:_MAX_SLIDES]
     pairs = [_panels(trained, picture, tissue[picture]) for picture in pictures]
     top = _GAP_PX + _KEY_ROW_PX * -(-len(trained.model.classes) // _KEYS_PER_ROW)
@@ -51,7 +51,7 @@ def _panels(trained: Trained, picture: Picture, tissue: np.ndarray) -> tuple[Ima
     opacity = np.where(tissue[view.slices], 140, 35).astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1)
     tinted = Image.composite(colours, plain.convert("L").convert("RGB"), Image.fromarray(opacity))
     for example in examples:
-        centre = (example.cell.left - view.left + 0.5) * zoom, (example.cell.top - view.top + 0.5) * zoom
+        centre = (example.square.left - view.left + 0.5) * zoom, (example.square.top - view.top + 0.5) * zoom
         colour = CLASS_COLOURS[trained.model.classes.index(example.class_name)]
         ImageDraw.Draw(plain).circle(centre, 7, colour, "black", 2)
     return plain, tinted
@@ -59,8 +59,13 @@ def _panels(trained: Trained, picture: Picture, tissue: np.ndarray) -> tuple[Ima
 
 def _view(examples: list[Example]) -> Box:
     """The whole of a small slide. Of a large one, the part around the point that has most others near."""
-    cells, shape = np.array([example.cell[:2] for example in examples]), np.array(examples[0].picture.shape)
-    near = np.abs(cells[:, None] - cells).max(2) < _MAX_SIDE_CELLS // 2
-    middle = cells[near[near.sum(1).argmax()]].mean(0).astype(int)
-    top, left = (middle - _MAX_SIDE_CELLS // 2).clip(0, np.maximum(shape - _MAX_SIDE_CELLS, 0)).tolist()
-    return Box(top, left, top + _MAX_SIDE_CELLS, left + _MAX_SIDE_CELLS).clipped(examples[0].picture.shape)
+    squares, shape = (
+        np.array([example.square[:2] for example in examples]),
+        np.array(examples[0].picture.shape),
+    )
+    near = np.abs(squares[:, None] - squares).max(2) < _MAX_SIDE_SQUARES // 2
+    middle = squares[near[near.sum(1).argmax()]].mean(0).astype(int)
+    top, left = (middle - _MAX_SIDE_SQUARES // 2).clip(0, np.maximum(shape - _MAX_SIDE_SQUARES, 0)).tolist()
+    return Box(top, left, top + _MAX_SIDE_SQUARES, left + _MAX_SIDE_SQUARES).clipped(
+        examples[0].picture.shape
+    )

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import shapely
 
+from nucleiflow.core.grid import Box, Grid
 from nucleiflow.features.catalogue import FLAGS
-from nucleiflow.grid import Box, Grid
 
 PLOTTED = {
     "area_um2": "Area",

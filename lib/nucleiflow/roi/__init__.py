@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nucleiflow.core.grid import Box
+from nucleiflow.core.masks import MAX_SPARE_PIXELS, Masks
 from nucleiflow.errors import InputError
-from nucleiflow.grid import Box
-from nucleiflow.masks import MAX_SPARE_PIXELS, Masks
 from nucleiflow.roi.layers import Description, Layer
 from nucleiflow.roi.reader import MAX_PIXELS, Archive, Damage, DamagedError, Roi, UnknownIdError, blank_image
 from nucleiflow.roi.writer import ArchiveWriter, cut_into_parts

@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from nucleiflow.codec.arithmetic import MalformedError
+from nucleiflow.roi.codec.arithmetic import MalformedError
 
 VERSION = 1
 INDEX = 255

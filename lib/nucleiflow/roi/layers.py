@@ -9,7 +9,10 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from nucleiflow.codec.arithmetic import (
+from nucleiflow.core.grid import Box
+from nucleiflow.core.masks import Masks
+from nucleiflow.roi.chunks import Chunk, sealed
+from nucleiflow.roi.codec.arithmetic import (
     MalformedError,
     decode_table,
     encode_table,
@@ -18,12 +21,9 @@ from nucleiflow.codec.arithmetic import (
     split_sections,
     unfold,
 )
-from nucleiflow.codec.context_tree import ContextTree
-from nucleiflow.codec.outlines import OutlineCoder
-from nucleiflow.codec.pixels import Patch, PixelCoder
-from nucleiflow.grid import Box
-from nucleiflow.masks import Masks
-from nucleiflow.roi.chunks import Chunk, sealed
+from nucleiflow.roi.codec.boundaries import OutlineCoder
+from nucleiflow.roi.codec.context_tree import ContextTree
+from nucleiflow.roi.codec.pixels import Patch, PixelCoder
 
 # These three bound what a decoder allocates.
 PART_SIDE_PX = 1024

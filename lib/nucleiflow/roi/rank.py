@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nucleiflow.codec.two_phase import compress
+from nucleiflow.roi.codec.two_phase import compress
 from nucleiflow.segmentation.mean_shift import mean_shift
 from nucleiflow.segmentation.region_merging import merge_fisher, merge_mdl
 

@@ -10,12 +10,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nucleiflow.boxes import overlap, within
-from nucleiflow.codec.arithmetic import MalformedError
+from nucleiflow.core.boxes import overlap, within
+from nucleiflow.core.grid import Box
+from nucleiflow.core.masks import box_starts
 from nucleiflow.errors import InputError
-from nucleiflow.grid import Box
-from nucleiflow.masks import box_starts
 from nucleiflow.roi.chunks import VERSION, ChunkReader, VersionError, unsealed
+from nucleiflow.roi.codec.arithmetic import MalformedError
 from nucleiflow.roi.layers import Block, Description, Layer, Model
 
 MAX_PIXELS = 1 << 28

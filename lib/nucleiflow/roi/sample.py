@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nucleiflow.grid import Box
+from nucleiflow.core.grid import Box
 
 # Why a nucleus is kept: the column, and the sign that puts the most extreme value first.
 OUTLIERS = {

@@ -6,12 +6,12 @@ from typing import IO
 
 import numpy as np
 
-from nucleiflow.boxes import blocks, within
-from nucleiflow.codec.outlines import OutlineCoder
-from nucleiflow.codec.pixels import PixelCoder
-from nucleiflow.grid import Box
-from nucleiflow.masks import Masks
+from nucleiflow.core.boxes import blocks, within
+from nucleiflow.core.grid import Box
+from nucleiflow.core.masks import Masks
 from nucleiflow.roi.chunks import Chunk, ChunkWriter
+from nucleiflow.roi.codec.boundaries import OutlineCoder
+from nucleiflow.roi.codec.pixels import PixelCoder
 from nucleiflow.roi.layers import (
     BLOCK_PARTS,
     BLOCK_PIXELS,

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nucleiflow.arrays import checked_image
-from nucleiflow.boxes import blocks
+from nucleiflow.core.arrays import checked_image
+from nucleiflow.core.boxes import blocks
+from nucleiflow.core.grid import Box, Grid
+from nucleiflow.core.masks import Masks
+from nucleiflow.core.resample import resample_image
 from nucleiflow.errors import InputError
-from nucleiflow.grid import Box, Grid
-from nucleiflow.masks import Masks
-from nucleiflow.resample import resample_image
 from nucleiflow.segmentation.members import Patch
 from nucleiflow.segmentation.pipeline import Fitted, Segmenter, fit, window_around
-from nucleiflow.segmentation.viewer import Viewer, evened_colour
+from nucleiflow.segmentation.preparation import Preparation, evened_colour
 from nucleiflow.settings import Settings
 from nucleiflow.stain.density import Glass
 from nucleiflow.tissue.glass import estimate_glass
@@ -78,7 +78,9 @@ class InspectedImage:
 
     def patch(self, fitted: Fitted, settings: Settings) -> Patch:
         """The whole image, as the members see it."""
-        return Viewer(fitted.stain, settings.recipe).patch(evened_colour(self.rgb, self.grid), self.analysed)
+        return Preparation(fitted.stain, settings.recipe).patch(
+            evened_colour(self.rgb, self.grid), self.analysed
+        )
 
     def fit(self, settings: Settings) -> Fitted:
         boxes = self.boxes(SAMPLE_PX)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.core.kernel import kernel, subkernel
 
 
 class Basins(NamedTuple):

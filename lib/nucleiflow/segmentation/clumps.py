@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nucleiflow.grid import ANALYSIS_MPP
-from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.core.grid import ANALYSIS_MPP
+from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.segmentation.basins import Basins
 from nucleiflow.segmentation.ellipse import store_ellipse
 from nucleiflow.segmentation.mdl import MAX_RELIEF_STEPS, RELIEF_STEPS, Prices, description_bits, part_ellipse

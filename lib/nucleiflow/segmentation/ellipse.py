@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nucleiflow.kernel import subkernel
+from nucleiflow.core.kernel import subkernel
 
 Ellipse = tuple[float, float, float, float, float]
 Vector = tuple[float, float, float]

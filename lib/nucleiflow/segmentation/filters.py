@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from nucleiflow.grid import ANALYSIS_MPP
+from nucleiflow.core.grid import ANALYSIS_MPP
 
 # Tiles are the unit of parallel work; OpenCV's own threads would overrun a job's allocation.
 cv2.setNumThreads(0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nucleiflow.kernel import subkernel
+from nucleiflow.core.kernel import subkernel
 from nucleiflow.segmentation.ellipse import Ellipse, from_moments, squared_radii
 
 # Sums are taken in integers, which a CPU may add in any order, and so several at a time.

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nucleiflow.codec.partition import LEFT, TOP, crack_edges, regions_between
-from nucleiflow.kernel import kernel
+from nucleiflow.core.kernel import kernel
+from nucleiflow.roi.codec.partition import LEFT, TOP, crack_edges, regions_between
 
 MAX_STEPS = 20
 SETTLED_LEVELS = 0.1

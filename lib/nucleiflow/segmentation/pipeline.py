@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from nucleiflow.grid import Box, Grid
-from nucleiflow.masks import Masks
+from nucleiflow.core.grid import Box, Grid
+from nucleiflow.core.masks import Masks
 from nucleiflow.segmentation import morphology
 from nucleiflow.segmentation.clumps import split_clumps
+from nucleiflow.segmentation.drawing import level0_masks
 from nucleiflow.segmentation.ensemble import pooled_vote
 from nucleiflow.segmentation.filters import smoothed
 from nucleiflow.segmentation.members import Patch, State, Vote, voter
-from nucleiflow.segmentation.outlines import level0_masks
+from nucleiflow.segmentation.preparation import STRIDE_PX, Preparation, evened_colour
 from nucleiflow.segmentation.selection import select
-from nucleiflow.segmentation.viewer import STRIDE_PX, Viewer, evened_colour
 from nucleiflow.segmentation.watershed import relief_of, watersheds
 from nucleiflow.settings import Settings
 from nucleiflow.settings.segmentation import Recipe
@@ -66,8 +66,8 @@ def fit(
         [np.empty((0, 3), np.uint8), *(rgb[::2, ::2][on[::2, ::2]] for rgb, on in samples)]
     )
     stain = StainStatistics.of(pixels[:: len(pixels) // STATISTICS_PIXELS + 1], glass)
-    viewer = Viewer(stain, settings.recipe)
-    patches = [viewer.patch(rgb, analysed) for rgb, analysed in samples]
+    preparation = Preparation(stain, settings.recipe)
+    patches = [preparation.patch(rgb, analysed) for rgb, analysed in samples]
     members = [voter(spec, settings.segmentation).fit(patches) for spec in settings.recipe.members]
     return Fitted(stain=stain, members=members)
 
@@ -77,12 +77,12 @@ class Segmenter:
 
     def __init__(self, fitted: Fitted, settings: Settings, grid: Grid) -> None:
         self._states, self._recipe, self._grid = fitted.members, settings.recipe, grid
-        self._viewer = Viewer(fitted.stain, self._recipe)
+        self._preparation = Preparation(fitted.stain, self._recipe)
         self._voters = [voter(spec, settings.segmentation) for spec in self._recipe.members]
 
     def find(self, rgb: np.ndarray, analysed: np.ndarray, window: Box, core: Box) -> Found:
         """`rgb` and `analysed` cover `window`, which is `window_around(core)`."""
-        patch = self._viewer.patch(evened_colour(rgb, self._grid), analysed, (window.top, window.left))
+        patch = self._preparation.patch(evened_colour(rgb, self._grid), analysed, (window.top, window.left))
         votes = [member.vote(state, patch) for member, state in zip(self._voters, self._states, strict=True)]
         vote = pooled_vote(self._recipe.members, votes, patch.analysed)
         return nuclei_from(vote, patch, self._recipe, self._grid, core)

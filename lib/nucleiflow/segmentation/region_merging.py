@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.core.kernel import kernel, subkernel
 
 VARIANCE_FLOOR = 1 / 12  # that of rounding to whole levels
 BITS_PER_EDGE = math.log2(3)

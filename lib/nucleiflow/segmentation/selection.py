@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nucleiflow.grid import ANALYSIS_MPP
-from nucleiflow.kernel import kernel
+from nucleiflow.core.grid import ANALYSIS_MPP
+from nucleiflow.core.kernel import kernel
 from nucleiflow.segmentation.clumps import MAX_EXTENT_PX, Regions
 from nucleiflow.segmentation.members import Patch
 from nucleiflow.settings.segmentation import Recipe

@@ -7,7 +7,7 @@ taken off and the local contrast is divided out. Both reach about 40 analysis pi
 import cv2
 import numpy as np
 
-from nucleiflow.grid import ANALYSIS_MPP
+from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.segmentation.filters import disc, smoothed
 from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.stain.lookup import LEVELS_PER_OD

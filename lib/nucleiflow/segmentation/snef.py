@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from nucleiflow.kernel import subkernel
+from nucleiflow.core.kernel import subkernel
 from nucleiflow.segmentation.ellipse import (
     NO_ELLIPSE,
     Ellipse,

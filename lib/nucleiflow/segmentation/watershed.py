@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nucleiflow.grid import ANALYSIS_MPP
-from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.core.grid import ANALYSIS_MPP
+from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.segmentation.basins import Basins, find_basins
 from nucleiflow.segmentation.filters import smoothed, to_px
 from nucleiflow.segmentation.morphology import filled_holes

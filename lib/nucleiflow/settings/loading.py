@@ -9,9 +9,9 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from nucleiflow.core.tables import read_text
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
-from nucleiflow.tables import read_text
 
 WORKFLOW_KEYS = ("slides", "out")
 """In a config file for plain Snakemake these stand beside the settings."""

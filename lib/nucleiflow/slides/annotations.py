@@ -12,11 +12,11 @@ import shapely
 from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
+from nucleiflow.core.tables import read_text
 from nucleiflow.errors import SlideError
 from nucleiflow.slides import formats
 from nucleiflow.slides.mask_image import read_mask_image
 from nucleiflow.slides.slide import Slide
-from nucleiflow.tables import read_text
 from nucleiflow.tissue.regions import Annotation, polygons_of
 
 MAX_FILE_BYTES = 100_000_000

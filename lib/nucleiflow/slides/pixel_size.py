@@ -1,6 +1,6 @@
 """Which pixel size applies to a slide. It is never guessed."""
 
-from nucleiflow.grid import Grid
+from nucleiflow.core.grid import Grid
 from nucleiflow.slides.source import Source, UnsuitableError
 
 # Outside this range, a header holds a screen's or printer's resolution, or the wrong unit.

@@ -13,10 +13,10 @@ import cv2
 import numpy as np
 import openslide
 
-from nucleiflow.boxes import blocks, within
+from nucleiflow.core.boxes import blocks, within
+from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
+from nucleiflow.core.resample import resample
 from nucleiflow.errors import SlideError
-from nucleiflow.grid import ANALYSIS_MPP, Box, Grid
-from nucleiflow.resample import resample
 from nucleiflow.slides import formats, picture, tiff
 from nucleiflow.slides.pixel_size import choose_grid
 from nucleiflow.slides.scanners import open_with_openslide

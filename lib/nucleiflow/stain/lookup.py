@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from nucleiflow.kernel import kernel
+from nucleiflow.core.kernel import kernel
 from nucleiflow.stain.density import UNMIX, density_table
 from nucleiflow.stain.reinhard import StainStatistics
 

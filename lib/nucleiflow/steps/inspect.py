@@ -11,11 +11,11 @@ from nucleiflow.segmentation import fit
 from nucleiflow.slides.annotations import read_regions
 from nucleiflow.slides.slide import Slide
 from nucleiflow.slides.survey import survey
-from nucleiflow.steps.inspection import Findings, Inspection, folder_of, open_job_slide, save
-from nucleiflow.steps.job import SlideJob
+from nucleiflow.stores.inspection import Findings, Inspection, folder_of, open_job_slide, save
+from nucleiflow.stores.job import SlideJob
 from nucleiflow.tissue.area import AnalysedArea
-from nucleiflow.tissue.cells import cells_under, is_analysed
 from nucleiflow.tissue.flags import FLAGS
+from nucleiflow.tissue.squares import is_analysed, squares_under
 from nucleiflow.tissue.staining import describe_staining
 
 __all__ = ["FLAGS", "Inspection", "inspect"]
@@ -30,8 +30,8 @@ def inspect(job: SlideJob) -> None:
     settings = job.settings.slide
     with open_job_slide(job) as slide:
         annotations = read_regions(job.annotations, slide) if job.annotations else []
-        overview, glass, cells = survey(slide, settings, job.threads)
-        area = AnalysedArea(cells, slide.grid, annotations, settings)
+        overview, glass, squares = survey(slide, settings, job.threads)
+        area = AnalysedArea(squares, slide.grid, annotations, settings)
         area.mark_excluded()
         samples = _sample(slide, area, job.threads)
 
@@ -44,19 +44,21 @@ def inspect(job: SlideJob) -> None:
         staining=describe_staining(samples, glass),
         fitted=fit(samples, glass, slide.grid, job.settings),
         annotations=[(a.name, a.class_name, a.geometry.wkb_hex, a.negative) for a in annotations],
-        overview_step=min(math.ceil(max(cells.shape) / OVERVIEW_PX), *cells.shape),
+        overview_step=min(math.ceil(max(squares.shape) / OVERVIEW_PX), *squares.shape),
     )
     folder_of(job).mkdir(parents=True, exist_ok=True)
     picture = _reduced(overview, findings.overview_step)
     (folder_of(job) / "overview.png").write_bytes(imagecodecs.png_encode(picture, level=1))
-    save(job, findings, cells)
+    save(job, findings, squares)
 
 
 def _sample(slide: Slide, area: AnalysedArea, threads: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """Patches spread evenly over the analysed area, each with its mask."""
     patches = area.tiles(SAMPLE_PATCH_PX)
     if len(patches) > SAMPLE_PATCHES:
-        ends = np.cumsum([np.count_nonzero(is_analysed(area.cells[cells_under(p).slices])) for p in patches])
+        ends = np.cumsum(
+            [np.count_nonzero(is_analysed(area.squares[squares_under(p).slices])) for p in patches]
+        )
         strata = np.arange(SAMPLE_PATCHES) + np.random.default_rng(SAMPLE_SEED).random(SAMPLE_PATCHES)
         patches = [patches[i] for i in np.unique(np.searchsorted(ends, strata * ends[-1] / SAMPLE_PATCHES))]
     with ThreadPoolExecutor(threads) as pool:

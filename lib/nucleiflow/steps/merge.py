@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nucleiflow.core.files import write_text, written_whole
+from nucleiflow.core.masks import Masks
+from nucleiflow.core.parallel import run_in_order
 from nucleiflow.export import csv_file, geoparquet, qupath
+from nucleiflow.export.roi_archive import RoiSink
 from nucleiflow.features.summary import Summary
-from nucleiflow.files import write_text, written_whole
-from nucleiflow.masks import Masks
-from nucleiflow.steps.archive import RoiSink
-from nucleiflow.steps.bands import plan_bands, read_band
-from nucleiflow.steps.checkpoints import Checkpoints
-from nucleiflow.steps.classify import load_classes
-from nucleiflow.steps.inspection import Inspection
-from nucleiflow.steps.job import SlideJob
-from nucleiflow.steps.parallel import run_in_order
+from nucleiflow.stores.bands import plan_bands, read_band
+from nucleiflow.stores.checkpoints import Checkpoints
+from nucleiflow.stores.inspection import Inspection
+from nucleiflow.stores.job import SlideJob
+from nucleiflow.stores.tissue_classes import load_classes
 from nucleiflow.tissue.regions import Region
 
 # Each thread holds a band, and more of them would only wait for the writers.
@@ -101,7 +101,7 @@ def _open_writers(
         lambda batch: archive.add(batch.table, batch.masks),
     ]
     if job.settings.slide.keep_tiles:
-        from nucleiflow.steps.keep import ZarrSink
+        from nucleiflow.export.ome_zarr import ZarrSink
 
         labels = ZarrSink(job, inspection)
         files.push(lambda error, *_: None if error else labels.close())

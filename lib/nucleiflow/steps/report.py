@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 import pyarrow.parquet as pq
 
-from nucleiflow.boxes import scaled
+from nucleiflow.core.boxes import scaled
+from nucleiflow.core.grid import Box
 from nucleiflow.features.catalogue import COLUMNS
-from nucleiflow.grid import Box
 from nucleiflow.report import charts, maps, pictures
 from nucleiflow.report.fields import FIELD_UM, gallery, sample_fields
 from nucleiflow.report.flags import explain
@@ -19,12 +19,13 @@ from nucleiflow.report.page import THUMBNAIL, write_page
 from nucleiflow.report.scan import PLOTTED, scan
 from nucleiflow.settings.loading import flattened
 from nucleiflow.slides.slide import Slide
-from nucleiflow.steps.classify import TissueClasses, copy_class_files, load_classes
-from nucleiflow.steps.inspection import Inspection, Overview
-from nucleiflow.steps.job import SlideJob
-from nucleiflow.tissue.cells import CELL_UM, is_analysed, occupied_blocks
+from nucleiflow.steps.classify import copy_class_files
+from nucleiflow.stores.inspection import Inspection, Overview
+from nucleiflow.stores.job import SlideJob
+from nucleiflow.stores.tissue_classes import TissueClasses, load_classes
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS, css_colours
 from nucleiflow.tissue.classes.windows import block_counts
+from nucleiflow.tissue.squares import SQUARE_UM, is_analysed, occupied_blocks
 
 _MIN_OVERVIEW_PX = 450
 _MAX_REGIONS = 200
@@ -77,10 +78,10 @@ def report(job: SlideJob) -> None:
 
 def _coverage(inspection: Inspection, shape: tuple[int, ...]) -> np.ndarray:
     """The share of each candidate field that was analysed."""
-    side = round(FIELD_UM / CELL_UM)
+    side = round(FIELD_UM / SQUARE_UM)
     coverage = np.zeros(np.add(shape, 1))
-    for block in occupied_blocks(inspection.cells):
-        analysed = is_analysed(inspection.cells[block.slices])
+    for block in occupied_blocks(inspection.squares):
+        analysed = is_analysed(inspection.squares[block.slices])
         coverage[scaled(block, 1 / side).slices] = block_counts(analysed, side) / side**2
     return coverage[: shape[0], : shape[1]]
 
@@ -95,7 +96,7 @@ def _sharper(overview: Overview, slide: Slide) -> np.ndarray:
 
 
 def _class_map(classes: TissueClasses, overview: Overview) -> str:
-    step = round(overview.um_per_px / CELL_UM)
+    step = round(overview.um_per_px / SQUARE_UM)
     codes = classes.codes[step // 2 :: step, step // 2 :: step][
         : overview.rgb.shape[0], : overview.rgb.shape[1]
     ]

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
+from nucleiflow.core.grid import Box
+from nucleiflow.core.parallel import run_tiles
 from nucleiflow.features.nucleus import measure_nuclei
-from nucleiflow.grid import Box
 from nucleiflow.segmentation import Segmenter, window_around
 from nucleiflow.segmentation.members.network import load_session
-from nucleiflow.slides.store import TileStore
-from nucleiflow.steps.checkpoints import Checkpoints, Piece, cut_into_pieces
-from nucleiflow.steps.inspection import Inspection
-from nucleiflow.steps.job import SlideJob
-from nucleiflow.steps.parallel import run_tiles
 from nucleiflow.steps.tile import open_tiles, tile
+from nucleiflow.stores.checkpoints import Checkpoints, Piece, cut_into_pieces
+from nucleiflow.stores.inspection import Inspection
+from nucleiflow.stores.job import SlideJob
+from nucleiflow.stores.tiles import TileStore
 
 
 def segment(job: SlideJob) -> None:

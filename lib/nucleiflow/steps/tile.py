@@ -5,15 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from nucleiflow.boxes import blocks, scaled, within
-from nucleiflow.grid import ANALYSIS_MPP, Box
+from nucleiflow.core.boxes import blocks, scaled, within
+from nucleiflow.core.grid import ANALYSIS_MPP, Box
 from nucleiflow.slides.slide import Slide
-from nucleiflow.slides.store import CHUNK_PX, TileStore
-from nucleiflow.steps.inspection import Inspection, save
-from nucleiflow.steps.job import SlideJob
+from nucleiflow.stores.inspection import Inspection, save
+from nucleiflow.stores.job import SlideJob
+from nucleiflow.stores.tiles import CHUNK_PX, TileStore
 from nucleiflow.tissue import focus
 from nucleiflow.tissue.area import AnalysedArea
-from nucleiflow.tissue.cells import BLURRED, CELL_PX, DAMAGED, is_analysed, occupied_blocks
+from nucleiflow.tissue.squares import BLURRED, DAMAGED, SQUARE_PX, is_analysed, occupied_blocks
 
 MARGIN_PX = 64  # of context round the analysed area
 TASK_CHUNKS = 8  # a side
@@ -33,22 +33,22 @@ def tile(job: SlideJob) -> None:
         contrast = _copy(slide, store, job)
     if not inspection.findings.tiled:
         area = inspection.area
-        area.cells = area.cells.copy()
+        area.squares = area.squares.copy()
         area.mark_damaged(slide.damaged)
         sharpness = _mark_blurred(area, contrast, job.settings.slide.focus_threshold)
-        save(job, inspection.findings.model_copy(update={"focus": sharpness, "tiled": True}), area.cells)
+        save(job, inspection.findings.model_copy(update={"focus": sharpness, "tiled": True}), area.squares)
     store.finish()
 
 
 def _store(job: SlideJob, inspection: Inspection) -> TileStore:
     shape = inspection.grid.shape
     stored = np.zeros(scaled(Box(0, 0, *shape), 1 / CHUNK_PX).shape, bool)
-    for block in occupied_blocks(inspection.cells):
+    for block in occupied_blocks(inspection.squares):
         # Damage is still being found while the store is written, so it must not change the layout.
-        rows, columns = np.nonzero(is_analysed(inspection.cells[block.slices] & ~np.uint8(DAMAGED)))
-        tops, lefts = (rows + block.top) * CELL_PX, (columns + block.left) * CELL_PX
-        for y in (tops - MARGIN_PX, tops + CELL_PX - 1 + MARGIN_PX):
-            for x in (lefts - MARGIN_PX, lefts + CELL_PX - 1 + MARGIN_PX):
+        rows, columns = np.nonzero(is_analysed(inspection.squares[block.slices] & ~np.uint8(DAMAGED)))
+        tops, lefts = (rows + block.top) * SQUARE_PX, (columns + block.left) * SQUARE_PX
+        for y in (tops - MARGIN_PX, tops + SQUARE_PX - 1 + MARGIN_PX):
+            for x in (lefts - MARGIN_PX, lefts + SQUARE_PX - 1 + MARGIN_PX):
                 stored[y.clip(0, shape[0] - 1) // CHUNK_PX, x.clip(0, shape[1] - 1) // CHUNK_PX] = True
     return TileStore(job.scratch / "tiles.ome.zarr", shape, inspection.glass, stored)
 
@@ -77,16 +77,18 @@ def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
 
 def _mark_blurred(area: AnalysedArea, contrast: np.ndarray, threshold: float) -> float | None:
     """Sets BLURRED on the map, and returns the median sharpness of the analysed area."""
-    per_patch = focus.PATCH_PX // CELL_PX
+    per_patch = focus.PATCH_PX // SQUARE_PX
     judged = [np.empty(0, np.float32)]
-    for block in occupied_blocks(area.cells):
+    for block in occupied_blocks(area.squares):
         patches = scaled(block, 1 / per_patch)
         context = patches.grown(focus.REACH_PATCHES).clipped(contrast.shape[:2])
         sharpness, blurred = (
             layer[within(patches, context)] for layer in focus.judge(contrast[context.slices], threshold)
         )
-        cells = area.cells[block.slices]
-        cells[blurred.repeat(per_patch, 0).repeat(per_patch, 1)[: len(cells), : cells.shape[1]]] |= BLURRED
-        judged.append(sharpness[is_analysed(cells[::per_patch, ::per_patch]) & np.isfinite(sharpness)])
+        squares = area.squares[block.slices]
+        squares[blurred.repeat(per_patch, 0).repeat(per_patch, 1)[: len(squares), : squares.shape[1]]] |= (
+            BLURRED
+        )
+        judged.append(sharpness[is_analysed(squares[::per_patch, ::per_patch]) & np.isfinite(sharpness)])
     values = np.concatenate(judged)
     return round(float(np.median(values)), 4) if len(values) else None

@@ -1,34 +1,34 @@
-"""The area that is analysed: the tissue on the map of cells, as far as the annotations allow."""
+"""The area that is analysed: the tissue on the map of squares, as far as the annotations allow."""
 
 from functools import cached_property
 
 import numpy as np
 
-from nucleiflow.boxes import blocks, overlap, scaled, within
-from nucleiflow.grid import ANALYSIS_MPP, Box, Grid
+from nucleiflow.core.boxes import blocks, overlap, scaled, within
+from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
 from nucleiflow.settings.slide import SlideSettings
-from nucleiflow.tissue.cells import (
-    CELL_PX,
+from nucleiflow.tissue.regions import Annotation, Region, RegionMap, paint
+from nucleiflow.tissue.squares import (
     DAMAGED,
     EXCLUDED,
+    SQUARE_PX,
     TISSUE,
     analysed_pixels,
     area_by_value,
-    cells_under,
     has,
     is_analysed,
     occupied_blocks,
+    squares_under,
 )
-from nucleiflow.tissue.regions import Annotation, Region, RegionMap, paint
 
 PIXEL_MM2 = (ANALYSIS_MPP / 1000) ** 2
 
 
 class AnalysedArea:
     def __init__(
-        self, cells: np.ndarray, grid: Grid, annotations: list[Annotation], settings: SlideSettings
+        self, squares: np.ndarray, grid: Grid, annotations: list[Annotation], settings: SlideSettings
     ) -> None:
-        self.cells, self.grid = cells, grid
+        self.squares, self.grid = squares, grid
         self.region_map = RegionMap(annotations, settings, grid)
         self._annotated = bool(annotations)
 
@@ -37,33 +37,35 @@ class AnalysedArea:
         out = np.zeros(window.shape, bool)
         inside = window.clipped(self.grid.shape)
         if min(inside.shape) > 0:
-            out[within(inside, window)] = analysed_pixels(self.cells, inside)
+            out[within(inside, window)] = analysed_pixels(self.squares, inside)
         return out & self.region_map.allowed(window) if self._annotated else out
 
     def tiles(self, tile_px: int) -> list[Box]:
-        """The tiles that hold analysed cells, in raster order, each shrunk to them."""
+        """The tiles that hold analysed squares, in raster order, each shrunk to them."""
         tiles: list[Box] = []
         for band in blocks(Box(0, 0, *self.grid.shape), tile_px, self.grid.shape[1]):
-            occupied = np.flatnonzero(self.cells[cells_under(band).slices].any(0)) * CELL_PX
+            occupied = np.flatnonzero(self.squares[squares_under(band).slices].any(0)) * SQUARE_PX
             if len(occupied):
                 span = band._replace(
-                    left=int(occupied[0]), right=min(int(occupied[-1]) + CELL_PX, band.right)
+                    left=int(occupied[0]), right=min(int(occupied[-1]) + SQUARE_PX, band.right)
                 )
                 tiles += filter(None, map(self._shrunk, blocks(span, tile_px)))
         return tiles
 
     def mark_excluded(self) -> None:
-        """Sets EXCLUDED on the tissue cells of which the annotations leave no pixel."""
-        for block in occupied_blocks(self.cells) if self._annotated else ():
-            allowed = self.region_map.allowed(scaled(block, CELL_PX))
-            kept = allowed.reshape(block.shape[0], CELL_PX, -1).any(1).reshape(*block.shape, CELL_PX).any(2)
-            cells = self.cells[block.slices]
-            cells[has(TISSUE, cells) & ~kept] |= EXCLUDED
+        """Sets EXCLUDED on the tissue squares of which the annotations leave no pixel."""
+        for block in occupied_blocks(self.squares) if self._annotated else ():
+            allowed = self.region_map.allowed(scaled(block, SQUARE_PX))
+            kept = (
+                allowed.reshape(block.shape[0], SQUARE_PX, -1).any(1).reshape(*block.shape, SQUARE_PX).any(2)
+            )
+            squares = self.squares[block.slices]
+            squares[has(TISSUE, squares) & ~kept] |= EXCLUDED
 
     def mark_damaged(self, tiles: set[Box]) -> None:
         """Sets DAMAGED under these boxes of level 0."""
         for tile in tiles:
-            self.cells[cells_under(scaled(tile, 1 / self.grid.step_y, 1 / self.grid.step_x)).slices] |= (
+            self.squares[squares_under(scaled(tile, 1 / self.grid.step_y, 1 / self.grid.step_x)).slices] |= (
                 DAMAGED
             )
 
@@ -71,7 +73,7 @@ class AnalysedArea:
     def total_mm2(self) -> float:
         if self._annotated:
             return self._pixel_counts[0] * PIXEL_MM2
-        return float(area_by_value(self.cells, self.grid)[is_analysed()].sum())
+        return float(area_by_value(self.squares, self.grid)[is_analysed()].sum())
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -93,10 +95,10 @@ class AnalysedArea:
         return total, counts
 
     def _shrunk(self, tile: Box) -> Box | None:
-        under = cells_under(tile)
-        analysed = is_analysed(self.cells[under.slices])
+        under = squares_under(tile)
+        analysed = is_analysed(self.squares[under.slices])
         rows = np.flatnonzero(analysed.any(1)) + under.top
         if not len(rows):
             return None
         columns = np.flatnonzero(analysed.any(0)) + under.left
-        return overlap(scaled(Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1), CELL_PX), tile)
+        return overlap(scaled(Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1), SQUARE_PX), tile)

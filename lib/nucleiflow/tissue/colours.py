@@ -1,4 +1,4 @@
-"""What the colour and the texture of each cell say."""
+"""What the colour and the texture of each square say."""
 
 from functools import cached_property
 
@@ -6,16 +6,16 @@ import cv2
 import numpy as np
 
 from nucleiflow.stain.density import Glass, density_table
-from nucleiflow.tissue.cells import CELL_UM
+from nucleiflow.tissue.squares import SQUARE_UM
 
-DETAIL_PER_CELL = 4
-DETAIL_UM = CELL_UM / DETAIL_PER_CELL
+DETAIL_PER_SQUARE = 4
+DETAIL_UM = SQUARE_UM / DETAIL_PER_SQUARE
 _ROUGHNESS_STEPS = 8  # for each grey level
 
 
 def summarise(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's mean colour and its roughness, from a picture with pixels of DETAIL_UM."""
-    size = detail.shape[1] // DETAIL_PER_CELL, detail.shape[0] // DETAIL_PER_CELL
+    """Each square's mean colour and its roughness, from a picture with pixels of DETAIL_UM."""
+    size = detail.shape[1] // DETAIL_PER_SQUARE, detail.shape[0] // DETAIL_PER_SQUARE
     # Second differences, so that the slope at the side of an ink stroke does not count as texture.
     curvature = cv2.Laplacian(
         cv2.cvtColor(detail, cv2.COLOR_RGB2GRAY), cv2.CV_16S, borderType=cv2.BORDER_REPLICATE

@@ -6,8 +6,8 @@ The ratio does not depend on how strongly the tissue is stained. It falls to 1/1
 import cv2
 import numpy as np
 
-from nucleiflow.grid import ANALYSIS_MPP, Grid
-from nucleiflow.kernel import kernel, subkernel
+from nucleiflow.core.grid import ANALYSIS_MPP, Grid
+from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.tissue.morphology import grow
 
 PATCH_PX = 64

@@ -9,7 +9,7 @@ import numpy as np
 from nucleiflow.tissue.colours import Colours
 from nucleiflow.tissue.morphology import joined_to, local_mean, without_gaps, without_specks
 
-STEP_CELLS = 2  # bands are looked for on a coarser map
+STEP_SQUARES = 2  # bands are looked for on a coarser map
 # On that map: how far to each side the plain tissue lies, and half the least length of the band.
 SCALES = ((4, 10), (7, 15), (12, 24), (20, 38))
 DIRECTIONS, SPREAD = 8, 12
@@ -23,7 +23,7 @@ def find_folds(colours: Colours, stained: np.ndarray) -> np.ndarray:
     side_density, side_hue = _density_and_hue(colours, 4)
     cutoff = np.zeros_like(density)  # in a band: the density that parts it from its sides
     # Beside glass, any strip of tissue would pass for a fold.
-    side_density[local_mean(stained, 4)[::STEP_CELLS, ::STEP_CELLS] < 0.8] = np.inf
+    side_density[local_mean(stained, 4)[::STEP_SQUARES, ::STEP_SQUARES] < 0.8] = np.inf
     needed = np.maximum(side_density * DENSITY_RATIO, side_density + LEAST_EXCESS_OD)
     needed, side_hue = np.pad(needed, _MARGIN, constant_values=np.inf), np.pad(side_hue, _MARGIN)
     for angle in np.arange(DIRECTIONS) * np.pi / DIRECTIONS:
@@ -44,11 +44,13 @@ def find_folds(colours: Colours, stained: np.ndarray) -> np.ndarray:
     nearby = cv2.dilate(cutoff, np.ones((2 * SPREAD + 1,) * 2, np.uint8))
     found = joined_to(cutoff > 0, without_specks((nearby > 0) & (density > 0.92 * nearby), 1))
     found = without_gaps(found, 1)
-    return found.repeat(STEP_CELLS, 0).repeat(STEP_CELLS, 1)[: stained.shape[0], : stained.shape[1]]
+    return found.repeat(STEP_SQUARES, 0).repeat(STEP_SQUARES, 1)[: stained.shape[0], : stained.shape[1]]
 
 
 def _density_and_hue(colours: Colours, radius: int) -> tuple[np.ndarray, np.ndarray]:
-    red, green = (local_mean(od, radius)[::STEP_CELLS, ::STEP_CELLS] for od in (colours.red, colours.green))
+    red, green = (
+        local_mean(od, radius)[::STEP_SQUARES, ::STEP_SQUARES] for od in (colours.red, colours.green)
+    )
     return green.copy(), red / (green + np.float32(0.01))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from nucleiflow.tissue.colours import Colours
 from nucleiflow.tissue.morphology import grow, joined_to, without_specks
 
-FADE_CELLS, RIM_CELLS = 16, 2
+FADE_SQUARES, RIM_SQUARES = 16, 2
 
 
 def find_ink(colours: Colours) -> np.ndarray:
@@ -31,4 +31,4 @@ def find_ink(colours: Colours) -> np.ndarray:
     ink = seeds.copy()
     for certain, radius, likely in shades:
         ink |= joined_to(without_specks(certain, radius) | (grow(seeds, 2) & likely), likely)
-    return grow(joined_to(grow(ink, 1), bare & grow(ink, FADE_CELLS)), RIM_CELLS)
+    return grow(joined_to(grow(ink, 1), bare & grow(ink, FADE_SQUARES)), RIM_SQUARES)

@@ -1,20 +1,20 @@
-"""Tells tissue from glass, ink and padding on an overview of 8 um cells."""
+"""Tells tissue from glass, ink and padding on an overview of 8 um squares."""
 
 import cv2
 import numpy as np
 
-from nucleiflow.boxes import scaled
-from nucleiflow.grid import ANALYSIS_MPP, Box, Grid
-from nucleiflow.resample import resample
+from nucleiflow.core.boxes import scaled
+from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
+from nucleiflow.core.resample import resample
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.stain.density import Glass
-from nucleiflow.tissue import cells
-from nucleiflow.tissue.colours import DETAIL_PER_CELL, DETAIL_UM, Colours, summarise
+from nucleiflow.tissue import squares
+from nucleiflow.tissue.colours import DETAIL_PER_SQUARE, DETAIL_UM, Colours, summarise
 from nucleiflow.tissue.folds import find_folds
 from nucleiflow.tissue.ink import find_ink
 from nucleiflow.tissue.morphology import grow, local_mean, shrink, without_gaps, without_specks
 
-REACH_CELLS = 80  # the context that a block of the overview needs
+REACH_SQUARES = 80  # the context that a block of the overview needs
 PADDING_LIGHT = 3
 DARKEST_SHADE = 0.85  # of the glass's brightness
 
@@ -23,9 +23,9 @@ def analysed_area(rgb: np.ndarray, glass: Glass, settings: SlideSettings | None 
     """Which pixels of an image on the analysis grid are tissue, as the workflow would find them."""
     whole = Box(0, 0, *rgb.shape[:2])
     reduction = ANALYSIS_MPP**2 / DETAIL_UM
-    window = scaled(cells.cells_under(whole), DETAIL_PER_CELL)
+    window = scaled(squares.squares_under(whole), DETAIL_PER_SQUARE)
     detail = resample(lambda box: rgb[box.slices], Grid(*whole.shape, reduction, reduction), window)
-    return cells.analysed_pixels(classify(*summarise(detail), glass, settings or SlideSettings()), whole)
+    return squares.analysed_pixels(classify(*summarise(detail), glass, settings or SlideSettings()), whole)
 
 
 def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -> bool:
@@ -42,21 +42,21 @@ def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -
 def classify(
     overview: np.ndarray, roughness: np.ndarray, glass: Glass, settings: SlideSettings
 ) -> np.ndarray:
-    """The bits of `cells` that the overview decides."""
+    """The bits of `squares` that the overview decides."""
     black = cv2.inRange(overview, (0, 0, 0), (PADDING_LIGHT,) * 3) > 0
     padding = grow(without_specks(black, 1), 1)
     colours = Colours(overview | (padding * np.uint8(255))[..., None], roughness, glass)
     ink = find_ink(colours) if settings.exclude_ink else np.zeros_like(black)
 
     stained = _stained(colours, settings.tissue_threshold) & ~ink
-    tissue = _with_gaps(stained, settings.tissue_gap_um / cells.CELL_UM) & ~ink & ~padding
+    tissue = _with_gaps(stained, settings.tissue_gap_um / squares.SQUARE_UM) & ~ink & ~padding
     grey_texture = shrink((colours.chroma < 0.004) & (colours.mean > 0.02), 1) & ~colours.smooth & ~ink
     layers = {
-        cells.TISSUE: tissue,
-        cells.INK: ink,
-        cells.PADDING: padding,
-        cells.GREY_TEXTURE: shrink(without_gaps(grey_texture, 1), 4),
-        cells.FOLD: find_folds(colours, stained) & tissue,
+        squares.TISSUE: tissue,
+        squares.INK: ink,
+        squares.PADDING: padding,
+        squares.GREY_TEXTURE: shrink(without_gaps(grey_texture, 1), 4),
+        squares.FOLD: find_folds(colours, stained) & tissue,
     }
     return np.bitwise_or.reduce([mask * np.uint8(bit) for bit, mask in layers.items()])
 
@@ -64,7 +64,7 @@ def classify(
 def _stained(colours: Colours, threshold: float) -> np.ndarray:
     """Faint H&E counts where it forms a patch or a mesh; other colours only in broad, textured patches."""
     excess = colours.purple - 0.13 * colours.mean
-    # Texture tells the thinnest cell walls from a tint of the glass, so rough cells need less colour.
+    # Texture tells the thinnest cell walls from a tint of the glass, so rough squares need less colour.
     roughness = np.maximum(colours.roughness, local_mean(colours.roughness, 1))
     least = threshold * np.clip(0.7 / (roughness + 0.01), 0.3, 2.5)
     least += 0.04 * cv2.dilate(colours.chroma, np.ones((5, 5), np.uint8))  # JPEG smears colour over glass
@@ -77,16 +77,16 @@ def _stained(colours: Colours, threshold: float) -> np.ndarray:
     return stained & ~(grow(dull, 1) & ~grow(local_mean(stained, 6) > 0.6, 6))
 
 
-def _with_gaps(stained: np.ndarray, gap_cells: float) -> np.ndarray:
+def _with_gaps(stained: np.ndarray, gap_squares: float) -> np.ndarray:
     """Adds cracks, the inside of a thin mesh such as fat, and holes. Bays in the outline stay glass."""
     mesh = stained & ~grow(shrink(stained, 2), 4)
     mesh &= local_mean(mesh, 8) > 0.05
-    closed = without_gaps(stained, min(2, int(gap_cells / 2))) | without_gaps(mesh, int(gap_cells / 2))
+    closed = without_gaps(stained, min(2, int(gap_squares / 2))) | without_gaps(mesh, int(gap_squares / 2))
     _, labels, statistics, _ = cv2.connectedComponentsWithStats((~closed).view(np.uint8), connectivity=4)
-    is_hole = statistics[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) <= 2 * gap_cells
-    is_hole &= statistics[:, cv2.CC_STAT_AREA] <= gap_cells**2
+    is_hole = statistics[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) <= 2 * gap_squares
+    is_hole &= statistics[:, cv2.CC_STAT_AREA] <= gap_squares**2
     on_border = np.bincount(
         np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]), minlength=len(is_hole)
     )
-    is_hole &= on_border <= gap_cells
+    is_hole &= on_border <= gap_squares
     return closed | is_hole[labels]

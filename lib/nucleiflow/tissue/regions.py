@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from nucleiflow.boxes import overlap
-from nucleiflow.grid import Box, Grid
+from nucleiflow.core.boxes import overlap
+from nucleiflow.core.grid import Box, Grid
 from nucleiflow.settings.slide import SlideSettings
 
 

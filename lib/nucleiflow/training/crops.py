@@ -10,7 +10,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from nucleiflow.grid import ANALYSIS_MPP
+from nucleiflow.core.grid import ANALYSIS_MPP
 
 # Fields are kept finer than the analysis grid, so that enlarged crops stay sharp.
 STORED_MPP = 0.36

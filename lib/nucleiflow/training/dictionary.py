@@ -7,13 +7,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.metrics import pairwise_distances_argmin
 
+from nucleiflow.core.files import written_whole
+from nucleiflow.core.resample import resample_image
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import Field
-from nucleiflow.files import written_whole
-from nucleiflow.resample import resample_image
 from nucleiflow.segmentation.api import InspectedImage
 from nucleiflow.segmentation.members.dictionary import FORMAT, MAX_ATOMS, Atoms
-from nucleiflow.segmentation.viewer import STRIDE_PX
+from nucleiflow.segmentation.preparation import STRIDE_PX
 from nucleiflow.settings import Settings
 
 PATCHES_PER_FIELD = 2000

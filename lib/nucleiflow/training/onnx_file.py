@@ -12,7 +12,7 @@ from onnx.utils import Extractor
 from onnxruntime import quantization
 from torch import Tensor, nn
 
-from nucleiflow.files import written_whole
+from nucleiflow.core.files import written_whole
 from nucleiflow.segmentation.members.network import FORMAT, FORMAT_KEY
 from nucleiflow.segmentation.members.network_input import INPUT_SCALE, INPUT_ZERO, LOGIT_SCALE, LOGIT_ZERO
 from nucleiflow.training.model import Network

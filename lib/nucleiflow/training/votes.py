@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nucleiflow.core.grid import Box
 from nucleiflow.evaluation.fields import Field
 from nucleiflow.evaluation.scores import Scores, score
-from nucleiflow.grid import Box
 from nucleiflow.segmentation.api import InspectedImage
 from nucleiflow.segmentation.ensemble import pooled_vote
 from nucleiflow.segmentation.members import Patch, Vote, voter

@@ -8,9 +8,9 @@ import shapely
 from nucleiflow.demo import write_slide
 from nucleiflow.settings import Settings
 from nucleiflow.steps.inspect import inspect
-from nucleiflow.steps.job import SlideJob
 from nucleiflow.steps.merge import merge
 from nucleiflow.steps.segment import segment
+from nucleiflow.stores.job import SlideJob
 
 REGIONS = [("=left", (0, 0, 450, 900)), ("right", (450, 0, 1000, 400)), ("right", (450, 400, 1000, 900))]
 

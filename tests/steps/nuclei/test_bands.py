@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from nucleiflow.grid import Box, Grid
-from nucleiflow.masks import Masks
-from nucleiflow.steps import bands
-from nucleiflow.steps.checkpoints import STORED, Checkpoints, cut_into_pieces
+from nucleiflow.core.grid import Box, Grid
+from nucleiflow.core.masks import Masks
+from nucleiflow.stores import bands
+from nucleiflow.stores.checkpoints import STORED, Checkpoints, cut_into_pieces
 
 GRID = Grid(40_000, 40_000, 0.5, 0.25)
 

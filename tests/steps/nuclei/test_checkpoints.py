@@ -2,13 +2,13 @@ import signal
 import subprocess
 import sys
 
-from nucleiflow.grid import Box
-from nucleiflow.steps.checkpoints import Checkpoints, Piece
+from nucleiflow.core.grid import Box
+from nucleiflow.stores.checkpoints import Checkpoints, Piece
 
 # Writes more than SQLite holds in memory, so that the file itself is half changed.
 KILLED_WHILE_WRITING = """
 import pathlib, signal, sys
-from nucleiflow.steps.checkpoints import Checkpoints
+from nucleiflow.stores.checkpoints import Checkpoints
 
 def pieces():
     yield from [(0, 1, b"", b"", b"", bytes(10**6))] * 10

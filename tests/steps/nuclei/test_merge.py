@@ -11,16 +11,16 @@ import shapely
 import zarr
 
 import nucleiflow
+from nucleiflow.core.grid import Box
 from nucleiflow.demo import save_slide
 from nucleiflow.export import csv_file
 from nucleiflow.features.catalogue import COLUMNS, FLAGS, NUMERIC
-from nucleiflow.grid import Box
 from nucleiflow.settings import Settings
-from nucleiflow.steps import bands
-from nucleiflow.steps.checkpoints import Checkpoints
 from nucleiflow.steps.inspect import Inspection, inspect
 from nucleiflow.steps.merge import merge
 from nucleiflow.steps.segment import segment
+from nucleiflow.stores import bands
+from nucleiflow.stores.checkpoints import Checkpoints
 
 
 def features_of(job):

@@ -10,10 +10,10 @@ import pytest
 
 from nucleiflow.segmentation import Segmenter
 from nucleiflow.settings import Settings
-from nucleiflow.steps.checkpoints import Checkpoints
 from nucleiflow.steps.merge import merge
 from nucleiflow.steps.segment import segment
 from nucleiflow.steps.tile import tile
+from nucleiflow.stores.checkpoints import Checkpoints
 
 
 def on_cluster(job, address):
@@ -89,7 +89,7 @@ def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(again, assert_
 
 def test_a_cluster_that_does_not_answer_is_named(again, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("nucleiflow.steps.parallel.CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr("nucleiflow.core.parallel.CONNECT_TIMEOUT_S", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(ConnectionError, match=r"run\.dask_address"):

@@ -9,8 +9,8 @@ from skimage.feature import graycomatrix, graycoprops
 from skimage.morphology import disk
 from sklearn.neighbors import KernelDensity
 
+from nucleiflow.core.grid import Box
 from nucleiflow.demo import draw_field
-from nucleiflow.grid import Box
 from nucleiflow.settings.tissue_classes import Cleaning
 from nucleiflow.tissue.classes import grnn, windows
 from nucleiflow.tissue.classes.cleaning import clean
@@ -100,7 +100,7 @@ def test_cleaning_keeps_the_analysed_area(codes, cleaning):
 
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(class_maps)
-def test_polygons_are_valid_and_cover_just_their_cells(codes):
+def test_polygons_are_valid_and_cover_just_their_squares(codes):
     shapes = dict(class_polygons(codes))
     rows, columns = np.indices(codes.shape) + 0.5
     assert set(shapes) == set(codes[codes > 0])

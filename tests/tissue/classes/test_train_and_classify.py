@@ -14,10 +14,11 @@ from nucleiflow.demo import Tissue, draw_field, save_slide
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
 from nucleiflow.settings.tissue_classes import TissueClassSettings
-from nucleiflow.steps.classify import classify, load_classes
+from nucleiflow.steps.classify import classify
 from nucleiflow.steps.inspect import Inspection, inspect
-from nucleiflow.steps.job import SlideJob
 from nucleiflow.steps.tile import tile
+from nucleiflow.stores.job import SlideJob
+from nucleiflow.stores.tissue_classes import load_classes
 from nucleiflow.tissue.classes.model import load_model
 
 MPP = 0.4
@@ -118,8 +119,8 @@ def test_map_polygons_and_region_areas_agree(train, slide, tmp_path):
 
 def test_the_work_can_be_sent_to_a_cluster(train, slide, tmp_path, monkeypatch):
     def run_copies(work, tiles, keep, job):
-        for cells in tiles:
-            keep(cells, pickle.loads(pickle.dumps(work))(cells))
+        for squares in tiles:
+            keep(squares, pickle.loads(pickle.dumps(work))(squares))
 
     train(POINTS)
     _, local = classified(slide, tmp_path)

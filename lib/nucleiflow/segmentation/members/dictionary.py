@@ -7,8 +7,8 @@ from zipfile import BadZipFile
 import cv2
 import numpy as np
 
+from nucleiflow.core.kernel import kernel
 from nucleiflow.errors import InputError
-from nucleiflow.kernel import kernel
 from nucleiflow.segmentation.members import BaseVoter, Patch, State, Vote
 from nucleiflow.settings.members import Dictionary
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from nucleiflow.kernel import kernel
+from nucleiflow.core.kernel import kernel
 from nucleiflow.segmentation.filters import disc, smoothed, to_px
 from nucleiflow.segmentation.members import BaseVoter, Patch, State, Vote
 from nucleiflow.segmentation.members.histogram import above

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nucleiflow.boxes import blocks, within
-from nucleiflow.grid import Box
+from nucleiflow.core.boxes import blocks, within
+from nucleiflow.core.grid import Box
 from nucleiflow.segmentation.filters import to_px
 from nucleiflow.segmentation.mean_shift import mean_shift
 from nucleiflow.segmentation.members import Patch, State, Vote

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from nucleiflow.core.kernel import kernel
 from nucleiflow.errors import InputError
-from nucleiflow.kernel import kernel
 from nucleiflow.segmentation.members import BaseVoter, Patch, State, Vote
 from nucleiflow.segmentation.members import network_input as coding
 from nucleiflow.settings.members import Network

@@ -4,18 +4,18 @@ import cv2
 import numpy as np
 
 from nucleiflow.settings.tissue_classes import Cleaning
-from nucleiflow.tissue.cells import CELL_UM
+from nucleiflow.tissue.squares import SQUARE_UM
 
 
 def clean(codes: np.ndarray, code: int, cleaning: Cleaning) -> np.ndarray:
-    """Cleans class `code` of a class map. Cells of 0 stay so, and the tissue's edge erodes nothing."""
+    """Cleans class `code` of a class map. Squares of 0 stay so, and the tissue's edge erodes nothing."""
     analysed = codes > 0
     own = _grown(codes == code, cleaning.dilate_um) & analysed
     own &= ~_grown(analysed & ~own, cleaning.erode_um)
     own |= analysed & ~_grown(analysed & ~_grown(own, cleaning.close_um), cleaning.close_um)
     if cleaning.min_area_um2:
         _, patches, statistics, _ = cv2.connectedComponentsWithStats(own.view(np.uint8))
-        own &= (statistics[:, cv2.CC_STAT_AREA] * CELL_UM**2 >= cleaning.min_area_um2)[patches]
+        own &= (statistics[:, cv2.CC_STAT_AREA] * SQUARE_UM**2 >= cleaning.min_area_um2)[patches]
 
     others = analysed & (codes != code)
     vacated = (codes == code) & ~own
@@ -29,10 +29,10 @@ def clean(codes: np.ndarray, code: int, cleaning: Cleaning) -> np.ndarray:
 
 
 def _grown(mask: np.ndarray, radius_um: float) -> np.ndarray:
-    """Dilates by a disc. A distance of less than one cell still counts as one."""
+    """Dilates by a disc. A distance of less than one square still counts as one."""
     if not radius_um:
         return mask
-    radius = max(radius_um / CELL_UM, 1)
+    radius = max(radius_um / SQUARE_UM, 1)
     offsets = np.arange(-int(radius), int(radius) + 1)
     disc = np.hypot(offsets[:, None], offsets) <= radius
     return cv2.dilate(mask.view(np.uint8), disc.view(np.uint8)).view(bool)

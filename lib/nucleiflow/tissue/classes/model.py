@@ -12,18 +12,18 @@ from nucleiflow.tissue.classes.grnn import Grnn
 Texture = Literal["fourier", "glcm"]
 
 MAX_CLASSES = 12
-MAX_WINDOW_CELLS = 15
+MAX_WINDOW_SQUARES = 15
 FEATURE_COUNTS = {"fourier": 19, "glcm": 25}
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
     format: Literal["nucleiflow tissue classes"]
     version: Literal[1]
     classes: list[str] = Field(min_length=2, max_length=MAX_CLASSES)
     texture: Texture
-    window_cells: int = Field(ge=3, le=MAX_WINDOW_CELLS)
+    window_squares: int = Field(alias="window_cells", ge=3, le=MAX_WINDOW_SQUARES)
     leave_one_out_accuracy: float
     spread: float = Field(gt=0)
     centre: list[float]
@@ -38,21 +38,21 @@ class Model(BaseModel):
             widths != {FEATURE_COUNTS[self.texture]}
             or len(self.targets) != len(self.patterns)
             or set(self.targets) != set(range(len(set(self.classes))))
-            or self.window_cells % 2 == 0
+            or self.window_squares % 2 == 0
         ):
             raise ValueError("its parts do not fit together")
         return self
 
     @classmethod
     def of(
-        cls, network: Grnn, classes: list[str], texture: Texture, window_cells: int, accuracy: float
+        cls, network: Grnn, classes: list[str], texture: Texture, window_squares: int, accuracy: float
     ) -> Self:
         return cls(
             format="nucleiflow tissue classes",
             version=1,
             classes=classes,
             texture=texture,
-            window_cells=window_cells,
+            window_cells=window_squares,
             leave_one_out_accuracy=accuracy,
             spread=network.spread,
             centre=network.centre.tolist(),

@@ -1,19 +1,19 @@
-"""A class map as polygons that follow its cells' edges, so that their areas are the map's."""
+"""A class map as polygons that follow its squares' edges, so that their areas are the map's."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import shapely
 
-from nucleiflow.boxes import blocks
-from nucleiflow.grid import Box
+from nucleiflow.core.boxes import blocks
+from nucleiflow.core.grid import Box
 
-_BLOCK_CELLS = 512  # keeps each shape small enough for a viewer, and memory flat
+_BLOCK_SQUARES = 512  # keeps each shape small enough for a viewer, and memory flat
 
 
 def class_polygons(codes: np.ndarray) -> Iterator[tuple[int, shapely.MultiPolygon]]:
-    """A shape for each class in each block of the map, in cells."""
-    for block in blocks(Box(0, 0, *codes.shape), _BLOCK_CELLS):
+    """A shape for each class in each block of the map, in squares."""
+    for block in blocks(Box(0, 0, *codes.shape), _BLOCK_SQUARES):
         if codes[block.slices].any():
             cracks = _cracks(codes[block.slices]) + np.array([block.left, block.top])
             faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(cracks)))
@@ -24,7 +24,7 @@ def class_polygons(codes: np.ndarray) -> Iterator[tuple[int, shapely.MultiPolygo
 
 
 def _cracks(codes: np.ndarray) -> np.ndarray:
-    """(n, 2 ends, x and y): the unit edges between cells that differ."""
+    """(n, 2 ends, x and y): the unit edges between squares that differ."""
     padded = np.pad(codes, 1)
     across = np.argwhere(padded[1:, 1:-1] != padded[:-1, 1:-1])[:, None, ::-1] + [[0, 0], [1, 0]]
     down = np.argwhere(padded[1:-1, 1:] != padded[1:-1, :-1])[:, None, ::-1] + [[0, 0], [0, 1]]

@@ -8,13 +8,13 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from nucleiflow.core.grid import Box, Grid
 from nucleiflow.errors import InputError
-from nucleiflow.grid import Box, Grid
-from nucleiflow.tissue.cells import CELL_UM
 from nucleiflow.tissue.classes import grnn
 from nucleiflow.tissue.classes.model import MAX_CLASSES, Model, Texture
 from nucleiflow.tissue.classes.windows import Picture
 from nucleiflow.tissue.regions import Annotation
+from nucleiflow.tissue.squares import SQUARE_UM
 
 Item = TypeVar("Item")
 
@@ -25,8 +25,8 @@ POINTS_PER_REGION = 12
 class Example(NamedTuple):
     class_name: str
     picture: Picture
-    cell: Box
-    region: BaseGeometry | None  # in cells; the windows around the point stay inside it
+    square: Box
+    region: BaseGeometry | None  # in squares; the windows around the point stay inside it
 
 
 class Trained(NamedTuple):
@@ -36,26 +36,28 @@ class Trained(NamedTuple):
     """What each example is taken for by a network that has not seen it."""
 
 
-def examples_of(picture: Picture, grid: Grid, annotation: Annotation, window_cells: int) -> Iterator[Example]:
+def examples_of(
+    picture: Picture, grid: Grid, annotation: Annotation, window_squares: int
+) -> Iterator[Example]:
     """A point is one example. A region gives a few, a window apart."""
-    shape = shapely.transform(annotation.geometry, lambda xy: xy * (grid.mpp_x, grid.mpp_y) / CELL_UM)
+    shape = shapely.transform(annotation.geometry, lambda xy: xy * (grid.mpp_x, grid.mpp_y) / SQUARE_UM)
     region = shape.intersection(shapely.box(0, 0, *picture.shape[::-1])) if shape.area else None
-    for x, y in _spread_over(region, window_cells) if region else shapely.get_coordinates(shape):
+    for x, y in _spread_over(region, window_squares) if region else shapely.get_coordinates(shape):
         if 0 <= y < picture.shape[0] and 0 <= x < picture.shape[1]:
-            cell = Box(int(y), int(x), int(y) + 1, int(x) + 1)
-            yield Example(annotation.class_name or annotation.name, picture, cell, region)
+            square = Box(int(y), int(x), int(y) + 1, int(x) + 1)
+            yield Example(annotation.class_name or annotation.name, picture, square, region)
 
 
-def train(examples: Sequence[Example], texture: Texture, window_cells: int) -> Trained:
+def train(examples: Sequence[Example], texture: Texture, window_squares: int) -> Trained:
     counts = Counter(example.class_name for example in examples)
     _check(counts)
     classes = sorted(counts)
     used = [e for name in classes for e in _evenly([e for e in examples if e.class_name == name], MAX_POINTS)]
-    windows = [_windows_around(example, texture, window_cells) for example in used]
+    windows = [_windows_around(example, texture, window_squares) for example in used]
     points = np.arange(len(used)).repeat([len(features) for features in windows])
     targets = np.array([classes.index(example.class_name) for example in used])
     network, left_out = grnn.fit(np.concatenate(windows).astype(float), targets[points], points)
-    model = Model.of(network, classes, texture, window_cells, float(np.mean(left_out == targets)))
+    model = Model.of(network, classes, texture, window_squares, float(np.mean(left_out == targets)))
     return Trained(model, used, [classes[index] for index in left_out])
 
 
@@ -72,10 +74,10 @@ def _check(counts: Counter[str]) -> None:
         )
 
 
-def _spread_over(region: BaseGeometry, window_cells: int) -> list[np.ndarray]:
-    inner = region.buffer(-window_cells / 2) or region
+def _spread_over(region: BaseGeometry, window_squares: int) -> list[np.ndarray]:
+    inner = region.buffer(-window_squares / 2) or region
     left, top, right, bottom = inner.bounds
-    step = max(window_cells, (inner.area / POINTS_PER_REGION) ** 0.5)
+    step = max(window_squares, (inner.area / POINTS_PER_REGION) ** 0.5)
     x, y = np.mgrid[left + 0.5 : right : step, top + 0.5 : bottom : step].reshape(2, -1)
     inside = list(np.stack([x, y], 1)[shapely.contains_xy(inner, x, y)])
     return _evenly(inside, POINTS_PER_REGION) or list(shapely.get_coordinates(inner.point_on_surface()))
@@ -85,10 +87,10 @@ def _evenly(items: list[Item], limit: int) -> list[Item]:
     return [items[i] for i in np.linspace(0, len(items) - 1, min(limit, len(items)), dtype=int)]
 
 
-def _windows_around(example: Example, texture: Texture, window_cells: int) -> np.ndarray:
+def _windows_around(example: Example, texture: Texture, window_squares: int) -> np.ndarray:
     """The features of every window that holds the point: one click teaches more than one window."""
-    cells = example.cell.grown(window_cells // 2).clipped(example.picture.shape)
-    features = example.picture.features(cells, texture, window_cells)
-    rows, columns = np.mgrid[cells.slices]
+    squares = example.square.grown(window_squares // 2).clipped(example.picture.shape)
+    features = example.picture.features(squares, texture, window_squares)
+    rows, columns = np.mgrid[squares.slices]
     inside = shapely.contains_xy(example.region, columns + 0.5, rows + 0.5) if example.region else True
-    return features[inside | (rows == example.cell.top) & (columns == example.cell.left)]
+    return features[inside | (rows == example.square.top) & (columns == example.square.left)]

@@ -1,4 +1,4 @@
-"""Describes the window around each cell of the class map (Meschino et al.), with its colour added."""
+"""Describes the window around each square of the class map (Meschino et al.), with its colour added."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,22 +7,22 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nucleiflow.boxes import scaled, within
-from nucleiflow.grid import Box
-from nucleiflow.kernel import kernel
+from nucleiflow.core.boxes import scaled, within
+from nucleiflow.core.grid import Box
+from nucleiflow.core.kernel import kernel
 from nucleiflow.stain.density import UNMIX, Glass, density_table
-from nucleiflow.tissue.cells import CELL_PX, cells_under
 from nucleiflow.tissue.classes.model import Model, Texture
+from nucleiflow.tissue.squares import SQUARE_PX, squares_under
 
-_STRIDE = 4  # texture pixels to a cell
+_STRIDE = 4  # texture pixels to a square
 _LEVELS = 16
-_BATCH_CELLS = 192  # their distances to the patterns fit in the processor's cache
+_BATCH_SQUARES = 192  # their distances to the patterns fit in the processor's cache
 _RING_EDGES = (1e-6, 0.08, 0.13, 0.19, 0.27, 0.37, 0.5, 1)  # cycles per texture pixel
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A slide on the analysis grid. Its methods take boxes of cells."""
+    """A slide on the analysis grid. Its methods take boxes of squares."""
 
     read: Callable[[Box], np.ndarray]
     shape_px: tuple[int, int]
@@ -30,31 +30,31 @@ class Picture:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return cells_under(Box(0, 0, *self.shape_px)).shape
+        return squares_under(Box(0, 0, *self.shape_px)).shape
 
-    def pixels(self, cells: Box) -> np.ndarray:
-        """Cells cut by the slide's edge are made whole with their mirror image."""
-        whole = scaled(cells, CELL_PX)
+    def pixels(self, squares: Box) -> np.ndarray:
+        """Squares cut by the slide's edge are made whole with their mirror image."""
+        whole = scaled(squares, SQUARE_PX)
         rgb = self.read(whole.clipped(self.shape_px))
         missing = np.subtract((*whole.shape, 3), rgb.shape)
         return np.pad(rgb, [(0, count) for count in missing], "symmetric") if missing.any() else rgb
 
-    def features(self, cells: Box, texture: Texture, window_cells: int) -> np.ndarray:
-        seen = cells.grown(window_cells // 2 + 1).clipped(self.shape)
-        return describe(self.pixels(seen), self.glass, texture, window_cells)[within(cells, seen)]
+    def features(self, squares: Box, texture: Texture, window_squares: int) -> np.ndarray:
+        seen = squares.grown(window_squares // 2 + 1).clipped(self.shape)
+        return describe(self.pixels(seen), self.glass, texture, window_squares)[within(squares, seen)]
 
     def classify(
-        self, cells: Box, model: Model, wanted: Callable[[Box], np.ndarray] | None = None
+        self, squares: Box, model: Model, wanted: Callable[[Box], np.ndarray] | None = None
     ) -> np.ndarray:
-        """Each cell's class from 1, or 0 where it is not `wanted`. Neighbouring cells pool their votes."""
-        voting = cells.grown(1).clipped(self.shape)
+        """Each square's class from 1, or 0 where it is not `wanted`. Neighbouring squares pool their votes."""
+        voting = squares.grown(1).clipped(self.shape)
         voters = wanted(voting) if wanted else np.ones(voting.shape, bool)
-        features = self.features(voting, model.texture, model.window_cells)[voters]
-        batches = np.array_split(features, len(features) // _BATCH_CELLS + 1)
+        features = self.features(voting, model.texture, model.window_squares)[voters]
+        batches = np.array_split(features, len(features) // _BATCH_SQUARES + 1)
         votes = np.zeros((*voting.shape, len(model.classes)), np.float32)
         votes[voters] = np.concatenate(list(map(model.network().votes, batches)))
         codes = (cv2.blur(votes, (3, 3)).argmax(2) + 1) * voters
-        return codes[within(cells, voting)].astype(np.uint8)
+        return codes[within(squares, voting)].astype(np.uint8)
 
 
 def block_counts(mask: np.ndarray, side: int) -> np.ndarray:
@@ -63,32 +63,32 @@ def block_counts(mask: np.ndarray, side: int) -> np.ndarray:
     return np.add.reduceat(rows, np.arange(0, mask.shape[1], side), 1, np.uint16)
 
 
-def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_cells: int) -> np.ndarray:
-    """(rows, columns, features) for analysis pixels whose sides are whole cells. Edges are mirrored."""
-    rows, columns = rgb.shape[0] // CELL_PX, rgb.shape[1] // CELL_PX
+def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_squares: int) -> np.ndarray:
+    """(rows, columns, features) for analysis pixels whose sides are whole squares. Edges are mirrored."""
+    rows, columns = rgb.shape[0] // SQUARE_PX, rgb.shape[1] // SQUARE_PX
     small = cv2.resize(rgb, (columns * _STRIDE, rows * _STRIDE), interpolation=cv2.INTER_AREA)
     density = cv2.LUT(small, np.ascontiguousarray(density_table(glass).T[:, None], np.float32))
     grey = np.pad(
         np.exp(-np.log(10) * cv2.transform(density, np.full((1, 3), 1 / 3))),
-        window_cells // 2 * _STRIDE,
+        window_squares // 2 * _STRIDE,
         "symmetric",
     )
-    side = window_cells * _STRIDE
+    side = window_squares * _STRIDE
     if texture == "fourier":
         pattern = _ring_amplitudes(grey.astype(np.float32), side)
     else:
         pattern = np.empty((rows, columns, 13), np.float32)
         _cooccurrence((grey * _LEVELS).clip(0, _LEVELS - 1).astype(np.uint8), side, pattern)
-    return np.dstack([pattern, _colours(cv2.transform(density, UNMIX.T), window_cells)])
+    return np.dstack([pattern, _colours(cv2.transform(density, UNMIX.T), window_squares)])
 
 
-def _colours(stains: np.ndarray, window_cells: int) -> np.ndarray:
+def _colours(stains: np.ndarray, window_squares: int) -> np.ndarray:
     """Haematoxylin, eosin and the rest: mean, deviation, local least and local greatest, centre-weighted."""
     size = stains.shape[1] // _STRIDE, stains.shape[0] // _STRIDE
 
     def mean(image: np.ndarray) -> np.ndarray:
-        cells = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-        return cv2.GaussianBlur(cells, (window_cells, window_cells), 0, borderType=cv2.BORDER_REFLECT)
+        squares = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        return cv2.GaussianBlur(squares, (window_squares, window_squares), 0, borderType=cv2.BORDER_REFLECT)
 
     average, near = mean(stains), np.ones((5, 5), np.uint8)
     deviation = np.sqrt(np.maximum(mean(stains**2) - average**2, 0))

@@ -1,0 +1,1 @@
+"""From the files and sheets that a user names to the slides of a cohort."""

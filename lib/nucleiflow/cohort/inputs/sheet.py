@@ -1,0 +1,87 @@
+"""Sample sheets: one row for each slide."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nucleiflow.core.tables import column_key, parse_number, read_table
+from nucleiflow.errors import InputError
+
+# The first of these headings that a sheet has is used. Any other column passes through.
+_HEADINGS = {
+    "path": ("path", "slide_path", "file_path", "filepath", "file", "file_name", "filename"),
+    "name": ("slide", "slide_name", "name"),
+    "mpp": ("mpp",),
+    "annotations": ("annotations", "annotation", "annotation_file", "annotations_file", "annotation_path"),
+}
+_NO_VALUE = ("", "na", "n/a", "nan", "none", "null", "-")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One slide, as the user gave it."""
+
+    path: Path
+    identity: str
+    """Its name in the sheet, else its path within the input folder."""
+    is_named: bool = False
+    mpp: float | None = None
+    annotations: Path | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    problem: str | None = None
+    """Why it cannot be analysed as it was given."""
+
+
+def read_sheet(sheet: Path) -> list[Entry]:
+    table = read_table(sheet, _HEADINGS["path"])
+    by_key = {column_key(column): column for column in table.columns}
+    headings = {
+        role: next((by_key[name] for name in names if name in by_key), None)
+        for role, names in _HEADINGS.items()
+    }
+    entries = []
+    first_lines: dict[str | Path, int] = {}
+    for line, row in table.rows.items():
+        cells = {role: row[heading] if heading else "" for role, heading in headings.items()}
+        columns = {column: cell for column, cell in row.items() if column not in headings.values()}
+        entry = _entry(sheet, line, cells, columns)
+        key = entry.identity if entry.is_named else entry.path
+        if first_lines.setdefault(key, line) != line:
+            raise InputError(
+                f"{sheet}, lines {first_lines[key]} and {line} are both for {key}. "
+                "Remove one, or give each its own name in a `slide` column."
+            )
+        entries.append(entry)
+    return entries
+
+
+def _entry(sheet: Path, line: int, cells: dict[str, str], columns: dict[str, str]) -> Entry:
+    folder = sheet.parent
+    if not cells["path"]:
+        problem = f"{sheet.name}, line {line} has no path. Fill it in, or remove the line."
+        return Entry(sheet, cells["name"] or f"line {line}", True, columns=columns, problem=problem)
+    path = _locate(folder, cells["path"])
+    within = path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name
+    mpp = parse_number(cells["mpp"])
+    is_bad_mpp = cells["mpp"].lower() not in _NO_VALUE and not (mpp and 0 < mpp < float("inf"))
+    has_annotations = cells["annotations"].lower() not in _NO_VALUE
+    return Entry(
+        path,
+        identity=cells["name"] or within,
+        is_named=bool(cells["name"]),
+        mpp=None if is_bad_mpp else mpp,
+        annotations=_locate(folder, cells["annotations"]) if has_annotations else None,
+        columns=columns,
+        problem=f"{sheet.name}, line {line}: mpp is {cells['mpp']!r}. Give a number, such as 0.25."
+        if is_bad_mpp
+        else None,
+    )
+
+
+def _locate(folder: Path, cell: str) -> Path:
+    """Relative paths start at the sheet, and may have Windows' backslashes."""
+    return full_path(folder / Path(cell.replace("\\", "/")))
+
+
+def full_path(path: Path) -> Path:
+    """Resolves the folder but not the name, so that a link to a slide is known by its own name."""
+    return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name

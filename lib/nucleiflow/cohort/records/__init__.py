@@ -1,0 +1,1 @@
+"""What an output folder records: the registry, provenance, the table and the manifest."""

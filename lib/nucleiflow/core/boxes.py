@@ -1,0 +1,39 @@
+"""Arithmetic on rectangles of pixels."""
+
+import math
+
+from nucleiflow.core.grid import Box
+
+
+def overlap(a: Box, b: Box) -> Box:
+    """The common part. Its shape is not positive where there is none."""
+    return Box(max(a.top, b.top), max(a.left, b.left), min(a.bottom, b.bottom), min(a.right, b.right))
+
+
+def within(part: Box, whole: Box) -> tuple[slice, slice]:
+    """Where `part` lies in an array that covers `whole`."""
+    return Box(
+        part.top - whole.top, part.left - whole.left, part.bottom - whole.top, part.right - whole.left
+    ).slices
+
+
+def scaled(box: Box, factor_y: float, factor_x: float | None = None) -> Box:
+    """The smallest box that covers this one on a grid with `factor` times as many pixels a side."""
+    factor_x = factor_x or factor_y
+    return Box(
+        math.floor(box.top * factor_y),
+        math.floor(box.left * factor_x),
+        math.ceil(box.bottom * factor_y),
+        math.ceil(box.right * factor_x),
+    )
+
+
+def blocks(box: Box, height: int, width: int | None = None) -> list[Box]:
+    """A box cut along the multiples of a block's size, in raster order."""
+    width = width or height
+    return [
+        overlap(Box(top, left, top + height, left + width), box)
+        for top in range(box.top - box.top % height, box.bottom, height)
+        for left in range(box.left - box.left % width, box.right, width)
+        if min(box.shape) > 0
+    ]

@@ -1,0 +1,25 @@
+"""The one place that sets numba's options."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+from nucleiflow.core.kernel_cache import use_cache_folder
+
+use_cache_folder()
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath and no parallel loops: results must not depend on the CPU or on the number of threads.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compiles on first use, caches the code on disk, and releases the GIL."""
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def subkernel(function: Function) -> Function:
+    """For a function that only kernels call: it compiles faster, and is cached inside its callers."""
+    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))

@@ -1,0 +1,60 @@
+"""tissue_classes.png, .geojson.gz and .csv: a slide's class map, polygons and areas."""
+
+import csv
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import shapely
+from PIL import Image
+
+from nucleiflow.core.tables import as_text
+from nucleiflow.stores.tissue_classes import TissueClasses
+from nucleiflow.tissue.classes.palette import CLASS_COLOURS
+from nucleiflow.tissue.classes.polygons import class_polygons
+from nucleiflow.tissue.squares import SQUARE_UM
+
+
+def write_class_files(folder: Path, classes: TissueClasses, origin_px: tuple[int, int]) -> None:
+    """Writes the three files into `folder`. `origin_px` is where QuPath's frame starts in level 0."""
+    _write_map(folder / "tissue_classes.png", classes.codes)
+    _write_polygons(folder / "tissue_classes.geojson.gz", classes, origin_px)
+    _write_table(folder / "tissue_classes.csv", classes.area_mm2)
+
+
+def _write_map(path: Path, codes: np.ndarray) -> None:
+    image = Image.fromarray(codes)
+    image.putpalette(np.array([(255, 255, 255), *CLASS_COLOURS], np.uint8).tobytes())
+    image.save(path, dpi=(25_400 / SQUARE_UM,) * 2)
+
+
+def _write_polygons(path: Path, classes: TissueClasses, origin_px: tuple[int, int]) -> None:
+    grid, codes, names = classes.grid, classes.codes, list(classes.area_mm2)
+
+    def in_qupath_frame(squares: np.ndarray) -> np.ndarray:
+        level_0 = np.minimum(squares * SQUARE_UM / (grid.mpp_x, grid.mpp_y), (grid.width_px, grid.height_px))
+        return (level_0 - origin_px).round(2)
+
+    with gzip.GzipFile(path, "wb", 1, mtime=0) as file:
+        file.write(b'{"type":"FeatureCollection","features":[')
+        for index, (code, shape) in enumerate(class_polygons(codes)):
+            classification = {"name": names[code - 1], "color": CLASS_COLOURS[code - 1]}
+            properties = json.dumps(
+                {"objectType": "annotation", "classification": classification, "isLocked": True}
+            )
+            geometry = shapely.to_geojson(shapely.transform(shape, in_qupath_frame))
+            feature = f'{{"type":"Feature","geometry":{geometry},"properties":{properties}}}'
+            file.write(f"{',' if index else ''}\n{feature}".encode())
+        file.write(b"\n]}\n")
+
+
+def _write_table(path: Path, area_mm2: dict[str, float]) -> None:
+    total = sum(area_mm2.values())
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["code", "tissue_class", "area_mm2", "percent"])
+        for code, (name, area) in enumerate(area_mm2.items(), 1):
+            writer.writerow(
+                [code, as_text(name), round(area, 6), round(100 * area / total, 2) if total else ""]
+            )

@@ -1,0 +1,133 @@
+"""Outlines as crack edges, coded in the context of earlier edges: after CERV (Tabus et al. 2013).
+
+Each pixel owns two edges, which meet at its top left corner: the one on its left, which runs *down* from
+that vertex, and the one above it, which runs *right*. No vertex has exactly one edge, so `right` mostly
+follows from the other three. In a mask it always does, since a vertex there has an even number.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nucleiflow.core.kernel import kernel
+from nucleiflow.core.masks import Masks, box_starts
+from nucleiflow.roi.codec.arithmetic import as_stream, code_bit, finish, start, written
+from nucleiflow.roi.codec.context_tree import DEPTH, ContextTree
+
+# The bits of a context as the kernel packs them, in the order in which the tree asks about them.
+_PRIORITY = (2, 11, 1, 9, 13, 3, 12, 0, 7, 6, 14, 8, 10, 15, 5, 4)
+_AXES = [DEPTH - 1 - bit for bit in _PRIORITY]
+_NO_COUNTS = np.zeros((0, 2), np.int64)
+
+
+@dataclass(frozen=True)
+class OutlineCoder:
+    tree: ContextTree
+
+    @classmethod
+    def fit(cls, masks: Masks) -> "OutlineCoder":
+        return cls(_fit_tree(masks.boxes, masks.pixels, partition=False))
+
+    @cached_property
+    def _chances(self) -> np.ndarray:
+        return self.tree.chances().reshape((2,) * DEPTH).transpose(np.argsort(_AXES)).ravel()
+
+    def encode(self, masks: Masks) -> bytes:
+        """The boxes are not in these bytes."""
+        return self._encode(masks.boxes, masks.pixels, partition=False)
+
+    def decode(self, data: bytes, boxes: np.ndarray) -> Masks:
+        return Masks(boxes, self._decode(data, boxes, partition=False))
+
+    def _encode(self, boxes: np.ndarray, cells: np.ndarray, partition: bool) -> bytes:
+        shapes, cells = _shapes(boxes), np.require(cells, np.uint8, ["C", "W"])
+        return written(
+            lambda stream: _code_edges(stream, False, shapes, cells, partition, self._chances, _NO_COUNTS),
+            len(cells) // 4 + 16,
+        )
+
+    def _decode(self, data: bytes, boxes: np.ndarray, partition: bool) -> np.ndarray:
+        cells = np.zeros(box_starts(boxes)[-1], np.uint8)
+        _code_edges(as_stream(data), True, _shapes(boxes), cells, partition, self._chances, _NO_COUNTS)
+        return cells
+
+
+def encode_partition(edges: np.ndarray) -> tuple[bytes, bytes]:
+    """The tree, and the `crack_edges` of a whole image. A border between two regions is sent once."""
+    box, cells = np.array([[0, 0, *edges.shape]]), edges.ravel()
+    coder = OutlineCoder(_fit_tree(box, cells, partition=True))
+    return coder.tree.to_bytes(), coder._encode(box, cells, partition=True)
+
+
+def decode_partition(tree: bytes, data: bytes, shape: tuple[int, int]) -> np.ndarray:
+    coder = OutlineCoder(ContextTree.from_bytes(tree))
+    return coder._decode(data, np.array([[0, 0, *shape]]), partition=True).reshape(shape)
+
+
+def _shapes(boxes: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(boxes[:, 2:] - boxes[:, :2], np.int64)
+
+
+def _fit_tree(boxes: np.ndarray, cells: np.ndarray, partition: bool) -> ContextTree:
+    counts, nowhere = np.zeros((1 << DEPTH, 2), np.int64), np.empty(0, np.uint8)
+    any_chances = np.full(1 << DEPTH, 1 << 8, np.uint16)
+    _code_edges(
+        nowhere,
+        False,
+        _shapes(boxes),
+        np.require(cells, np.uint8, ["C", "W"]),
+        partition,
+        any_chances,
+        counts,
+    )
+    return ContextTree.pruned(counts.reshape((2,) * (DEPTH + 1)).transpose(*_AXES, DEPTH).reshape(-1, 2))
+
+
+@kernel
+def _code_edges(
+    stream: np.ndarray,
+    decoding: bool,
+    shapes: np.ndarray,
+    cells: np.ndarray,
+    partition: bool,
+    chances: np.ndarray,
+    counts: np.ndarray,
+) -> int:
+    """`cells` holds masks' pixels or, for a `partition`, its crack edges. `counts` is filled if not empty."""
+    coder = start(stream, decoding)
+    at = 0
+    for height, width in shapes:
+        # Per column: `down` and `right` one row up, then the same two rows up.
+        above = np.zeros(width + 2, np.int64)
+        for y in range(height):
+            one_up = (above[0] & 1) << 1 | above[1] & 1  # `down` edges from x - 2 to x + 2
+            two_up = (above[0] & 4) >> 1 | (above[1] & 4) >> 2  # from x - 1 to x + 2
+            before = left = inside = 0  # the last two `down` edges, and the last `right`
+            lower_half = 1 if 2 * y >= height and not partition else 0
+            for x in range(width):
+                # Unsigned indices spare the test for negative ones.
+                column, ahead, cell_index = np.uint64(x), np.uint64(x + 2), np.uint64(at + x)
+                one_up = (one_up << 1 | above[ahead] & 1) & 31
+                two_up = (two_up << 1 | above[ahead] >> 2 & 1) & 15
+                context = one_up | two_up << 5 | before << 9 | left << 11 | (above[column] & 2) << 11
+                context |= inside << 13 | lower_half << 14 | (1 if 2 * x >= width else 0) << 15
+                cell = cells[cell_index] & 3
+                coder, down = code_bit(coder, stream, cell & 1 ^ inside, chances[np.uint64(context)])
+                if len(counts):
+                    counts[context, down] += 1
+                meeting = (above[column] & 1) + left + down
+                left = meeting & 1
+                if not partition:
+                    inside ^= down
+                elif meeting >= 2:
+                    context |= 1 << 13 | down << 14
+                    coder, left = code_bit(coder, stream, cell >> 1, chances[context])
+                    if len(counts):
+                        counts[context, left] += 1
+                if decoding:
+                    cells[cell_index] = down | left << 1 if partition else inside
+                above[column] = (above[column] & 3) << 2 | left << 1 | down
+                before = (before << 1 | down) & 3
+            at += width
+    return finish(coder, stream)

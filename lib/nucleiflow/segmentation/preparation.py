@@ -1,0 +1,43 @@
+"""Turns a slide's pixels into what the ensemble's members see."""
+
+import cv2
+import numpy as np
+
+from nucleiflow.core.grid import Grid
+from nucleiflow.segmentation.filters import smoothed
+from nucleiflow.segmentation.members import Patch
+from nucleiflow.segmentation.signal import local_contrast, member_signal
+from nucleiflow.settings.segmentation import Recipe
+from nucleiflow.stain.lookup import stain_lookup
+from nucleiflow.stain.reinhard import StainStatistics
+
+# Windows begin on multiples of the network's stride, so a pixel is treated alike in every window.
+STRIDE_PX = 8
+COARSE_SCAN_MPP, COLOUR_SMOOTHING_UM = 0.35, 0.6
+
+
+def evened_colour(rgb: np.ndarray, grid: Grid) -> np.ndarray:
+    """At 20x, fine colour detail tells more of the file's compression than of the tissue."""
+    if min(grid.mpp_y, grid.mpp_x) < COARSE_SCAN_MPP:
+        return rgb
+    sharp = cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)
+    evened = smoothed(sharp, COLOUR_SMOOTHING_UM)
+    cv2.mixChannels([sharp], [evened], [0, 0])
+    return cv2.cvtColor(evened, cv2.COLOR_YCrCb2RGB)
+
+
+class Preparation:
+    def __init__(self, stain: StainStatistics, recipe: Recipe) -> None:
+        self._stain, self._recipe = stain, recipe
+        self._lookup = stain_lookup(stain, (1.0, recipe.eosin_weight, recipe.residual_weight))
+
+    def patch(self, rgb: np.ndarray, analysed: np.ndarray, origin: tuple[int, int] = (0, 0)) -> Patch:
+        """With a mirrored margin, which is not analysed, so that no later stage meets the array's edge."""
+        rows, columns = ((STRIDE_PX, STRIDE_PX + -side % STRIDE_PX) for side in analysed.shape)
+        rgb = cv2.copyMakeBorder(rgb, *rows, *columns, cv2.BORDER_REFLECT)
+        analysed = np.pad(analysed, (rows, columns))
+        haematoxylin = self._lookup(rgb)
+        contrast = local_contrast(haematoxylin, analysed, self._recipe)
+        signal = member_signal(contrast, self._recipe)
+        corner = origin[0] - STRIDE_PX, origin[1] - STRIDE_PX
+        return Patch(rgb, analysed, self._stain, haematoxylin, contrast, signal, corner)

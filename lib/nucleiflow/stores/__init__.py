@@ -1,0 +1,1 @@
+"""What the stages keep for one another: the inspection, tiles and checkpoints."""

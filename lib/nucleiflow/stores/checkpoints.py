@@ -1,0 +1,117 @@
+"""The nuclei of finished tiles, in one SQLite file.
+
+A tile is one transaction, so a kill or a full disk loses only the tiles in progress. Nuclei are filed by
+strips that cross the slide, so the merge can read them from the top down without holding a row of tiles.
+"""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from nucleiflow.core.grid import Box, Grid
+from nucleiflow.core.masks import Masks, box_starts
+from nucleiflow.features.catalogue import COLUMNS, DENSITY_UM, GROUPS
+
+# A nucleus's neighbours all lie in its own strip and the two beside it.
+STRIP_UM = max(64.0, DENSITY_UM)
+
+_ADDED_IN_MERGE = {"nucleus_id", *(c.name for c in GROUPS["Neighbours"] + GROUPS["Places"])}
+STORED = [column for column in COLUMNS.values() if column.name not in _ADDED_IN_MERGE]
+_RECORD = np.dtype([(column.name, column.kind) for column in STORED])
+_FORMAT_VERSION = zlib.crc32(f"1 {STRIP_UM} {_RECORD}".encode()) >> 1
+_SCHEMA = f"""
+    PRAGMA page_size = 16384;
+    BEGIN;
+    DROP TABLE IF EXISTS tiles;
+    DROP TABLE IF EXISTS pieces;
+    CREATE TABLE tiles (top, "left", bottom, "right");
+    CREATE TABLE pieces (strip, nuclei, centroids, boxes, bits, records);
+    CREATE INDEX by_strip ON pieces (strip, nuclei);
+    PRAGMA user_version = {_FORMAT_VERSION};
+    COMMIT;
+"""
+
+
+class Piece(NamedTuple):
+    """The nuclei of one tile in one strip."""
+
+    strip: int
+    nuclei: int
+    centroids: bytes
+    boxes: bytes
+    bits: bytes
+    records: bytes
+
+
+def cut_into_pieces(columns: dict[str, np.ndarray], masks: Masks, grid: Grid) -> list[Piece]:
+    records = np.empty(len(masks), _RECORD)
+    for column in STORED:
+        records[column.name] = column.rounded(columns[column.name])
+    centroids_um = np.column_stack([records["x_px"] * grid.mpp_x, records["y_px"] * grid.mpp_y])
+    strips = (centroids_um[:, 1] // STRIP_UM).astype(np.int64)
+    pieces = []
+    for strip in np.unique(strips).tolist():
+        rows = np.flatnonzero(strips == strip)
+        own = masks.take(rows)
+        arrays = centroids_um[rows], own.boxes, np.packbits(own.pixels), records.take(rows)
+        pieces.append(Piece(strip, len(rows), *(array.tobytes() for array in arrays)))
+    return pieces
+
+
+class Checkpoints:
+    """Any number of threads may read, or one may write."""
+
+    def __init__(self, work: Path) -> None:
+        self.path = work / "segment" / "nuclei.sqlite"
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+
+    def finished_tiles(self) -> set[Box]:
+        with self._transaction() as database:
+            if database.execute("PRAGMA user_version").fetchone() != (_FORMAT_VERSION,):
+                return set()
+            return {Box(*row) for row in database.execute("SELECT * FROM tiles")}
+
+    def clear(self) -> None:
+        with self._transaction() as database:
+            database.executescript(_SCHEMA)
+
+    def add_tile(self, core: Box, pieces: list[Piece]) -> None:
+        with self._transaction() as database:
+            database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", pieces)
+            database.execute("INSERT INTO tiles VALUES (?, ?, ?, ?)", [int(side) for side in core])
+
+    def strip_counts(self) -> dict[int, int]:
+        """The number of nuclei in each strip that has any, from the top down."""
+        with self._transaction() as database:
+            return dict(database.execute("SELECT strip, sum(nuclei) FROM pieces GROUP BY 1 ORDER BY 1"))
+
+    def centroids_um(self, strips: range) -> np.ndarray:
+        return np.frombuffer(b"".join(self._blobs("centroids", strips)), np.float64).reshape(-1, 2)
+
+    def records(self, strips: range) -> np.ndarray:
+        return np.frombuffer(b"".join(self._blobs("records", strips)), _RECORD)
+
+    def masks(self, strips: range) -> Masks:
+        boxes = [np.frombuffer(blob, np.int64).reshape(-1, 4) for blob in self._blobs("boxes", strips)]
+        pixels = [
+            np.unpackbits(np.frombuffer(bits, np.uint8), count=box_starts(own)[-1])
+            for own, bits in zip(boxes, self._blobs("bits", strips), strict=True)
+        ]
+        return Masks(np.concatenate(boxes), np.concatenate(pixels))
+
+    def _blobs(self, name: str, strips: range) -> list[bytes]:
+        query = f"SELECT {name} FROM pieces WHERE strip >= ? AND strip < ? ORDER BY strip, nuclei, rowid"
+        with self._transaction() as database:
+            return [blob for (blob,) in database.execute(query, (strips.start, strips.stop))]
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        # A slide has one job at a time, and many cluster file systems have no locks.
+        address = f"{self.path.absolute().as_uri()}?nolock=1"
+        with closing(sqlite3.connect(address, uri=True)) as database, database:
+            yield database

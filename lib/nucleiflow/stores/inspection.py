@@ -1,0 +1,177 @@
+"""What is known about a slide before its nuclei are looked for, and how that is kept in `work/inspect`."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+import cv2
+import imagecodecs
+import numpy as np
+import shapely
+from pydantic import BaseModel
+
+from nucleiflow.core.files import written_whole
+from nucleiflow.core.grid import Box, Grid
+from nucleiflow.segmentation import Fitted
+from nucleiflow.slides.slide import Slide, open_slide
+from nucleiflow.stain.density import Glass
+from nucleiflow.stores.job import SlideJob
+from nucleiflow.tissue import squares as bits
+from nucleiflow.tissue.area import AnalysedArea
+from nucleiflow.tissue.regions import Annotation, Region
+from nucleiflow.tissue.squares import SQUARE_UM, has, is_analysed
+from nucleiflow.tissue.staining import Staining
+
+FLAGGED_INK_MM2, FLAGGED_BLUR_SHARE, FLAGGED_FOLD_SHARE = 0.02, 0.05, 0.02
+
+
+class Findings(BaseModel):
+    """Nothing here is copied from the slide's header but its geometry."""
+
+    format: Literal[1] = 1
+    grid: Grid
+    mpp_source: str
+    origin_px: tuple[int, int]
+    other_scenes: int
+    glass: Glass
+    staining: Staining
+    fitted: Fitted
+    annotations: list[tuple[str, str, str, bool]]  # the geometry is WKB, in hexadecimal
+    overview_step: int  # squares for each pixel of overview.png
+    focus: float | None = None  # this, and the map's blurred and damaged squares, come from `tile`
+    tiled: bool = False
+
+
+class Overview(NamedTuple):
+    rgb: np.ndarray
+    um_per_px: float
+    masks: dict[str, np.ndarray]
+
+
+def open_job_slide(job: SlideJob) -> Slide:
+    cv2.setNumThreads(0)  # the job's own threads are all that it may use
+    skip_damage = job.settings.slide.damaged_areas == "skip"
+    return open_slide(
+        job.path, job.settings.mpp, sheet_mpp=job.sheet_mpp, skip_damage=skip_damage, threads=job.threads
+    )
+
+
+def folder_of(job: SlideJob) -> Path:
+    return job.work / "inspect"
+
+
+def save(job: SlideJob, findings: Findings, squares: np.ndarray) -> None:
+    """The findings go last: they mark the state as complete."""
+    with written_whole(folder_of(job) / "squares.npy") as path, path.open("wb") as file:
+        np.save(file, squares)
+    with written_whole(folder_of(job) / "findings.json") as path:
+        path.write_text(findings.model_dump_json())
+
+
+class Inspection:
+    """Small when pickled: the map of squares stays in its file."""
+
+    def __init__(self, job: SlideJob, findings: Findings) -> None:
+        self._job, self.findings = replace(job, progress=SlideJob.progress), findings
+        self.grid, self.glass, self.fitted = findings.grid, findings.glass, findings.fitted
+        self.origin_px = findings.origin_px
+
+    @classmethod
+    def load(cls, job: SlideJob) -> Self:
+        return cls(job, Findings.model_validate_json((folder_of(job) / "findings.json").read_bytes()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._job, self.findings)
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        return np.asarray(np.load(folder_of(self._job) / "squares.npy", mmap_mode="r"))
+
+    @cached_property
+    def area(self) -> AnalysedArea:
+        annotations = [
+            Annotation(name, class_name, shapely.from_wkb(wkb), negative)
+            for name, class_name, wkb, negative in self.findings.annotations
+        ]
+        return AnalysedArea(self.squares, self.grid, annotations, self._job.settings.slide)
+
+    @property
+    def regions(self) -> list[Region]:
+        return self.area.regions
+
+    def open_slide(self) -> Slide:
+        slide = open_job_slide(self._job)
+        slide.set_glass(self.glass)
+        return slide
+
+    def tiles(self, tile_px: int) -> list[Box]:
+        return self.area.tiles(tile_px)
+
+    def analysed(self, window: Box) -> np.ndarray:
+        return self.area.mask(window)
+
+    def nucleus_columns(self, x_px: np.ndarray, y_px: np.ndarray) -> dict[str, np.ndarray]:
+        rows = (y_px * self.grid.mpp_y / SQUARE_UM).astype(int).clip(0, self.squares.shape[0] - 1)
+        columns = (x_px * self.grid.mpp_x / SQUARE_UM).astype(int).clip(0, self.squares.shape[1] - 1)
+        squares, region_map = self.squares[rows, columns], self.area.region_map
+        ids = region_map.ids_at(x_px, y_px)
+        return {
+            "region_id": ids,
+            "region": np.array(["", *(region.name for region in region_map.named)], object)[ids],
+            "region_class": np.array(["", *(region.class_name for region in region_map.named)], object)[ids],
+            "out_of_focus": has(bits.BLURRED, squares),
+            "in_fold": has(bits.FOLD, squares),
+        }
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The slide's columns in cohort.csv. `tissue_mm2` is the area that was really analysed."""
+        found, by_value = self.findings, bits.area_by_value(self.squares, self.grid)
+        areas = {name: float(by_value[values].sum()) for name, values in _layers(bits.VALUES).items()}
+        analysed_mm2 = self.area.total_mm2
+        flags = {
+            "not_he": not found.staining.is_he,
+            "no_tissue": not analysed_mm2,
+            "ink": areas["ink"] > FLAGGED_INK_MM2,
+            "out_of_focus": areas["out_of_focus"] > FLAGGED_BLUR_SHARE * areas["analysed"],
+            "folds": areas["fold"] > FLAGGED_FOLD_SHARE * areas["analysed"],
+            "damaged": areas["damaged"] > 0,
+            "other_scenes": found.other_scenes > 0,
+        }
+        # The annotations cut squares in two, so what they leave out is found by subtraction.
+        areas["excluded"] = max(0.0, areas["excluded"] + areas.pop("analysed") - analysed_mm2)
+        return {
+            "tissue_mm2": round(analysed_mm2, 6),
+            **{f"{name}_mm2": round(area, 6) for name, area in areas.items()},
+            "mpp": round(self.grid.mpp_x, 6),
+            "mpp_y": round(self.grid.mpp_y, 6),
+            "mpp_source": found.mpp_source,
+            "width_px": self.grid.width_px,
+            "height_px": self.grid.height_px,
+            "focus": found.focus,
+            "haematoxylin_od": found.staining.haematoxylin_od,
+            "eosin_od": found.staining.eosin_od,
+            **dict(zip(("glass_red", "glass_green", "glass_blue"), self.glass, strict=True)),
+            "flags": [flag for flag, raised in flags.items() if raised],
+        }
+
+    def overview(self) -> Overview:
+        """The whole slide at low power, with a mask of the same shape for each kind of area."""
+        step = self.findings.overview_step
+        rgb = imagecodecs.png_decode((folder_of(self._job) / "overview.png").read_bytes())
+        squares = self.squares[step // 2 :: step, step // 2 :: step][: rgb.shape[0], : rgb.shape[1]]
+        return Overview(rgb, step * SQUARE_UM, _layers(squares))
+
+
+def _layers(squares: np.ndarray) -> dict[str, np.ndarray]:
+    analysed = is_analysed(squares)
+    return {
+        "analysed": analysed,
+        "ink": has(bits.INK, squares),
+        "padding": has(bits.PADDING, squares),
+        "excluded": has(bits.EXCLUDED, squares) & ~has(bits.DAMAGED, squares),
+        "damaged": has(bits.DAMAGED, squares),
+        "out_of_focus": analysed & has(bits.BLURRED, squares),
+        "fold": analysed & has(bits.FOLD, squares),
+    }

@@ -1,0 +1,64 @@
+"""Trains a tissue model on annotated slides, and saves it with its preview."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import cv2
+
+from nucleiflow.core.files import write_text, written_whole
+from nucleiflow.errors import InputError
+from nucleiflow.report.preview import draw_preview
+from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.slides.annotations import read_annotations
+from nucleiflow.slides.slide import open_slide
+from nucleiflow.slides.survey import survey
+from nucleiflow.tissue.classes.model import Texture
+from nucleiflow.tissue.classes.training import Example, Trained, examples_of, train
+from nucleiflow.tissue.classes.windows import Picture
+from nucleiflow.tissue.regions import Annotation
+from nucleiflow.tissue.squares import is_analysed
+
+DEFAULT_WINDOW_SQUARES = 5
+
+
+def preview_path(model_path: Path) -> Path:
+    return model_path.with_suffix(".preview.png")
+
+
+def train_model(
+    annotated: Sequence[tuple[Path, Path]],
+    model_path: Path,
+    texture: Texture = "fourier",
+    window_squares: int = DEFAULT_WINDOW_SQUARES,
+    mpp: float | None = None,
+) -> Trained:
+    """`annotated` pairs each slide with its file of points or regions."""
+    cv2.setNumThreads(0)
+    examples: list[Example] = []
+    tissue = {}
+    with ExitStack() as slides:
+        for slide_path, annotations_path in annotated:
+            slide = slides.enter_context(open_slide(slide_path, mpp))
+            labelled = _labelled(read_annotations(annotations_path, slide), annotations_path)
+            _, glass, squares = survey(slide, SlideSettings())
+            picture = Picture(slide.read_analysis, slide.grid.shape, glass)
+            tissue[picture] = is_analysed(squares)
+            for annotation in labelled:
+                examples += examples_of(picture, slide.grid, annotation, window_squares)
+        trained = train(examples, texture, window_squares)
+        preview = draw_preview(trained, tissue)
+    write_text(model_path, trained.model.model_dump_json())
+    with written_whole(preview_path(model_path)) as partial:
+        preview.save(partial, compress_level=1)
+    return trained
+
+
+def _labelled(annotations: list[Annotation], path: Path) -> list[Annotation]:
+    """Those with a class. In a file without any classes, names stand in for them."""
+    labelled = [a for a in annotations if a.class_name] or [a for a in annotations if a.name]
+    if not labelled:
+        raise InputError(
+            f"{path} has no classified point or region. Set their classes, and export them again."
+        )
+    return labelled

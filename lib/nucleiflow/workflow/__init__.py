@@ -1,0 +1,1 @@
+"""What stands between Snakemake and the stages: admission, batches, crash isolation and launching."""

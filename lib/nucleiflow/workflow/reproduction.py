@@ -1,0 +1,119 @@
+"""Reruns a cohort from its provenance files, and says what differs."""
+
+import csv
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from nucleiflow.cohort.checksums import digest
+from nucleiflow.cohort.folder import OutputFolder
+from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance
+from nucleiflow.cohort.records.registry import Registry
+from nucleiflow.errors import InputError
+
+_HOLDS_TIMINGS = "report.html"
+
+
+def recorded(folder: OutputFolder) -> list[Provenance]:
+    records = {name: Provenance.read(folder.results(name) / PROVENANCE) for name in folder.published()}
+    if damaged := [name for name, provenance in records.items() if provenance is None]:
+        raise InputError(f"{folder.results(damaged[0]) / PROVENANCE} is missing or damaged.")
+    if not records:
+        raise InputError(f"{folder.root} has no finished slides.")
+    return [provenance for provenance in records.values() if provenance]
+
+
+def rerun(
+    originals: Sequence[Provenance],
+    old: OutputFolder,
+    new: OutputFolder,
+    moved_to: Path | None,
+    run_args: Sequence[str],
+) -> None:
+    """One run for each set of settings, since archived slides keep those they were analysed with."""
+    if new.root.resolve() == old.root.resolve() or (new.is_in_use() and not _requests(new).exists()):
+        raise InputError(f"{new.root} already holds results. Choose a new folder.")
+    new.check_safe_for([])
+    registry = Registry.read(old.registry)
+    last_seen = {record.name: record.path for record in registry.records} if registry else {}
+    by_settings = defaultdict(list)
+    for provenance in originals:
+        by_settings[digest(_result_settings(provenance))].append(provenance)
+    _requests(new).mkdir(parents=True, exist_ok=True)
+    for key, group in by_settings.items():
+        config, sheet = _requests(new) / f"{key}.yaml", _requests(new) / f"{key}.csv"
+        config.write_text(yaml.safe_dump(_result_settings(group[0])), encoding="utf-8")
+        _write_sheet(sheet, [_sheet_row(one, moved_to, last_seen.get(one.slide.name)) for one in group])
+        command = [sys.executable, "-m", "nucleiflow", "run", sheet, "--out", new.root, "--config", config]
+        subprocess.run([*map(str, command), *run_args])
+
+
+def differences(original: Provenance, new: OutputFolder) -> list[str]:
+    """Empty when every data file has the same bytes. Otherwise those that do not, and possible causes."""
+    again = Provenance.read(new.results(original.slide.name) / PROVENANCE)
+    if again is None:
+        return ["it could not be analysed again"]
+    names = sorted((original.outputs.keys() | again.outputs.keys()) - {_HOLDS_TIMINGS})
+    differing = [name for name in names if original.outputs.get(name) != again.outputs.get(name)]
+    if not differing and original.sha256 == again.sha256:
+        return []
+    return [
+        f"files that differ: {', '.join(differing) or 'none'}",
+        *_changes(_facts(original), _facts(again)),
+    ]
+
+
+def _requests(folder: OutputFolder) -> Path:
+    return folder.state / "reproduce"
+
+
+def _result_settings(provenance: Provenance) -> dict[str, Any]:
+    """Without those that describe the machine of the first run."""
+    return {key: value for key, value in provenance.settings.items() if key != "run"}
+
+
+def _sheet_row(provenance: Provenance, moved_to: Path | None, last_seen: Path | None) -> dict[str, Any]:
+    slide = provenance.slide
+    return {
+        "path": _find(slide.path, moved_to, last_seen),
+        "slide": slide.name,
+        "mpp": slide.sheet_mpp,
+        "annotations": slide.annotations and _find(slide.annotations, moved_to),
+        **slide.columns,
+    }
+
+
+def _find(path: Path, moved_to: Path | None, last_seen: Path | None = None) -> Path:
+    """Under `moved_to`, the longest ending of the recorded path that exists."""
+    endings = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]
+    moved = [moved_to.absolute() / ending for ending in endings] if moved_to else []
+    return next((place for place in [*moved, path, last_seen] if place and place.exists()), path)
+
+
+def _write_sheet(path: Path, rows: list[dict[str, Any]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(column for row in rows for column in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def _facts(provenance: Provenance) -> dict[str, Any]:
+    return {
+        "nuclei": provenance.summary["nuclei"],
+        "the slide's checksum": provenance.sha256,
+        "the annotations' checksum": provenance.slide.annotations_sha256,
+        **provenance.recipe.files,
+        **{f"the version of {stage}": version for stage, version in provenance.algorithms.items()},
+        **provenance.versions,
+    }
+
+
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
+    for key in before | after:
+        if before.get(key) != after.get(key):
+            yield f"{key}: was {before.get(key)}, is {after.get(key)}"
