@@ -1,5 +1,6 @@
 import json
 import math
+import os
 from types import SimpleNamespace
 
 import numpy as np
@@ -156,6 +157,19 @@ def test_each_value_of_a_mask_is_a_region_but_smooth_edges_are_not(read):
         ('{"type": "Feat', "a.json", "cannot be read"),
         ({"shapes": []}, "a.json", "'type' is missing"),
         ("", "a.json", "empty"),
+        pytest.param("[" * 100_000 + "]" * 100_000, "a.json", "nested too deeply", id="deep JSON"),
+        pytest.param(
+            f"<Annotations>{'<Annotation>' * 50_000}{'</Annotation>' * 50_000}</Annotations>",
+            "a.xml",
+            "nested too deeply",
+            id="deep XML",
+        ),
+        (
+            '<!DOCTYPE a [<!ENTITY a "ha"><!ENTITY b "&a;&a;">]><Annotations>&b;</Annotations>',
+            "a.xml",
+            "entities",
+        ),
+        ({"type": "Point", "coordinates": [10**400, 0]}, "a.json", "cannot be read"),
         ("<svg/>", "a.xml", "no known kind"),
         (asap("Polygon", [(0, 0), ("nan", 5), (5, 0)]), "a.xml", "cannot be read"),
         (Image.new("L", (100, 50), 255), "a.png", "not in proportion"),
@@ -165,6 +179,18 @@ def test_each_value_of_a_mask_is_a_region_but_smooth_edges_are_not(read):
 def test_bad_annotations_name_the_file_and_the_cause(read, content, name, cause):
     with pytest.raises(SlideError, match=f"{name}: .*{cause}"):
         read(content, name)
+
+
+@pytest.mark.parametrize("name", ["a.geojson", "a.png"])
+def test_a_pipe_is_refused_without_being_opened(tmp_path, svs, name):
+    os.mkfifo(tmp_path / name)
+    with open_slide(svs) as slide, pytest.raises(SlideError, match=f"{name} is a named pipe"):
+        read_regions(tmp_path / name, slide)
+
+
+def test_names_lose_only_what_no_file_can_hold(read):
+    (region,) = read(json.dumps(feature(HOLED, name="a\rb\0", classification="\ud800\x1b")))
+    assert (region.name, region.class_name) == ("a\rb\ufffd", "\ufffd\x1b")
 
 
 def test_a_region_may_stray_over_the_edge(read):

@@ -1,7 +1,10 @@
+import os
 import shutil
 
 import pytest
 
+from nucleiflow.errors import SlideError
+from nucleiflow.slides import open_slide
 from nucleiflow.slides.formats import find_slides, slide_files, slide_stem, whole_slide
 
 
@@ -71,3 +74,28 @@ def test_a_closed_folder_is_reported_and_lost_and_found_is_not(tmp_path, monkeyp
         (tmp_path / name / "a.svs").touch()
     monkeypatch.setattr("os.access", lambda path, mode: path.name == "open")  # root may enter any folder
     assert list(find_slides(tmp_path)) == [tmp_path / "open" / "a.svs", tmp_path / "private"]
+
+
+@pytest.mark.parametrize("name", ["x.svs", "x.dcm", "x.vms", "x.mrxs", "x.png"])
+def test_a_pipe_is_listed_but_never_opened(tmp_path, name):
+    write_dicom(tmp_path / "a.dcm", b"1.2.3")
+    os.mkfifo(pipe := tmp_path / name)
+    assert found(tmp_path) == ["a.dcm", name]
+    assert (whole_slide(pipe), slide_files(pipe)) == (pipe, [pipe])
+    with pytest.raises(SlideError, match=f"{name} is a named pipe"):
+        open_slide(pipe)
+
+
+@pytest.mark.parametrize(
+    ("slide", "file", "pipe"),
+    [
+        ("a.mrxs", "a.mrxs", "a/Slidedat.ini"),
+        ("a.zarr", "a.zarr/0/0", "a.zarr/zarr.json"),
+        ("a.dcm", "a.dcm", "b"),
+    ],
+)
+def test_a_pipe_that_a_slide_s_reader_would_open_fails_the_slide(tmp_path, slide, file, pipe):
+    touch(tmp_path, file, "a/Data0.dat")
+    os.mkfifo(tmp_path / pipe)
+    with pytest.raises(SlideError, match=f"{pipe} is a named pipe"):
+        open_slide(tmp_path / slide)

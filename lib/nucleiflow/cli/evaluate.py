@@ -1,6 +1,5 @@
 """`nucleiflow evaluate`."""
 
-import csv
 from pathlib import Path
 
 import click
@@ -8,8 +7,8 @@ from rich.console import Console
 from rich.progress import track
 
 from nucleiflow.cli.options import settings_options
-from nucleiflow.core.files import written_whole
-from nucleiflow.core.tables import as_text
+from nucleiflow.core.files import write_text
+from nucleiflow.core.tables import csv_text
 from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.evaluation.scores import Scores, mean_scores, score
 from nucleiflow.segmentation.api import segment
@@ -51,11 +50,8 @@ def command(
         rgb, truth = field.read()
         scores.append(score(truth, segment(rgb, field.mpp, settings=settings)))
     if out:
-        with written_whole(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            rows = (
-                [as_text(f.image.name), *(f"{x:.4f}" for x in s)] for f, s in zip(fields, scores, strict=True)
-            )
-            csv.writer(file).writerows([["image", *Scores._fields], *rows])
+        rows = ([f.image.name, *(f"{x:.4f}" for x in s)] for f, s in zip(fields, scores, strict=True))
+        write_text(out, csv_text([["image", *Scores._fields], *rows]))
     click.echo(f"method={settings.method}, means over {len(fields)} fields")
     for name, value in mean_scores(scores)._asdict().items():
         click.echo(f"{TITLES[name]:<20} {value:{'+.1%' if name in ('count_error', 'area_bias') else '.3f'}}")

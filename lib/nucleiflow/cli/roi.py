@@ -1,6 +1,5 @@
 """`nucleiflow roi`. Its numerical imports wait for a subcommand, so that --help is quick."""
 
-import csv
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -12,7 +11,7 @@ import click
 import nucleiflow
 from nucleiflow.core.files import written_whole
 from nucleiflow.core.grid import Box
-from nucleiflow.core.tables import as_text
+from nucleiflow.core.tables import csv_line
 from nucleiflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,10 +38,7 @@ def list_contents(path: Path, kept: bool, summary: bool) -> None:
         if summary:
             _print_csv(Total._fields, totals(archive))
         else:
-            rows = entries(archive, kept)
-            _print_csv(
-                Entry._fields, (row._replace(note=as_text(row.note)) if row.note else row for row in rows)
-            )
+            _print_csv(Entry._fields, entries(archive, kept))
     for found in damage:
         click.echo(f"{path}: {found}", err=True)
     sys.exit(bool(damage))
@@ -134,7 +130,7 @@ def rank(
     if save_best and save_best.suffix.lower() not in (".tif", ".tiff"):
         raise click.UsageError("--save-best takes a name that ends in .tif.")
     grey = read_grey(image)
-    given = ((as_text(str(path)), read_labels(path, grey.shape)) for path in labels)
+    given = ((str(path), read_labels(path, grey.shape)) for path in labels)
     swept = ranking.mean_shift_sweep(grey, merge) if sweep or merge or not labels else ()
     lengths, best = ranking.rank(grey, chain(given, swept), predictor)
     _print_csv(
@@ -146,7 +142,7 @@ def rank(
 
 
 def _print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerows(chain([header], rows))
+    sys.stdout.writelines(map(csv_line, chain([header], rows)))
 
 
 def _save(path: Path, pixels: "np.ndarray") -> None:

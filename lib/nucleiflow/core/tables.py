@@ -1,79 +1,148 @@
-"""Tables as people and spreadsheets save them, and text that is safe to put in one."""
+"""Tables as people and spreadsheets save them, and CSV that is safe to open in one."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
+from typing import Any, NamedTuple
 
+from nucleiflow.core.user_files import decode, read_bytes
+from nucleiflow.core.workbooks import Worksheet, read_worksheets
 from nucleiflow.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-MAX_TEXT_MB = 50
 
 _SEPARATORS = ",;\t|"
+_TITLE_LINES = 5  # How far down a misspelt header is looked for.
 _END = "end"  # A line of our own, which an unclosed quote would swallow with the rows before it.
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_NEEDS_QUOTES = re.compile(r'[,"\x00-\x08\n-\x1f\x7f-\x9f\u2028\u2029]')
+# Readers cut a cell short at NUL, and UTF-8 has no bytes for half a surrogate pair.
+_UNWRITABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 Lines = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A user's table. `columns` are its headings, as typed."""
+
     columns: list[str]
     rows: dict[int, dict[str, str]]
     """By line number, without the empty ones. Each cell is text, as typed."""
+    encoding: str | None = None
+    """What a text file was read as. None for a workbook."""
+
+
+class _Reading(NamedTuple):
+    """One way to see a file: a worksheet, or its text split at one separator."""
+
+    lines: Lines
+    encoding: str | None = None
+    worksheet: Worksheet | None = None
+
+
+def writable(text: str) -> str:
+    """`text` with U+FFFD in place of each character that a file of text cannot hold."""
+    return _UNWRITABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def as_text(cell: str) -> str:
-    """Marks what a spreadsheet would run as a formula with a leading apostrophe."""
+    """`cell` made `writable`, and with a leading apostrophe if a spreadsheet would run it as a formula."""
     is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula and len(cell) > 1 else cell
+    return writable(f"'{cell}" if is_formula and len(cell) > 1 else cell)
+
+
+def quoted(cell: str) -> str:
+    """`cell` within CSV's quotes."""
+    return '"' + cell.replace('"', '""') + '"'
+
+
+def csv_line(row: Iterable[Any]) -> str:
+    """One `row` as `csv_text` writes it, with its line end."""
+    return (",".join(map(_csv_cell, row)) or '""') + "\n"  # Readers skip a line that has nothing on it.
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    """CSV in which no cell can split a row or run as a formula.
+
+    Args:
+        rows: The header, then the rest. None is an empty cell, and text goes through `as_text`.
+    """
+    return "".join(map(csv_line, rows))
+
+
+def _csv_cell(value: Any) -> str:
+    """Before Python 3.13, the csv module leaves a carriage return unquoted unless lines end with one."""
+    if isinstance(value, int | float):
+        return str(value)
+    text = "" if value is None else as_text(str(value))
+    return quoted(text) if _NEEDS_QUOTES.search(text) else text
 
 
 def parse_number(cell: str) -> float | None:
-    """Takes a decimal point or comma. None for anything else."""
+    """The number in `cell`, which may have a decimal point or comma. None for anything else."""
     return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell.strip()) else None
 
 
 def column_key(name: str) -> str:
-    """`Slide Name` and `slide_name` are one column."""
+    """A heading's `name` in the form that is compared: `Slide Name` and `slide_name` are one column."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def read_text(path: Path) -> str:
-    from bs4 import UnicodeDammit
+def read_table(
+    path: Path, required: Collection[str], is_near_miss: Callable[[str], bool] = lambda heading: False
+) -> Table:
+    """Reads CSV, TSV or xlsx.
 
-    return UnicodeDammit(_read_bytes(path), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    Args:
+        path: A workbook if it ends in .xlsx, else text.
+        required: The names of one column. The header is the first row that has any of them.
+        is_near_miss: Whether a heading was probably meant as that column, so that the error can name it.
 
-
-def read_table(path: Path, required: Collection[str]) -> Table:
-    """Reads CSV, TSV or xlsx. The header is the first row that has one of the `required` names."""
-    wanted = {column_key(name) for name in required}
-    readings = _worksheets(path) if path.suffix.lower() == ".xlsx" else _splittings(path)
-    headed = [from_header for lines in readings if (from_header := _from_header(lines, wanted))]
-    if not headed:
-        raise InputError(f"{path} has no column named {next(iter(required))!r}. Add it to the header row.")
-    fitting = [lines for lines in headed if not _first_overlong(lines)]
-    if not fitting:
+    Raises:
+        InputError: If the file cannot be read, or could be read in more than one way.
+    """
+    wanted, name = {column_key(name) for name in required}, next(iter(required))
+    headless: list[str] = []
+    overlong = None
+    for reading in _readings(path):
+        if not (lines := _from_header(reading.lines, wanted)):
+            headless += [cell for _, cells in reading.lines[:_TITLE_LINES] for cell in cells]
+        elif line := _first_overlong(lines):
+            overlong = overlong or line
+        else:
+            return _table(path, reading._replace(lines=lines))
+    if overlong:
         raise InputError(
-            f"{path}, line {_first_overlong(headed[0])} has more cells than the header. "
-            "Put quotes around values that hold the separator."
+            f"{path}, line {overlong} has more cells than the header. "
+            "Give each column a heading, and put quotes around values that hold the separator."
         )
-    (_, header), *body = fitting[0]
+    close = next(filter(is_near_miss, headless), None)
+    remedy = f"If {close!r} is that column, rename it." if close else "Add it to the header row."
+    raise InputError(f"{path} has no column named {name!r}. {remedy}")
+
+
+def _table(path: Path, reading: _Reading) -> Table:
+    (header_line, header), *body = reading.lines
     if repeated := [name for name, count in Counter(map(column_key, header)).items() if name and count > 1]:
         raise InputError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
+    if (worksheet := reading.worksheet) and (
+        addresses := [address for address, line in worksheet.uncalculated.items() if line >= header_line]
+    ):
+        raise InputError(
+            f"{path}, cell {addresses[0]} of {worksheet.title!r} is a formula with no saved value. "
+            "Open the workbook in Excel or LibreOffice, recalculate and save it, or type the value in."
+        )
     rows = {}
     for number, cells in body:
         if any(cells) and cells != header:
             padded = cells + [""] * len(header)
             rows[number] = {name: cell for name, cell in zip(header, padded, strict=False) if name}
-    return Table([name for name in header if name], rows)
+    return Table([name for name in header if name], rows, reading.encoding)
 
 
 def _first_overlong(lines: Lines) -> int | None:
@@ -87,18 +156,16 @@ def _from_header(lines: Lines, wanted: set[str]) -> Lines:
     return []
 
 
-def _read_bytes(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_TEXT_MB * 1e6:
-            raise InputError(f"{path} is over the limit of {MAX_TEXT_MB} MB. Is it the right file?")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+def _readings(path: Path) -> Iterator[_Reading]:
+    if path.suffix.lower() == ".xlsx":
+        return (_Reading(worksheet.lines, worksheet=worksheet) for worksheet in read_worksheets(path))
+    text, encoding = decode(read_bytes(path))
+    return (_Reading(lines, encoding) for lines in _splittings(path, text))
 
 
-def _splittings(path: Path) -> Iterator[Lines]:
-    """The file split at each separator in turn. Only the right one leaves a column's name whole."""
-    text = f"{read_text(path)}\n{_END}"
+def _splittings(path: Path, text: str) -> Iterator[Lines]:
+    """The text split at each separator in turn. Only the right one leaves a column's name whole."""
+    text = f"{text}\n{_END}"
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         lines: Lines = []
@@ -111,29 +178,3 @@ def _splittings(path: Path) -> Iterator[Lines]:
                 f"{path}, line {lines[-1][0] + 1 if lines else 1} opens a quote that never closes."
             )
         yield lines
-
-
-def _worksheets(path: Path) -> Iterator[Lines]:
-    from openpyxl import load_workbook
-
-    try:
-        workbook = load_workbook(io.BytesIO(_read_bytes(path)), read_only=True, data_only=True)
-    except (BadZipFile, KeyError, OSError) as error:
-        raise InputError(f"{path} is not an Excel workbook. Save it again as xlsx or CSV.") from error
-    for worksheet in workbook:
-        worksheet.reset_dimensions()  # Some programs record a wrong size.
-        yield [(number, [_shown(cell) for cell in row]) for number, row in enumerate(worksheet.rows, 1)]
-
-
-def _shown(cell: Any) -> str:
-    """A worksheet's cell as Excel shows it: 7 in the format 000 is 007."""
-    match cell.value:
-        case None:
-            return ""
-        case bool(value):
-            return str(value).upper()
-        case datetime() as value:
-            return value.isoformat(" ").removesuffix(" 00:00:00")
-        case int(value) if set(cell.number_format) == {"0"}:
-            return str(value).zfill(len(cell.number_format))
-    return str(cell.value).strip()

@@ -1,6 +1,5 @@
 """A small cohort with something for each part of the reports to show."""
 
-import csv
 import json
 import os
 import time
@@ -10,6 +9,8 @@ import cv2
 import numpy as np
 import shapely
 
+from nucleiflow.core.files import write_text
+from nucleiflow.core.tables import csv_text
 from nucleiflow.demo.field import draw_field
 from nucleiflow.demo.layout import Tissue, draw_layout
 from nucleiflow.demo.slide import save_slide
@@ -50,8 +51,7 @@ def write_cohort(folder: Path) -> tuple[Path, Path]:
         )
 
     train_model(clicked, folder / "tissue-model.json")
-    with (folder / "samples.csv").open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([["path", "annotations", "diagnosis", "site"], *rows])
+    write_text(folder / "samples.csv", csv_text([["path", "annotations", "diagnosis", "site"], *rows]))
     (folder / "config.yaml").write_text(_CONFIG, encoding="utf-8")
     return folder / "samples.csv", folder / "config.yaml"
 

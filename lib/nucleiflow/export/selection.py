@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import shapely
 
+from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import InputError
 from nucleiflow.export.geoparquet import FORMAT_VERSION, METADATA_KEY, About
 from nucleiflow.features.outlines import Outlines
@@ -19,6 +20,7 @@ class SavedNuclei:
         """`path` is a slide's folder of results, or its nuclei.parquet."""
         self.path = path / "nuclei.parquet" if path.is_dir() else path
         try:
+            require_regular_file(self.path)
             self._dataset = ds.dataset(self.path, format="parquet")
             about = json.loads((self._dataset.schema.metadata or {})[METADATA_KEY])
         except (OSError, KeyError, pa.ArrowInvalid) as error:

@@ -1,6 +1,5 @@
 """tissue_classes.png, .geojson.gz and .csv: a slide's class map, polygons and areas."""
 
-import csv
 import gzip
 import json
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from nucleiflow.core.tables import as_text
+from nucleiflow.core.tables import csv_text
 from nucleiflow.stores.tissue_classes import TissueClasses
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
 from nucleiflow.tissue.classes.polygons import class_polygons
@@ -51,10 +50,8 @@ def _write_polygons(path: Path, classes: TissueClasses, origin_px: tuple[int, in
 
 def _write_table(path: Path, area_mm2: dict[str, float]) -> None:
     total = sum(area_mm2.values())
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["code", "tissue_class", "area_mm2", "percent"])
-        for code, (name, area) in enumerate(area_mm2.items(), 1):
-            writer.writerow(
-                [code, as_text(name), round(area, 6), round(100 * area / total, 2) if total else ""]
-            )
+    rows = [
+        (code, name, round(area, 6), round(100 * area / total, 2) if total else None)
+        for code, (name, area) in enumerate(area_mm2.items(), 1)
+    ]
+    path.write_bytes(csv_text([("code", "tissue_class", "area_mm2", "percent"), *rows]).encode())

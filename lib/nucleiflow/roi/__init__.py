@@ -9,6 +9,7 @@ import numpy as np
 
 from nucleiflow.core.grid import Box
 from nucleiflow.core.masks import MAX_SPARE_PIXELS, Masks
+from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import InputError
 from nucleiflow.roi.layers import Description, Layer
 from nucleiflow.roi.reader import MAX_PIXELS, Archive, Damage, DamagedError, Roi, UnknownIdError, blank_image
@@ -77,6 +78,7 @@ def open(source: str | os.PathLike[str] | bytes) -> Archive:
     if not isinstance(source, str | os.PathLike):
         return Archive(bytes(source), "The archive")
     try:
+        require_regular_file(Path(source))
         with Path(source).open("rb") as file:
             empty = not os.fstat(file.fileno()).st_size
             return Archive(

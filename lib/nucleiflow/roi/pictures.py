@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import InputError
 
 MAX_SIDE_PX = 4096
@@ -35,6 +36,7 @@ def read_labels(path: Path, shape: tuple[int, ...]) -> np.ndarray:
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
+        require_regular_file(path)
         with Image.open(path) as image:
             if image.width * image.height > MAX_SIDE_PX**2:
                 raise Image.DecompressionBombError

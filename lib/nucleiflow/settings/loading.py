@@ -1,24 +1,31 @@
 """Settings from a config file and the command line."""
 
+import reprlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from nucleiflow.core.tables import read_text
+from nucleiflow.core.user_files import read_text
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
+from nucleiflow.settings.yaml_text import parse_yaml
 
 WORKFLOW_KEYS = ("slides", "out")
 """In a config file for plain Snakemake these stand beside the settings."""
 
 
 def load_settings(config: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
-    """Reads a YAML file, then `KEY=VALUE` overrides. Relative paths in the file start at the file."""
+    """The defaults, changed by a file and then by the command line.
+
+    Args:
+        config: A YAML file. Relative paths in it start at the file.
+        overrides: Each is `KEY=VALUE`, with a dotted key and a YAML value.
+    """
     from_file = _read_config(config) if config else {}
     overridden = dict(flattened(dict(map(_parse_override, overrides))))
     settings = _validate({**dict(flattened(from_file)), **overridden})
@@ -31,7 +38,7 @@ def settings_from(config: Mapping[str, Any]) -> Settings:
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each setting under its dotted key. A setting whose value is a mapping stays whole."""
+    """Each setting in `values` under its dotted key, after `prefix`. A mapping setting stays whole."""
     for name, value in values.items():
         key = f"{prefix}{name}"
         if key in _SECTIONS and (value is None or isinstance(value, Mapping)):
@@ -41,6 +48,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def named_files(settings: Settings) -> dict[str, Path]:
+    """The files that `settings` name, by dotted key."""
     return {key: value for key, value in flattened(settings.model_dump()) if isinstance(value, Path)}
 
 
@@ -53,24 +61,17 @@ def _section_keys(section: Any, prefix: str = "") -> Iterator[str]:
 
 _SECTIONS = set(_section_keys(Settings()))
 
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which PyYAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [str(key.value) for key, _ in node.value]
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise yaml.MarkedYAMLError(f"{repeated[0]!r} is given twice", node.start_mark)
-        return super().construct_mapping(node, deep)
+# A wrong value is quoted in its message, and may be of any size.
+_BRIEFLY = reprlib.Repr()
+_BRIEFLY.maxlevel, _BRIEFLY.maxstring, _BRIEFLY.maxother = 2, 200, 200
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        values = yaml.load(read_text(path).expandtabs(2), _Loader) or {}
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
+    values = parse_yaml(read_text(path).expandtabs(2), str(path)) or {}
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold lines such as `method: classical`, with a space after the colon.")
+    if repeated := [key for key, count in Counter(key for key, _ in flattened(values)).items() if count > 1]:
+        raise InputError(f"{path}: {repeated[0]} is given twice, with dots and within its group. Remove one.")
     return _without_workflow_keys(values)
 
 
@@ -82,10 +83,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not equals:
         raise InputError(f"--set {override} has no value. Write --set KEY=VALUE.")
-    try:
-        value = yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise InputError(f"The value of {key} is not valid YAML: {error}") from error
+    value = parse_yaml(text, f"The value of {key}")
     # Left as text, a scalar takes its setting's type: a column named 2024 stays a name.
     return key, text if isinstance(value, int | float) else value
 
@@ -109,7 +107,8 @@ def _validate(values: Mapping[str, Any]) -> Settings:
 def _explain(error: ErrorDetails) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] != "extra_forbidden":
-        return f"Setting {key}: {error['msg'].removeprefix('Value error, ')} (got {error['input']!r})."
+        cause = error["msg"].removeprefix("Value error, ")
+        return f"Setting {key}: {cause} (got {_BRIEFLY.repr(error['input'])})."
     known = [*dict(flattened(Settings().model_dump())), *_SECTIONS]
     close = [name for name in known if name.endswith(f".{key}")] or get_close_matches(key.lower(), known, 1)
     advice = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them all."

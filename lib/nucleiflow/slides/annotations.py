@@ -12,16 +12,20 @@ import shapely
 from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
-from nucleiflow.core.tables import read_text
+from nucleiflow.core.tables import writable
+from nucleiflow.core.user_files import read_text, require_regular_file
 from nucleiflow.errors import SlideError
 from nucleiflow.slides import formats
 from nucleiflow.slides.mask_image import read_mask_image
 from nucleiflow.slides.slide import Slide
 from nucleiflow.tissue.regions import Annotation, polygons_of
 
-MAX_FILE_BYTES = 100_000_000
+MAX_TEXT_MB = 100
+MAX_XML_DEPTH = 20  # Both programs use six levels at most.
 MAX_SHARE_OUTSIDE = 0.5  # a pen often strays over the edge; a region mostly beyond it is another slide's
 IMAGE_SUFFIXES = (*formats.PICTURE_SUFFIXES, ".tif", ".tiff", ".bmp", ".gif")
+
+_TOO_DEEP = "the file is nested too deeply"
 
 
 def read_regions(path: Path, slide: Slide) -> list[Annotation]:
@@ -38,7 +42,11 @@ def read_regions(path: Path, slide: Slide) -> list[Annotation]:
 def read_annotations(path: Path, slide: Slide) -> list[Annotation]:
     """Areas, made valid, and points. Lines are left out."""
     try:
-        found = [replace(a, geometry=_valid(a.geometry)) for a in _read(path, slide)]
+        require_regular_file(path, SlideError)
+        found = [
+            replace(a, name=writable(a.name), class_name=writable(a.class_name), geometry=_valid(a.geometry))
+            for a in _read(path, slide)
+        ]
     except SlideError:
         raise
     except (
@@ -48,15 +56,12 @@ def read_annotations(path: Path, slide: Slide) -> list[Annotation]:
         LookupError,
         TypeError,
         AttributeError,
+        ArithmeticError,
+        RecursionError,
         shapely.errors.ShapelyError,
     ) as error:
-        cause = (
-            f"{error} is missing"
-            if isinstance(error, KeyError)
-            else getattr(error, "strerror", None) or error
-        )
         raise SlideError(
-            f"{path.name}: the annotations cannot be read ({cause}). "
+            f"{path.name}: the annotations cannot be read ({_cause(error)}). "
             "Export them again as QuPath GeoJSON, ASAP or ImageScope XML, or a mask image."
         ) from error
     found = [annotation for annotation in found if not annotation.geometry.is_empty]
@@ -65,12 +70,21 @@ def read_annotations(path: Path, slide: Slide) -> list[Annotation]:
     return found
 
 
+def _cause(error: Exception) -> str:
+    match error:
+        case KeyError():
+            return f"{error} is missing"
+        case RecursionError():
+            return _TOO_DEEP
+    return getattr(error, "strerror", None) or str(error)
+
+
 def _read(path: Path, slide: Slide) -> Iterator[Annotation]:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return read_mask_image(path, slide)
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"the file is over {MAX_FILE_BYTES // 10**6} MB; leave detections out of it")
-    text = read_text(path).strip()
+    if path.stat().st_size > MAX_TEXT_MB * 1e6:
+        raise ValueError(f"the file is over {MAX_TEXT_MB} MB; leave detections out of it")
+    text = read_text(path, MAX_TEXT_MB).strip()
     if not text:
         raise ValueError("the file is empty")
     if not text.startswith("<"):
@@ -79,11 +93,24 @@ def _read(path: Path, slide: Slide) -> Iterator[Annotation]:
             replace(a, geometry=affinity.translate(a.geometry, *slide.origin_px))
             for a in _geojson(json.loads(text))
         )
-    root = ElementTree.fromstring(text)
+    root = _xml(text)
     readers = {"ASAP_Annotations": _asap, "Annotations": _imagescope}
     if root.tag not in readers:
         raise ValueError(f"XML that starts with <{root.tag}> is of no known kind")
     return readers[root.tag](root)
+
+
+def _xml(text: str) -> ElementTree.Element:
+    # Entities can multiply a few lines into gigabytes, and neither program writes any.
+    if "<!ENTITY" in text:
+        raise ValueError("the file defines XML entities")
+    root = ElementTree.fromstring(text)
+    level = [root]
+    for _ in range(MAX_XML_DEPTH):
+        level = [child for element in level for child in element]
+    if level:
+        raise ValueError(_TOO_DEEP)
+    return root
 
 
 def _geojson(node: Any) -> Iterator[Annotation]:

@@ -29,6 +29,11 @@ def is_zarr(path: Path) -> bool:
     )
 
 
+def is_special(path: Path) -> bool:
+    """Whether `path` is a pipe, socket or device. Opening one may block for ever."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
 def find_slides(folder: Path, skip: Collection[Path] = ()) -> Iterator[Path]:
     """Every slide in a folder and below it, leaving out the folders in `skip`."""
     return _walk(folder, {path.resolve() for path in skip})
@@ -104,9 +109,13 @@ def _companions(path: Path) -> list[Path]:
 
 def _is_one_dicom_slide(entries: list[Path]) -> bool:
     series = _dicom_series(entries)
-    # Pictures beside a series are previews; a folder or a scanner's file may be another slide.
+    # Pictures beside a series are previews. A folder or a scanner's file may be another slide,
+    # and a pipe that is named like one needs a row of its own.
     return len(series) == 1 and not any(
-        entry.is_dir() or entry.suffix.lower() in TIFF_SUFFIXES + SCANNER_SUFFIXES for entry in entries
+        entry.is_dir()
+        or entry.suffix.lower() in TIFF_SUFFIXES + SCANNER_SUFFIXES
+        or (entry.suffix.lower() in SUFFIXES and is_special(entry))
+        for entry in entries
     )
 
 

@@ -16,6 +16,7 @@ import openslide
 from nucleiflow.core.boxes import blocks, within
 from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
 from nucleiflow.core.resample import resample
+from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import SlideError
 from nucleiflow.slides import formats, picture, tiff
 from nucleiflow.slides.pixel_size import choose_grid
@@ -178,6 +179,8 @@ class _DamagedLevelError(Exception):
 
 
 def _open_source(path: Path, allow_cut_off: bool) -> Source:
+    for part in filter(formats.is_special, _opened_by_readers(path)):
+        require_regular_file(part, SlideError)
     if formats.is_zarr(path):
         from nucleiflow.slides.ome_zarr import open_zarr  # Zarr is slow to import
 
@@ -207,10 +210,23 @@ def _open_source(path: Path, allow_cut_off: bool) -> Source:
     raise ValueError("it is in no known slide format" if magic else "it is empty")
 
 
+def _opened_by_readers(path: Path) -> list[Path]:
+    if formats.is_zarr(path):
+        return [*path.glob(".z*"), path / "zarr.json"]
+    if formats.is_special(path):
+        return [path]
+    # OpenSlide looks into every file beside a DICOM file.
+    if path.is_dir() or path.suffix.lower() in formats.DICOM_SUFFIXES:
+        return sorted((path if path.is_dir() else path.parent).iterdir())
+    return formats.slide_files(path)
+
+
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
+    except SlideError:
+        raise
     except UnsuitableError as error:
         raise SlideError(f"{path.name}: {error}") from None
     except (FileNotFoundError, PermissionError) as error:

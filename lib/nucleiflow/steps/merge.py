@@ -13,6 +13,7 @@ import pyarrow as pa
 from nucleiflow.core.files import write_text, written_whole
 from nucleiflow.core.masks import Masks
 from nucleiflow.core.parallel import run_in_order
+from nucleiflow.core.tables import csv_text
 from nucleiflow.export import csv_file, geoparquet, qupath
 from nucleiflow.export.roi_archive import RoiSink
 from nucleiflow.features.summary import Summary
@@ -74,7 +75,7 @@ def merge(job: SlideJob) -> None:
             | by_region[region.id].row(region.area_mm2, areas)
             for region, areas in zip(regions, class_areas, strict=True)
         ]
-        write_text(job.results / "regions.csv", csv_file.csv_text(rows))
+        write_text(job.results / "regions.csv", csv_text([rows[0], *(row.values() for row in rows)]))
     summary = whole.row(inspection.summary["tissue_mm2"], classes.area_mm2 if classes else {})
     write_text(job.work / "merge" / "summary.json", json.dumps(inspection.summary | summary, allow_nan=False))
 

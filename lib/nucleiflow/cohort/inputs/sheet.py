@@ -1,18 +1,13 @@
 """Sample sheets: one row for each slide."""
 
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nucleiflow.core.tables import column_key, parse_number, read_table
+from nucleiflow.cohort.inputs.headings import HEADINGS, MEANINGS, likely_meaning
+from nucleiflow.core.tables import Table, column_key, parse_number, read_table
 from nucleiflow.errors import InputError
 
-# The first of these headings that a sheet has is used. Any other column passes through.
-_HEADINGS = {
-    "path": ("path", "slide_path", "file_path", "filepath", "file", "file_name", "filename"),
-    "name": ("slide", "slide_name", "name"),
-    "mpp": ("mpp",),
-    "annotations": ("annotations", "annotation", "annotation_file", "annotations_file", "annotation_path"),
-}
 _NO_VALUE = ("", "na", "n/a", "nan", "none", "null", "-")
 
 
@@ -32,12 +27,19 @@ class Entry:
 
 
 def read_sheet(sheet: Path) -> list[Entry]:
-    table = read_table(sheet, _HEADINGS["path"])
-    by_key = {column_key(column): column for column in table.columns}
-    headings = {
-        role: next((by_key[name] for name in names if name in by_key), None)
-        for role, names in _HEADINGS.items()
-    }
+    """An entry for each row of `sheet`. What is wrong with one row alone becomes that entry's `problem`.
+
+    Raises:
+        InputError: If the sheet cannot be read, has a heading that is nearly ours, or lists a slide twice.
+    """
+    table = read_table(sheet, HEADINGS["path"], lambda heading: likely_meaning(heading) == "path")
+    if table.encoding and not table.encoding.startswith("utf"):
+        print(
+            f"{sheet} is not UTF-8, so it was read as {table.encoding.capitalize()}. "
+            "If its accents or letters come out wrong, save it as CSV UTF-8.",
+            file=sys.stderr,
+        )
+    headings = _headings(sheet, table)
     entries = []
     first_lines: dict[str | Path, int] = {}
     for line, row in table.rows.items():
@@ -54,11 +56,29 @@ def read_sheet(sheet: Path) -> list[Entry]:
     return entries
 
 
+def _headings(sheet: Path, table: Table) -> dict[str, str | None]:
+    """What the sheet calls each of our columns."""
+    by_key = {column_key(column): column for column in table.columns}
+    headings = {
+        role: next((by_key[name] for name in names if name in by_key), None)
+        for role, names in HEADINGS.items()
+    }
+    for column in table.columns:
+        role = likely_meaning(column, [row[column] for row in table.rows.values()])
+        if role and not headings[role] and column not in headings.values():
+            raise InputError(
+                f"{sheet} has a column {column!r}, which would be ignored. If it is {MEANINGS[role]}, "
+                f"rename it to {role!r}. If it is your own, add an empty column named {role!r}."
+            )
+    return headings
+
+
 def _entry(sheet: Path, line: int, cells: dict[str, str], columns: dict[str, str]) -> Entry:
     folder = sheet.parent
-    if not cells["path"]:
-        problem = f"{sheet.name}, line {line} has no path. Fill it in, or remove the line."
-        return Entry(sheet, cells["name"] or f"line {line}", True, columns=columns, problem=problem)
+    if not cells["path"] or "\0" in cells["path"] + cells["annotations"]:
+        fault = "a NUL character in a path. Type it again" if cells["path"] else "no path. Fill it in"
+        problem = f"{sheet.name}, line {line} has {fault}, or remove the line."
+        return Entry(sheet, cells["slide"] or f"line {line}", True, columns=columns, problem=problem)
     path = _locate(folder, cells["path"])
     within = path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name
     mpp = parse_number(cells["mpp"])
@@ -66,8 +86,8 @@ def _entry(sheet: Path, line: int, cells: dict[str, str], columns: dict[str, str
     has_annotations = cells["annotations"].lower() not in _NO_VALUE
     return Entry(
         path,
-        identity=cells["name"] or within,
-        is_named=bool(cells["name"]),
+        identity=cells["slide"] or within,
+        is_named=bool(cells["slide"]),
         mpp=None if is_bad_mpp else mpp,
         annotations=_locate(folder, cells["annotations"]) if has_annotations else None,
         columns=columns,
@@ -83,5 +103,5 @@ def _locate(folder: Path, cell: str) -> Path:
 
 
 def full_path(path: Path) -> Path:
-    """Resolves the folder but not the name, so that a link to a slide is known by its own name."""
+    """Resolves the folder of `path` but not its name, so that a link to a slide keeps its own name."""
     return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
