@@ -199,8 +199,10 @@ tissue_classes:
   clean: {}
 
 report:
-  # The sample sheet's column that the cohort page groups by at first. The page offers the others too.
+  # The sample sheet's column that the cohort page groups by at first, and shows in its table.
   group_by: null
+  # The sample sheet's columns to show in the cohort page's table. Whoever gets the page can read them.
+  columns: []
 
 run:
   # A slide that changed more recently than this may still be being copied, and is left `waiting`.

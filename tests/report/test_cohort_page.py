@@ -85,7 +85,7 @@ def test_markup_stays_text_and_links_lead_to_the_slide(tmp_path, rows, show, mar
     rows[20]["slide"], rows[-1]["reason"] = markup, markup
     (tmp_path / "slides" / markup).mkdir(parents=True)
     (tmp_path / "slides" / markup / "report.html").write_text("<h1>Arrived</h1>")
-    write_cohort_report(tmp_path, rows, Settings(), [markup])
+    write_cohort_report(tmp_path, rows, Settings(report={"group_by": markup}), [markup])
     for link in ("#changes a", "#table a[href*=injected]"):
         page = show(tmp_path / "report.html")
         assert page.locator("#injected").count() == 0

@@ -1,3 +1,4 @@
+import os
 import runpy
 from pathlib import Path
 
@@ -60,12 +61,56 @@ def test_a_bad_setting_is_refused_by_its_key(override, message):
         ("tile_px: 512\ntile_px: 256", "given twice"),
         ("tile_px=512", "must hold lines"),
         ("a: [", "not valid YAML"),
+        ("mpp: 2025-13-01", "not valid YAML"),
+        ("mpp: \0", "not valid YAML"),
+        ("run.retries: 0\nrun: {retries: 1}", "run.retries is given twice"),
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_settings(tmp_path / "c.yaml")
+
+
+def multiplied(first, repeat):
+    levels = [f"&a{n + 1} {repeat.format(', '.join([f'*a{n}'] * 9))}" for n in range(10)]
+    return f"[&a0 {first}, {', '.join(levels)}]"
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (multiplied("ha", "[{}]"), "repeats too much"),
+        (multiplied("{x: 1}", "{{<<: [{}]}}"), "repeats too much"),
+        ("&a [*a]", "nested too deeply"),
+        ("[" * 50 + "]" * 50, "nested too deeply"),
+        ("{a: " * 5000 + "}" * 5000, "nested too deeply"),
+    ],
+    ids=["aliases", "merges", "loop", "deep", "deeper than Python goes"],
+)
+def test_yaml_that_would_never_end_is_refused(tmp_path, value, cause):
+    (tmp_path / "c.yaml").write_text(f"mpp: {value}")
+    with pytest.raises(InputError, match=f"c.yaml .*{cause}"):
+        load_settings(tmp_path / "c.yaml")
+    with pytest.raises(InputError, match=f"value of mpp .*{cause}"):
+        load_settings(None, [f"mpp={value}"])
+
+
+def test_anchors_and_merges_work_and_a_leading_zero_is_not_octal(tmp_path):
+    (tmp_path / "c.yaml").write_text("tile_px: 0512\nrun: {<<: {retries: &n 3, threads: 1}, threads: *n}")
+    assert load_settings(tmp_path / "c.yaml") == Settings(tile_px=512, run={"retries": 3, "threads": 3})
+
+
+def test_a_pipe_or_a_device_is_no_config(tmp_path):
+    os.mkfifo(tmp_path / "c.yaml")
+    for path, kind in ((tmp_path / "c.yaml", "a named pipe"), (Path(os.devnull), "a device")):
+        with pytest.raises(InputError, match=f"{path.name} is {kind}"):
+            load_settings(path)
+
+
+@pytest.mark.parametrize("value", ["[site, 2024]", "site,2024"])
+def test_the_page_s_columns_are_a_list_of_names(value):
+    assert load_settings(None, [f"report.columns={value}"]).report.columns == ("site", "2024")
 
 
 def test_a_relative_path_starts_at_the_config(tmp_path):

@@ -10,11 +10,12 @@ from urllib.parse import quote
 
 import numpy as np
 
-from nucleiflow.core.tables import column_key
 from nucleiflow.drift import MIN_SERIES
 from nucleiflow.report import charts
 from nucleiflow.report.flags import explain
+from nucleiflow.report.groupings import find_column, groupings
 from nucleiflow.report.page import THUMBNAIL, data_uri, number, write_page
+from nucleiflow.report.privacy import without_folders
 from nucleiflow.report.trends import NUCLEI, STAIN_AND_FOCUS, WATCHED, Trend, class_measures, class_names
 from nucleiflow.settings import Settings
 from nucleiflow.tissue.classes.palette import css_colours
@@ -30,11 +31,10 @@ _TABLE_COLUMNS = {
     "haematoxylin_od": "Haematoxylin, OD",
     "focus": "Focus",
 }
-_MAX_GROUPS, _MAX_GROUPINGS, _MAX_SHEET_COLUMNS = 12, 4, 12
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedSlide:
     """One slide as the page shows it."""
 
     name: str
@@ -51,7 +51,18 @@ class Entry:
 def write_cohort_report(
     out: Path, rows: list[Row], settings: Settings, sheet_columns: Sequence[str] = ()
 ) -> list[str]:
-    """Writes `out`/report.html from rows in order of arrival. Returns each measure's latest change."""
+    """Writes the cohort's report.html.
+
+    Args:
+        out: The output folder.
+        rows: Those of cohort.csv, in order of arrival, each also with `new`. The paths under `path`,
+            `annotations` and `sheet` are cut to file names wherever a reason quotes them.
+        settings: Its `report` section says which of the sheet's columns may be shown.
+        sheet_columns: The keys of `rows` that came from a sample sheet.
+
+    Returns:
+        A line on the latest lasting change of each measure that has one.
+    """
     pooled = [row for row in rows if row["pooled"]]
     names = np.array([row["slide"] for row in pooled], object)
     classes = class_names(pooled)
@@ -62,8 +73,12 @@ def write_cohort_report(
     compared = [trend for measure, trend in trends.items() if trend.known and measure not in STAIN_AND_FOCUS]
 
     oddities = _oddities([trends[measure] for measure in STAIN_AND_FOCUS + NUCLEI], names)
-    shown_columns = list(sheet_columns[:_MAX_SHEET_COLUMNS])
-    entries = [_entry(out, row, oddities[row["slide"]], shown_columns, classes) for row in rows]
+    asked = {
+        name: find_column(name, sheet_columns)
+        for name in filter(None, (settings.report.group_by, *settings.report.columns))
+    }
+    shown_columns = list(dict.fromkeys(filter(None, asked.values())))
+    entries = [_listed(out, row, oddities[row["slide"]], shown_columns, classes) for row in rows]
     entries.sort(key=lambda entry: (_STATES.index(entry.state), not entry.new))
     changes = sorted(
         ((change, trend) for trend in watched for change in trend.changes), key=lambda pair: -pair[0].began
@@ -79,6 +94,7 @@ def write_cohort_report(
         changes=[(change.describe(trend.measure.title), pooled[change.began]) for change, trend in changes],
         min_series=MIN_SERIES,
         headings=[*shown_columns, *_TABLE_COLUMNS.values()],
+        absent_columns=[name for name, column in asked.items() if not column],
         text_columns=len(shown_columns),
         table=[vars(entry) for entry in entries],
         classes=css_colours(classes),
@@ -87,7 +103,7 @@ def write_cohort_report(
         ],
         groupings={
             column: [(trend, charts.boxes(groups, trend.values, names, trend.outlying)) for trend in compared]
-            for column, groups in _groupings(pooled, sheet_columns, settings.report.group_by).items()
+            for column, groups in groupings(pooled, sheet_columns, settings.report.group_by).items()
         },
     )
     return [
@@ -108,15 +124,18 @@ def _oddities(trends: list[Trend], names: np.ndarray) -> dict[str, list[str]]:
     return notes
 
 
-def _entry(out: Path, row: Row, oddities: list[str], sheet_columns: list[str], classes: list[str]) -> Entry:
+def _listed(
+    out: Path, row: Row, oddities: list[str], sheet_columns: list[str], classes: list[str]
+) -> ListedSlide:
     done, folder = row["status"] == "done", f"slides/{row['slide']}"
     flags = [explain(flag) for flag in row.get("flags") or ()]
     thumbnail = Path(out, folder, THUMBNAIL)
     link = f"{folder}/report.html" if done else row.get("log")
-    return Entry(
+    paths = [row.get("path"), row.get("annotations"), row.get("sheet"), out.absolute()]
+    return ListedSlide(
         name=row["slide"],
         state=("flagged" if flags else "outlying" if oddities else "done") if done else row["status"],
-        notes=[note for note in (row.get("reason"), *flags, *oddities) if note],
+        notes=[without_folders(note, paths) for note in (row.get("reason"), *flags, *oddities) if note],
         new=row["new"],
         link=quote(str(link), errors="surrogateescape") if link else None,
         thumbnail=data_uri(thumbnail.read_bytes(), "webp") if done and thumbnail.exists() else None,
@@ -124,23 +143,3 @@ def _entry(out: Path, row: Row, oddities: list[str], sheet_columns: list[str], c
         numbers=[row.get(column) for column in _TABLE_COLUMNS],
         shares=[row.get(f"class_{name}_percent") for name in classes],
     )
-
-
-def _groupings(
-    rows: list[Row], columns: Sequence[str], first: str | None
-) -> dict[str, dict[str, np.ndarray]]:
-    """The slides' indices by value, for each column of the sheet that divides them into a few groups."""
-    groupings = {}
-    for column in sorted(columns, key=lambda name: column_key(name) != column_key(first or "")):
-        values = [row.get(column) or "(empty)" for row in rows]
-        counts = Counter(values)
-        if 1 < len(counts) <= min(_MAX_GROUPS, len(rows) - 1) or column_key(column) == column_key(
-            first or ""
-        ):
-            commonest = sorted(value for value, _ in counts.most_common(_MAX_GROUPS))
-            cells = np.array(values, object)
-            groups = {value: np.flatnonzero(cells == value) for value in commonest}
-            if len(counts) > _MAX_GROUPS:
-                groups["(others)"] = np.setdiff1d(np.arange(len(rows)), np.concatenate([*groups.values()]))
-            groupings[column] = groups
-    return dict(list(groupings.items())[:_MAX_GROUPINGS]) or {"": {"All slides": np.arange(len(rows))}}

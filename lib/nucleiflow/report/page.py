@@ -9,6 +9,7 @@ import jinja2
 
 from nucleiflow import __version__
 from nucleiflow.core.files import write_text
+from nucleiflow.report.privacy import file_name
 
 THUMBNAIL = "thumbnail.webp"
 
@@ -33,7 +34,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["number"] = number
+_TEMPLATES.filters.update(number=number, file_name=file_name)
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:

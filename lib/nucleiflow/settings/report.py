@@ -1,8 +1,21 @@
 """What the reports show."""
 
+from typing import Any
+
+from pydantic import ConfigDict, field_validator
+
 from nucleiflow.settings.section import Section
 
 
 class ReportSettings(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # A column may be named 2024.
+
     group_by: str | None = None
-    """The sample sheet's column that the cohort page groups by at first. The page offers the others too."""
+    """The sample sheet's column that the cohort page groups by at first, and shows in its table."""
+    columns: tuple[str, ...] = ()
+    """The sample sheet's columns to show in the cohort page's table. Whoever gets the page can read them."""
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _from_one_text(cls, names: Any) -> Any:
+        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names or ()
