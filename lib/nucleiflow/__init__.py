@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nucleiflow import roi
-    from nucleiflow.features.api import measure
-    from nucleiflow.segmentation.api import segment
+    from nucleiflow.api.measure import measure
+    from nucleiflow.api.segment import segment
 
 __all__ = ["measure", "roi", "segment"]
 __version__ = "0.1.0.dev0"
 
-_HOMES = {"measure": "nucleiflow.features.api", "segment": "nucleiflow.segmentation.api"}
+_HOMES = {"measure": "nucleiflow.api.measure", "segment": "nucleiflow.api.segment"}
 
 
 def __getattr__(name: str) -> Any:

@@ -21,7 +21,6 @@ from nucleiflow.settings import Settings
 from nucleiflow.steps.inspect import FLAGS, Inspection, inspect
 from nucleiflow.steps.tile import open_tiles, tile
 from nucleiflow.stores.job import SlideJob
-from nucleiflow.tissue.mask import analysed_area
 
 SHARED = Path(__file__).parents[3] / "shared/data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data in ../shared/data is absent")
@@ -113,12 +112,6 @@ def test_state_depends_on_neither_threads_nor_lost_scratch(run, rgb):
     tile(two)
     assert files(two.work.parent) == expected
     assert pickle.loads(pickle.dumps(inspection)).summary == inspection.summary
-
-
-def test_the_array_function_finds_the_workflows_area(run, rgb, tmp_path):
-    cv2.imwrite(tmp_path / "a.png", rgb[..., ::-1])
-    _, inspection = run(tmp_path / "a.png")
-    assert np.array_equal(inspection.analysed(Box(0, 0, 1000, 1500)), analysed_area(rgb, inspection.glass))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 700), (900, 900)])

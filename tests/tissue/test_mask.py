@@ -2,13 +2,14 @@ import cv2
 import numpy as np
 import pytest
 
+from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.grid import Grid
 from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.tissue import focus, squares
 from nucleiflow.tissue.colours import summarise
 from nucleiflow.tissue.glass import estimate_glass
-from nucleiflow.tissue.mask import analysed_area, classify, is_bare_glass
+from nucleiflow.tissue.mask import classify, is_bare_glass
 from nucleiflow.tissue.staining import describe_staining, is_dark_field
 
 GLASS = (243.0, 241.0, 244.0)
@@ -51,7 +52,7 @@ def inked(rgb, colour, softness_px=41):
 
 
 def area(rgb):
-    return analysed_area(rgb, estimate_glass(rgb))
+    return InspectedImage.of(rgb, 0.5, SlideSettings()).analysed
 
 
 def square_map(rgb):

@@ -6,12 +6,12 @@ import click
 from rich.console import Console
 from rich.progress import track
 
+from nucleiflow.api.segment import segment
 from nucleiflow.cli.options import settings_options
 from nucleiflow.core.files import write_text
 from nucleiflow.core.tables import csv_text
 from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.evaluation.scores import Scores, mean_scores, score
-from nucleiflow.segmentation.api import segment
 from nucleiflow.settings.loading import load_settings
 
 TITLES = {

@@ -1,7 +1,8 @@
-"""A first look at a slide: its overview, the colour of its glass, and the map of what is on it."""
+"""A first look at a slide: the colour of its glass, the map of what is on it, and a sample of its tissue."""
 
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,70 +12,131 @@ from nucleiflow.errors import SlideError
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.slides.slide import Slide
 from nucleiflow.stain.density import Glass
+from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.colours import DETAIL_PER_SQUARE, DETAIL_UM, summarise
 from nucleiflow.tissue.glass import estimate_glass
 from nucleiflow.tissue.mask import REACH_SQUARES, classify, is_bare_glass
-from nucleiflow.tissue.squares import GREY_TEXTURE, SQUARE_UM, TISSUE, area_by_value, has, squares_under
+from nucleiflow.tissue.squares import (
+    GREY_TEXTURE,
+    SQUARE_UM,
+    TISSUE,
+    area_by_value,
+    has,
+    is_analysed,
+    squares_under,
+)
 from nucleiflow.tissue.staining import is_dark_field
 
-FIELD_PX = 2048 * 2048  # an image up to this size shows its glass only in the gaps between cells
-CLASSIFIED_SQUARES, CLOSE_SQUARES = 512, 64  # the sides of blocks
+Result = TypeVar("Result")
+
+# An image of up to this many analysis pixels may show glass only between cells, which an overview blurs.
+FIELD_PX = 2048 * 2048
+CLASSIFIED_SQUARES, CLOSE_SQUARES = 512, 64  # the sides of the blocks that are mapped, and read in detail
+SAMPLE_PATCHES, SAMPLE_PATCH_PX, SAMPLE_SEED = 24, 256, 0
 
 _USE_HE = "Use a colour bright-field scan of an H&E slide."
 
 
 class Survey(NamedTuple):
-    overview: np.ndarray  # RGB, one pixel for each square
+    """What is on a slide, square by square."""
+
+    overview: np.ndarray  # uint8 RGB, one pixel for each square
     glass: Glass
-    squares: np.ndarray
+    squares: np.ndarray  # uint8: the bits of `tissue.squares`
 
 
-def survey(slide: Slide, settings: SlideSettings, threads: int = 1) -> Survey:
-    """Also tells the slide the colour of its glass. Refuses fluorescence and greyscale."""
-    whole = Box(0, 0, *slide.grid.shape)
-    frame = squares_under(whole)
-    overview = np.empty((*frame.shape, 3), np.uint8)
-    roughness, squares = np.zeros(frame.shape, np.uint8), np.zeros(frame.shape, np.uint8)
+def survey(
+    slide: Slide, settings: SlideSettings, threads: int = 1, *, refuse_unsuitable: bool = True
+) -> Survey:
+    """Maps a slide's tissue, ink, padding and folds.
 
-    def glance(block: Box) -> None:
-        overview[block.slices] = slide.read_reduced(block, SQUARE_UM)
-
-    def look_closely(block: Box) -> None:
-        detail = slide.read_reduced(scaled(block, DETAIL_PER_SQUARE), DETAIL_UM)
-        overview[block.slices], roughness[block.slices] = summarise(detail)
+    Args:
+        slide: It is told the colour of its glass, which its unscanned parts take from then on.
+        settings: What counts as tissue.
+        threads: How many blocks are worked on at once.
+        refuse_unsuitable: Whether fluorescence and greyscale raise SlideError.
+    """
+    overview = _Overview(slide, threads)
+    if refuse_unsuitable and is_dark_field(overview.rgb):
+        raise SlideError(f"{slide.path.name}: the image is dark, as fluorescence is. {_USE_HE}")
+    glass = find_glass(slide, overview.rgb)
+    slide.set_glass(glass)
+    squares = np.zeros(overview.frame.shape, np.uint8)
 
     def map_block(block: Box) -> None:
-        context = block.grown(REACH_SQUARES).clipped(frame.shape)
-        found = classify(overview[context.slices], roughness[context.slices], glass, settings)
+        context = block.grown(REACH_SQUARES).clipped(squares.shape)
+        found = classify(overview.rgb[context.slices], overview.roughness[context.slices], glass, settings)
         squares[block.slices] = found[within(block, context)]
 
-    def not_bare(candidates: list[Box]) -> list[Box]:
-        return [block for block in candidates if not is_bare_glass(overview[block.slices], glass, settings)]
+    def not_bare(box: Box, side: int) -> list[Box]:
+        return [b for b in blocks(box, side) if not is_bare_glass(overview.rgb[b.slices], glass, settings)]
 
-    has_small_level = slide.level_for(SQUARE_UM) != slide.level_for(DETAIL_UM)
+    occupied = not_bare(overview.frame, CLASSIFIED_SQUARES)
+    if not overview.is_detailed:
+        parts = [part for block in occupied for part in not_bare(block, CLOSE_SQUARES)]
+        _for_each(overview.look_closely, parts, threads)
+    _for_each(map_block, occupied, threads)
+
+    if refuse_unsuitable:
+        areas = area_by_value(squares, slide.grid)
+        if areas[has(GREY_TEXTURE)].sum() > areas[has(TISSUE)].sum():
+            raise SlideError(f"{slide.path.name}: the image is greyscale, though saved as RGB. {_USE_HE}")
+    return Survey(overview.rgb, glass, squares)
+
+
+def find_glass(slide: Slide, overview: np.ndarray | None = None) -> Glass:
+    """The colour of the glass of `slide`. A large one needs its `overview`, which is read if not given."""
+    height, width = slide.grid.shape
+    if height * width <= FIELD_PX:
+        return estimate_glass(slide.read_analysis(Box(0, 0, height, width)))
+    return estimate_glass(_Overview(slide, 1).rgb if overview is None else overview)
+
+
+def sample_tissue(slide: Slide, area: AnalysedArea, threads: int = 1) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The seeded sample that a slide's stain statistics and members are fitted to.
+
+    Args:
+        slide: The slide that `area` belongs to.
+        area: The patches are spread evenly over it. Damage that reading them reveals is marked on it.
+        threads: How many patches are read at once.
+
+    Returns:
+        Up to SAMPLE_PATCHES patches of the analysis grid, each as RGB and a mask of its analysed pixels.
+    """
+    patches = area.tiles(SAMPLE_PATCH_PX)
+    if len(patches) > SAMPLE_PATCHES:
+        ends = np.cumsum(
+            [np.count_nonzero(is_analysed(area.squares[squares_under(p).slices])) for p in patches]
+        )
+        strata = np.arange(SAMPLE_PATCHES) + np.random.default_rng(SAMPLE_SEED).random(SAMPLE_PATCHES)
+        patches = [patches[i] for i in np.unique(np.searchsorted(ends, strata * ends[-1] / SAMPLE_PATCHES))]
+    pictures = _for_each(slide.read_analysis, patches, threads)
+    area.mark_damaged(slide.damaged)
+    samples = zip(pictures, map(area.mask, patches), strict=True)
+    return [(rgb, mask) for rgb, mask in samples if mask.any()]
+
+
+class _Overview:
+    """Each square's colour and roughness. A small level gives colour cheaply; roughness then waits."""
+
+    def __init__(self, slide: Slide, threads: int) -> None:
+        self._slide, self.frame = slide, squares_under(Box(0, 0, *slide.grid.shape))
+        self.rgb = np.empty((*self.frame.shape, 3), np.uint8)
+        self.roughness = np.zeros(self.frame.shape, np.uint8)
+        self.is_detailed = slide.level_for(SQUARE_UM) == slide.level_for(DETAIL_UM)
+        read = self.look_closely if self.is_detailed else self._glance
+        _for_each(read, blocks(self.frame, *slide.block_shape(SQUARE_UM)), threads)
+
+    def _glance(self, block: Box) -> None:
+        self.rgb[block.slices] = self._slide.read_reduced(block, SQUARE_UM)
+
+    def look_closely(self, block: Box) -> None:
+        detail = self._slide.read_reduced(scaled(block, DETAIL_PER_SQUARE), DETAIL_UM)
+        self.rgb[block.slices], self.roughness[block.slices] = summarise(detail)
+
+
+def _for_each(work: Callable[[Box], Result], boxes: Iterable[Box], threads: int) -> list[Result]:
+    if threads == 1:
+        return list(map(work, boxes))
     with ThreadPoolExecutor(threads) as pool:
-        list(
-            pool.map(
-                glance if has_small_level else look_closely, blocks(frame, *slide.block_shape(SQUARE_UM))
-            )
-        )
-        if is_dark_field(overview):
-            raise SlideError(f"{slide.path.name}: the image is dark, as fluorescence is. {_USE_HE}")
-        glass = estimate_glass(
-            slide.read_analysis(whole) if whole.bottom * whole.right <= FIELD_PX else overview
-        )
-        slide.set_glass(glass)
-        occupied = not_bare(blocks(frame, CLASSIFIED_SQUARES))
-        if has_small_level:
-            list(
-                pool.map(
-                    look_closely,
-                    [part for block in occupied for part in not_bare(blocks(block, CLOSE_SQUARES))],
-                )
-            )
-        list(pool.map(map_block, occupied))
-
-    areas = area_by_value(squares, slide.grid)
-    if areas[has(GREY_TEXTURE)].sum() > areas[has(TISSUE)].sum():
-        raise SlideError(f"{slide.path.name}: the image is greyscale, though saved as RGB. {_USE_HE}")
-    return Survey(overview, glass, squares)
+        return list(pool.map(work, boxes))

@@ -3,13 +3,10 @@
 import cv2
 import numpy as np
 
-from nucleiflow.core.boxes import scaled
-from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
-from nucleiflow.core.resample import resample
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.stain.density import Glass
 from nucleiflow.tissue import squares
-from nucleiflow.tissue.colours import DETAIL_PER_SQUARE, DETAIL_UM, Colours, summarise
+from nucleiflow.tissue.colours import Colours
 from nucleiflow.tissue.folds import find_folds
 from nucleiflow.tissue.ink import find_ink
 from nucleiflow.tissue.morphology import grow, local_mean, shrink, without_gaps, without_specks
@@ -17,15 +14,6 @@ from nucleiflow.tissue.morphology import grow, local_mean, shrink, without_gaps,
 REACH_SQUARES = 80  # the context that a block of the overview needs
 PADDING_LIGHT = 3
 DARKEST_SHADE = 0.85  # of the glass's brightness
-
-
-def analysed_area(rgb: np.ndarray, glass: Glass, settings: SlideSettings | None = None) -> np.ndarray:
-    """Which pixels of an image on the analysis grid are tissue, as the workflow would find them."""
-    whole = Box(0, 0, *rgb.shape[:2])
-    reduction = ANALYSIS_MPP**2 / DETAIL_UM
-    window = scaled(squares.squares_under(whole), DETAIL_PER_SQUARE)
-    detail = resample(lambda box: rgb[box.slices], Grid(*whole.shape, reduction, reduction), window)
-    return squares.analysed_pixels(classify(*summarise(detail), glass, settings or SlideSettings()), whole)
 
 
 def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -> bool:

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.metrics import pairwise_distances_argmin
 
+from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.files import written_whole
 from nucleiflow.core.resample import resample_image
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import Field
-from nucleiflow.segmentation.api import InspectedImage
 from nucleiflow.segmentation.members.dictionary import FORMAT, MAX_ATOMS, Atoms
 from nucleiflow.segmentation.preparation import STRIDE_PX
 from nucleiflow.settings import Settings
+from nucleiflow.training.prepared import prepared
 
 PATCHES_PER_FIELD = 2000
 FOUNDING_PATCHES = 5000
@@ -27,10 +28,10 @@ def labelled_patches(
     rng, samples = np.random.default_rng(0), []
     for field in fields:
         rgb, labels = field.read()
-        image = InspectedImage.of(rgb, field.mpp, settings)
+        image = InspectedImage.of(rgb, field.mpp, settings.slide)
         grid = image.grid
         nuclear = resample_image(np.dstack([np.uint8(255) * (labels > 0)] * 3), grid)[..., 0] > 127
-        patch = image.patch(image.fit(settings), settings)
+        _, patch = prepared(image, settings)
         contrast = patch.contrast[STRIDE_PX:, STRIDE_PX:][: grid.shape[0], : grid.shape[1]]
         windows = sliding_window_view(np.stack([contrast, nuclear]), (side_px, side_px), (1, 2))
         rows, columns = rng.integers(windows.shape[1:3], size=(PATCHES_PER_FIELD, 2)).T

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.grid import Box
 from nucleiflow.evaluation.fields import Field
 from nucleiflow.evaluation.scores import Scores, score
-from nucleiflow.segmentation.api import InspectedImage
 from nucleiflow.segmentation.ensemble import pooled_vote
 from nucleiflow.segmentation.members import Patch, Vote, voter
 from nucleiflow.segmentation.pipeline import nuclei_from
 from nucleiflow.settings import Settings
 from nucleiflow.settings.segmentation import Recipe
+from nucleiflow.training.prepared import prepared
 
 # The members see these, so a change means fitting and voting again.
 SIGNAL_KEYS = (
@@ -37,7 +38,7 @@ class Trial:
 
     def __init__(self, field: Field, settings: Settings) -> None:
         rgb, self.truth = field.read()
-        self.image = InspectedImage.of(rgb, field.mpp, settings)
+        self.image = InspectedImage.of(rgb, field.mpp, settings.slide)
         self._votes: dict[str, Vote] = {}
         self._seen: tuple[list[float], Patch] | None = None
 
@@ -47,11 +48,11 @@ class Trial:
             self._votes = {name: vote for name, vote in self._votes.items() if '"network"' in name}
         names = [spec.model_dump_json(exclude={"weight"}) for spec in recipe.members]
         if not self._seen or self._seen[0] != signal or not set(names) <= set(self._votes):
-            fitted = self.image.fit(settings)
-            self._seen = signal, self.image.patch(fitted, settings)
+            fitted, patch = prepared(self.image, settings)
+            self._seen = signal, patch
             for name, spec, state in zip(names, recipe.members, fitted.members, strict=True):
                 if name not in self._votes:
-                    self._votes[name] = voter(spec, settings.segmentation).vote(state, self._seen[1])
+                    self._votes[name] = voter(spec, settings.segmentation).vote(state, patch)
         patch = self._seen[1]
         vote = pooled_vote(recipe.members, [self._votes[name] for name in names], patch.analysed)
         found = nuclei_from(vote, patch, recipe, self.image.grid, Box(0, 0, *self.image.grid.shape))

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from nucleiflow.api.image import ArraySlide
 from nucleiflow.core.arrays import checked_glass, checked_image, checked_labels
 from nucleiflow.core.grid import Box
 from nucleiflow.core.masks import Masks
-from nucleiflow.core.resample import resample_image
 from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.features.neighbours import neighbour_features
 from nucleiflow.features.nucleus import measure_nuclei
+from nucleiflow.slides.survey import find_glass
 from nucleiflow.stain.density import Glass
-from nucleiflow.tissue.glass import estimate_glass
 
 
 def measure(
@@ -23,15 +23,15 @@ def measure(
         rgb: An 8-bit H&E image, of shape (height, width, 3).
         labels: Integers of shape (height, width): 0 for background, and any other id for a nucleus.
         mpp: Micrometres per pixel; or their height and width, if those differ.
-        glass: The colour at which optical density is zero. By default it is estimated from the image.
+        glass: The colour at which optical density is zero. By default, what the workflow would estimate.
 
     Returns:
         One row for each id, ascending, with the id as `nucleus_id`.
     """
     rgb, grid = checked_image(rgb, mpp)
     ids, masks = Masks.from_labels(checked_labels(labels, grid))
-    image = resample_image(rgb, grid)
-    glass = estimate_glass(image) if glass is None else checked_glass(glass)
+    with ArraySlide(rgb, grid) as slide:
+        image, glass = slide.resampled, find_glass(slide) if glass is None else checked_glass(glass)
     analysed = np.ones(grid.shape, bool)
     columns = measure_nuclei(masks, np.arange(len(ids)), image, analysed, Box(0, 0, *grid.shape), grid, glass)
     points_um = np.column_stack([columns["x_px"] * grid.mpp_x, columns["y_px"] * grid.mpp_y])
