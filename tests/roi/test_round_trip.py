@@ -102,7 +102,7 @@ def test_unlabelled_pixels_leave_no_trace():
     [
         (np.zeros((4, 4), np.uint16), None, "uint8"),
         (np.zeros((4, 4, 4), np.uint8), None, r"\(height, width, 3\)"),
-        (np.zeros((4, 4), np.uint8), np.ones((4, 4)), "integers"),
+        (np.zeros((4, 4), np.uint8), np.ones((4, 4)), "integer ids"),
         (np.zeros((4, 4), np.uint8), np.full((4, 4), -1), "negative"),
         (np.zeros((4, 4), np.uint8), np.ones((4, 5), int), "not the image's"),
         (None, None, "2-D"),

@@ -33,7 +33,11 @@ def test_an_index_from_a_spreadsheet_reads_like_a_clean_one(labelled):
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("0.png,gone.png,0.5", "gone.png is not a file"), ("0.png,1.png,0.5", "one channel"), ("", "no images")],
+    [
+        ("0.png,gone.png,0.5", "gone.png is not a file"),
+        ("0.png,1.png,0.5", "1.png: The labels have shape (160, 160, 3)"),
+        ("", "no images"),
+    ],
 )
 def test_a_bad_index_is_named(labelled, row, cause):
     (labelled / "index.csv").write_text(f"image,labels,mpp\n{row}\n")

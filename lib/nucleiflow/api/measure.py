@@ -29,7 +29,7 @@ def measure(
         One row for each id, ascending, with the id as `nucleus_id`.
     """
     rgb, grid = checked_image(rgb, mpp)
-    ids, masks = Masks.from_labels(checked_labels(labels, grid))
+    ids, masks = Masks.from_labels(checked_labels(labels, rgb.shape[:2]))
     with ArraySlide(rgb, grid) as slide:
         image, glass = slide.resampled, find_glass(slide) if glass is None else checked_glass(glass)
     analysed = np.ones(grid.shape, bool)

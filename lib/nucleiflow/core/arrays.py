@@ -1,4 +1,4 @@
-"""Checks on the images that users pass to the Python functions."""
+"""Checks on the images and labels that users give."""
 
 import numpy as np
 
@@ -28,19 +28,28 @@ def checked_image(rgb: np.ndarray, mpp: float | tuple[float, float]) -> tuple[np
     return rgb[..., :3], Grid(rgb.shape[0], rgb.shape[1], float(sizes[0]), float(sizes[-1]))
 
 
-def checked_labels(labels: np.ndarray, grid: Grid) -> np.ndarray:
+def checked_labels(
+    labels: np.ndarray, shape: tuple[int, ...] | None, *, allow_mask: bool = False
+) -> np.ndarray:
+    """A label image as an array: 2-D integers, with 0 for background. Anything else raises InputError.
+
+    Args:
+        labels: What the user gave.
+        shape: The height and width of the image that they label; None if there is no image.
+        allow_mask: Whether booleans will do, as one label.
+    """
     labels = np.asarray(labels)
-    if labels.shape != (grid.height_px, grid.width_px):
+    if labels.ndim != 2:
+        raise InputError(f"The labels have shape {labels.shape}. Give a 2-D image: one channel of ids.")
+    if shape is not None and labels.shape != shape:
+        raise InputError(f"The labels' shape {labels.shape} is not the image's, {shape}. Give both one size.")
+    if labels.dtype.kind not in ("biu" if allow_mask else "iu"):
         raise InputError(
-            f"The labels have shape {labels.shape}, but the image {(grid.height_px, grid.width_px)}."
+            f"The labels are {labels.dtype}. Give integer ids, as skimage.measure.label makes from a mask."
         )
-    if labels.dtype.kind not in "iu":
+    if labels.min(initial=0) < 0:
         raise InputError(
-            f"The labels are {labels.dtype}. Pass integer ids, as skimage.measure.label makes from a mask."
-        )
-    if labels.min() < 0:
-        raise InputError(
-            "Some labels are negative. Pass 0 for background and a positive id for each nucleus."
+            "Some labels are negative. Give 0 for background and a positive id for each nucleus."
         )
     return labels
 

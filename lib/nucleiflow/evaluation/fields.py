@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from nucleiflow.core.arrays import checked_labels
 from nucleiflow.core.tables import column_key, parse_number, read_table
 from nucleiflow.errors import InputError
 
@@ -19,12 +20,10 @@ class Field:
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """8-bit RGB, and an id for each pixel, 0 outside the nuclei."""
         rgb, labels = np.array(_opened(self.image).convert("RGB")), np.array(_opened(self.labels))
-        if labels.shape != rgb.shape[:2] or labels.dtype.kind not in "iu" or labels.min() < 0:
-            raise InputError(
-                f"{self.labels} must be one channel of whole-number ids, the size of {self.image.name} "
-                f"({rgb.shape[1]} x {rgb.shape[0]}). Save it as a 16-bit greyscale PNG or TIFF."
-            )
-        return rgb, labels
+        try:
+            return rgb, checked_labels(labels, rgb.shape[:2])
+        except InputError as error:
+            raise InputError(f"{self.labels}: {error} A 16-bit greyscale PNG or TIFF serves.") from error
 
 
 def read_fields(folder: Path, mpp: float | None = None) -> list[Field]:

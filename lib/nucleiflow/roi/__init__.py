@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nucleiflow.core.arrays import checked_labels
 from nucleiflow.core.grid import Box
 from nucleiflow.core.masks import MAX_SPARE_PIXELS, Masks
 from nucleiflow.core.user_files import require_regular_file
@@ -27,7 +28,7 @@ def encode(image: np.ndarray | None, labels: np.ndarray | None = None) -> bytes:
     image = None if image is None else _checked_image(np.asarray(image))
     if labels is None and image is not None:
         labels = np.ones(image.shape[:2], np.uint8)
-    labels = _checked_labels(np.asarray(labels), image)
+    labels = checked_labels(np.asarray(labels), None if image is None else image.shape[:2], allow_mask=True)
     description = Description(
         height=labels.shape[0],
         width=labels.shape[1],
@@ -95,14 +96,3 @@ def _checked_image(image: np.ndarray) -> np.ndarray:
             "Give uint8 of shape (height, width) or (height, width, 3)."
         )
     return image
-
-
-def _checked_labels(labels: np.ndarray, image: np.ndarray | None) -> np.ndarray:
-    if labels.ndim != 2 or labels.dtype.kind not in "biu" or labels.min(initial=0) < 0:
-        raise InputError(
-            f"The labels are {labels.dtype} of shape {labels.shape}. "
-            "Give a 2-D array of integers, none of them negative."
-        )
-    if image is not None and image.shape[:2] != labels.shape:
-        raise InputError(f"The labels' shape {labels.shape} is not the image's, {image.shape[:2]}.")
-    return labels
