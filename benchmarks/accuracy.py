@@ -17,7 +17,7 @@ from scipy import ndimage
 from skimage import color, feature, filters, measure, segmentation
 
 from nucleiflow import segment
-from nucleiflow.evaluation.fields import Field, read_fields
+from nucleiflow.evaluation.fields import LabelledField, read_fields
 from nucleiflow.evaluation.scores import mean_scores, score
 from nucleiflow.settings import Settings
 
@@ -121,7 +121,7 @@ def rows_of(table: str) -> dict[str, Method]:
     }
 
 
-def measured(method: Method, fields: list[Field]) -> str:
+def measured(method: Method, fields: list[LabelledField]) -> str:
     method(fields[0].read()[0], fields[0].mpp)  # loads the kernels
     scores, seconds, area_mm2, nuclei = [], 0.0, 0.0, 0
     for field in fields:

@@ -12,7 +12,7 @@ from rich.progress import track
 from nucleiflow.cli.options import Command, settings_options
 from nucleiflow.core.files import write_text
 from nucleiflow.errors import InputError
-from nucleiflow.evaluation.fields import Field, read_fields
+from nucleiflow.evaluation.fields import LabelledField, read_fields
 from nucleiflow.evaluation.scores import mean_scores
 from nucleiflow.settings import Settings
 from nucleiflow.settings.loading import load_settings
@@ -42,7 +42,7 @@ def labelled_folders(function: Command) -> Command:
     return function
 
 
-def read_sets(folders: tuple[Path, ...], mpp: float | None) -> list[list[Field]]:
+def read_sets(folders: tuple[Path, ...], mpp: float | None) -> list[list[LabelledField]]:
     return [read_fields(folder, mpp) for folder in folders]
 
 

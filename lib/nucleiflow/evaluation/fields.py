@@ -12,7 +12,7 @@ from nucleiflow.errors import InputError
 
 
 @dataclass(frozen=True)
-class Field:
+class LabelledField:
     image: Path
     labels: Path
     mpp: float
@@ -26,7 +26,7 @@ class Field:
             raise InputError(f"{self.labels}: {error} A 16-bit greyscale PNG or TIFF serves.") from error
 
 
-def read_fields(folder: Path, mpp: float | None = None) -> list[Field]:
+def read_fields(folder: Path, mpp: float | None = None) -> list[LabelledField]:
     """`mpp` serves the rows that give none."""
     index, fields = folder / "index.csv", []
     for line, cells in read_table(index, ["image"]).rows.items():
@@ -41,7 +41,7 @@ def read_fields(folder: Path, mpp: float | None = None) -> list[Field]:
                 f"{index}, line {line}: the pixel size is missing or implausible. Put micrometres per pixel "
                 "(0.05 to 2) in the mpp column, or leave it empty and pass --mpp."
             )
-        fields.append(Field(paths[0], paths[1], size))
+        fields.append(LabelledField(paths[0], paths[1], size))
     if not fields:
         raise InputError(f"{index} lists no images. Add a row for each.")
     return fields

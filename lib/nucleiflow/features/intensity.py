@@ -7,15 +7,15 @@ import numpy as np
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.core.kernel import kernel
 from nucleiflow.features.catalogue import PERCENTILES
-from nucleiflow.features.patches import QUANTUM_OD, Patches, Pixels
+from nucleiflow.features.cutouts import QUANTUM_OD, Cutouts, Pixels
 
 # A density takes 24 bits, which leaves the top of a sort key to tell nuclei apart.
 _SPARE_BITS, _SORTED_AT_ONCE = 8, 128
 
 
-def intensity_features(patches: Patches, area_um2: np.ndarray) -> dict[str, np.ndarray]:
-    haematoxylin, eosin = patches.haematoxylin, patches.eosin
-    nuclei, rims, rings = patches.nuclei, patches.rims, patches.rings
+def intensity_features(cutouts: Cutouts, area_um2: np.ndarray) -> dict[str, np.ndarray]:
+    haematoxylin, eosin = cutouts.haematoxylin, cutouts.eosin
+    nuclei, rims, rings = cutouts.nuclei, cutouts.rims, cutouts.rings
     ranked = _ranked(haematoxylin, nuclei)
     features = {
         **_distribution("haematoxylin", ranked, nuclei, area_um2),
@@ -23,7 +23,7 @@ def intensity_features(patches: Patches, area_um2: np.ndarray) -> dict[str, np.n
     }
     mean = features["haematoxylin_mean_od"]
     fraction, dense, pale = _otsu_classes(ranked, nuclei.starts, mean)
-    offset_px = _mass_offset(haematoxylin, nuclei.at, nuclei.starts, patches.starts, patches.widths)
+    offset_px = _mass_offset(haematoxylin, nuclei.at, nuclei.starts, cutouts.starts, cutouts.widths)
     ring_mean, ring_sd = _mean_and_sd(haematoxylin, rings.at, rings.starts)
     ring_eosin_mean, ring_eosin_sd = _mean_and_sd(eosin, rings.at, rings.starts)
     return features | {
@@ -132,7 +132,7 @@ def _otsu_classes(ranked: np.ndarray, starts: np.ndarray, means: np.ndarray) -> 
 
 @kernel
 def _mass_offset(
-    plane: np.ndarray, at: np.ndarray, starts: np.ndarray, patch_starts: np.ndarray, widths: np.ndarray
+    plane: np.ndarray, at: np.ndarray, starts: np.ndarray, cutout_starts: np.ndarray, widths: np.ndarray
 ) -> np.ndarray:
     """Pixels from the plain centroid to the one weighted by positive density."""
     out = np.zeros(len(widths))
@@ -140,7 +140,7 @@ def _mass_offset(
         own = at[starts[i] : starts[i + 1]]
         mass = mass_y = mass_x = sum_y = sum_x = 0.0
         for pixel in own:
-            y, x = divmod(np.uint32(np.int64(pixel) - patch_starts[i]), np.uint32(width))
+            y, x = divmod(np.uint32(np.int64(pixel) - cutout_starts[i]), np.uint32(width))
             weight = max(np.float64(plane[pixel]), 0.0)
             mass, mass_y, mass_x = mass + weight, mass_y + weight * y, mass_x + weight * x
             sum_y, sum_x = sum_y + y, sum_x + x

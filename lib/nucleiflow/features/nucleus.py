@@ -4,13 +4,13 @@ import numpy as np
 
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.core.masks import Masks
+from nucleiflow.features.cutouts import Scene
 from nucleiflow.features.intensity import intensity_features
-from nucleiflow.features.patches import Scene
 from nucleiflow.features.shape import shape_features
 from nucleiflow.features.texture import texture_features
 from nucleiflow.stain.density import Glass
 
-# Few enough for their patches to stay in the processor's cache.
+# Few enough for their cutouts to stay in the processor's cache.
 NUCLEI_AT_ONCE = 1200
 
 
@@ -30,11 +30,11 @@ def measure_nuclei(
     scene = Scene(masks, rgb, analysed, window, grid, glass)
     batches = []
     for indices in np.array_split(wanted, len(wanted) // NUCLEI_AT_ONCE + 1):
-        own, patches = masks.take(indices), scene.patches(indices)
+        own, cutouts = masks.take(indices), scene.cutouts(indices)
         shapes = shape_features(own, grid.mpp_y, grid.mpp_x)
         on_border = (own.boxes == (0, 0, grid.height_px, grid.width_px)).any(axis=1)
-        flags = {"on_edge": on_border | patches.meets_unanalysed}
+        flags = {"on_edge": on_border | cutouts.meets_unanalysed}
         batches.append(
-            shapes | intensity_features(patches, shapes["area_um2"]) | texture_features(patches) | flags
+            shapes | intensity_features(cutouts, shapes["area_um2"]) | texture_features(cutouts) | flags
         )
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

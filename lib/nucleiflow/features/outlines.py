@@ -83,8 +83,8 @@ def _trace(
     starts = np.zeros(len(wanted) + 1, np.int64)
     ring_count = part_count = part = 0
     for i, own in enumerate(wanted):
-        patch = _paint_patch(boxes, mask_starts, pixels, own, candidates[i], height, width)
-        flat, next_along = patch.reshape(-1), patch.reshape(-1)[1:]
+        labels = _paint_labels(boxes, mask_starts, pixels, own, candidates[i], height, width)
+        flat, next_along = labels.reshape(-1), labels.reshape(-1)[1:]
         traced = np.zeros((len(flat), 2), np.int32)  # 1 + the part, for each left and right gate
         gates = np.empty((2 * len(flat), 7), np.int32)
         for k in range(len(next_along)):
@@ -95,7 +95,7 @@ def _trace(
             if not traced[at, side // 2]:
                 if enters:
                     part = part_count = part_count + 1
-                ring = gates[: _follow(flat, patch.shape[1], at, side, traced, part, gates)]
+                ring = gates[: _follow(flat, labels.shape[1], at, side, traced, part, gates)]
                 start = rings[ring_count, 1]
                 if start + len(ring) >= len(points):
                     return starts, -1
@@ -108,7 +108,7 @@ def _trace(
 
 
 @subkernel
-def _paint_patch(
+def _paint_labels(
     boxes: np.ndarray,
     starts: np.ndarray,
     pixels: np.ndarray,
@@ -120,10 +120,10 @@ def _paint_patch(
     """A label image of one nucleus's box and margin."""
     top, left = boxes[own, 0] - _MARGIN_PX, boxes[own, 1] - _MARGIN_PX
     bottom, right = boxes[own, 2] + _MARGIN_PX, boxes[own, 3] + _MARGIN_PX
-    patch = np.zeros((bottom - top, right - left), np.int32)
+    labels = np.zeros((bottom - top, right - left), np.int32)
     if top < 0 or left < 0 or bottom > height or right > width:
-        patch[:] = _BEYOND_IMAGE
-        patch[max(-top, 0) : height - top, max(-left, 0) : width - left] = 0
+        labels[:] = _BEYOND_IMAGE
+        labels[max(-top, 0) : height - top, max(-left, 0) : width - left] = 0
     for k in range(candidates[0], candidates[1] + 1):
         k = k if k < candidates[1] else own  # Last, so that nothing covers it.
         if boxes[k, 0] >= bottom or boxes[k, 2] <= top:
@@ -135,13 +135,13 @@ def _paint_patch(
             )
             row, column = np.uint64(y - top), np.uint64(first - left)
             for x in range(np.uint64(max(stop - first, 0))):
-                patch[row, column + x] = k + 1 if pixels[source + x] else patch[row, column + x]
-    return patch
+                labels[row, column + x] = k + 1 if pixels[source + x] else labels[row, column + x]
+    return labels
 
 
 @subkernel
 def _follow(
-    patch: np.ndarray,
+    labels: np.ndarray,
     width: int,
     first: int,
     first_side: int,
@@ -150,19 +150,19 @@ def _follow(
     gates: np.ndarray,
 ) -> int:
     """Lists one ring's gates, with the nucleus on the right hand. Returns how many there are."""
-    own, at, side, n = patch[first], first, first_side, 0
+    own, at, side, n = labels[first], first, first_side, 0
     while n == 0 or at != first or side != first_side:
         if side in (_LEFT, _RIGHT):
             traced[at, side // 2] = part
         dy, dx = _OUT_Y[side], _OUT_X[side]
         outwards, forwards = dy * width + dx, dx * width - dy
-        outside, ahead = patch[at + outwards], patch[at + forwards]
+        outside, ahead = labels[at + outwards], labels[at + forwards]
 
         # Both nuclei at a shared gate find the same boundary, by weighing their pixels around it.
         balance = 0
         for along, weight in ((-2, 1), (-1, 2), (0, 2), (1, 2), (2, 1)):
             for across in range(-1, 3):
-                label = patch[np.uint64(at + along * forwards + across * outwards)]
+                label = labels[np.uint64(at + along * forwards + across * outwards)]
                 balance += weight * (int(label == own) - int(label == outside))
         boundary = _PIXEL * (8 + balance) // 16
         reach = min(max(boundary, 2), _PIXEL - 2) if outside else _PIXEL
@@ -172,7 +172,7 @@ def _follow(
         n += 1
 
         # Pixels that meet at a corner are joined, unless that would cut through another nucleus.
-        if patch[at + forwards + outwards] == own and not (outside and ahead == outside):
+        if labels[at + forwards + outwards] == own and not (outside and ahead == outside):
             at, side = at + forwards + outwards, (side - 1) & 3
         elif ahead == own:
             at += forwards

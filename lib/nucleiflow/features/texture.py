@@ -7,23 +7,23 @@ import numpy as np
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.features.catalogue import GLCM_MEANINGS, GLCM_STEPS_PX
-from nucleiflow.features.patches import Patches
+from nucleiflow.features.cutouts import Cutouts
 
 # Fixed levels, not stretched over each nucleus's range, so that a smooth nucleus has little contrast.
 LEVELS = 64
 LEVELS_PER_OD = 20
 
 
-def texture_features(patches: Patches) -> dict[str, np.ndarray]:
-    nuclei, rims, widths = patches.nuclei, patches.rims, patches.widths
-    mean, sd, greatest = _slopes(patches.haematoxylin, nuclei.at, nuclei.starts, widths)
+def texture_features(cutouts: Cutouts) -> dict[str, np.ndarray]:
+    nuclei, rims, widths = cutouts.nuclei, cutouts.rims, cutouts.widths
+    mean, sd, greatest = _slopes(cutouts.haematoxylin, nuclei.at, nuclei.starts, widths)
     features = {
         "gradient_mean_od_per_um": mean,
         "gradient_sd_od_per_um": sd,
         "gradient_max_od_per_um": greatest,
-        "gradient_rim_od_per_um": _slopes(patches.haematoxylin, rims.at, rims.starts, widths)[0],
+        "gradient_rim_od_per_um": _slopes(cutouts.haematoxylin, rims.at, rims.starts, widths)[0],
     }
-    levels = _levels(patches.haematoxylin, nuclei.at)
+    levels = _levels(cutouts.haematoxylin, nuclei.at)
     log2 = np.log2(np.arange(8 * nuclei.sizes.max(initial=0) + 1).clip(1))
     for scale, step_px in GLCM_STEPS_PX.items():
         values = _cooccurrence(levels, nuclei.at, nuclei.starts, widths, step_px, log2)
@@ -85,12 +85,12 @@ def _describe_and_clear(counts: np.ndarray, log2: np.ndarray, out: np.ndarray) -
         diagonal = 0
         for low in range(len(counts) - d):
             a, b = np.uint64(low), np.uint64(low + d)
-            cell = counts[a, b] + counts[b, a]
+            entry = counts[a, b] + counts[b, a]
             counts[a, b] = counts[b, a] = 0
-            count = cell if d else cell // 2
-            diagonal, energy, likeliest = diagonal + count, energy + count * cell, max(likeliest, cell)
+            count = entry if d else entry // 2
+            diagonal, energy, likeliest = diagonal + count, energy + count * entry, max(likeliest, entry)
             level_sum, square_sum = level_sum + count * (2 * low + d), square_sum + count * (2 * low + d) ** 2
-            information += count * log2[np.uint64(cell)]
+            information += count * log2[np.uint64(entry)]
         pairs, contrast, dissimilarity = (
             pairs + diagonal,
             contrast + diagonal * d * d,

@@ -20,14 +20,14 @@ MAX_ADDED_NUCLEI = 2
 SETTLING_ROUNDS = 2
 
 
-class Regions(NamedTuple):
+class Candidates(NamedTuple):
     image: np.ndarray  # int32: numbered from 1, with gaps
     pixels: np.ndarray  # the flat indices of the numbered pixels, in raster order
     split_by_ellipses: np.ndarray  # bool, for each number
-    clump: np.ndarray  # for each number: a number shared by all the regions of its clump
+    clump: np.ndarray  # for each number: a number shared by all the candidates of its clump
 
 
-def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, recipe: Recipe) -> Regions:
+def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, recipe: Recipe) -> Candidates:
     basins = sheds.basins
     pixels, bounds = _grouped(basins.pixels, basins.image.ravel(), sheds.disputed)
     prices = Prices(
@@ -44,9 +44,9 @@ def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, re
     )
     image = np.zeros(basins.image.shape, np.int32)
     by_ellipses, clump = np.zeros(len(pixels) + 1, bool), np.zeros(len(pixels) + 1, np.int32)
-    regions = Regions(image, basins.pixels, by_ellipses, clump)
-    count = _read_clumps(pixels, bounds, basins, groupings, relief, contrast, prices, regions)
-    return Regions(image, basins.pixels, by_ellipses[: count + 1], clump[: count + 1])
+    candidates = Candidates(image, basins.pixels, by_ellipses, clump)
+    count = _read_clumps(pixels, bounds, basins, groupings, relief, contrast, prices, candidates)
+    return Candidates(image, basins.pixels, by_ellipses[: count + 1], clump[: count + 1])
 
 
 @kernel
@@ -76,9 +76,9 @@ def _read_clumps(
     relief: np.ndarray,
     contrast: np.ndarray,
     prices: Prices,
-    out: Regions,
+    out: Candidates,
 ) -> int:
-    """Returns the number of regions."""
+    """Returns the number of candidates."""
     basin_image, summits, (image, _, by_ellipses, clump_of) = graph.image, graph.summits, out
     total, width, flat = 0, image.shape[1], image.reshape(-1)
     place = np.full(len(summits), -1, np.int32)

@@ -1,4 +1,4 @@
-"""From regions of the analysis grid to smooth masks on level 0.
+"""From candidates of the analysis grid to smooth masks on level 0.
 
 Each nucleus gets a small field that is positive inside it; level 0 samples that field. Two nuclei's
 fields never sum to more than zero, so their masks cannot overlap.
@@ -12,7 +12,7 @@ from nucleiflow.core.grid import Grid
 from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.core.masks import Masks, box_starts
 
-MARGIN_PX = 2  # an outline lies less than this far outside its region
+MARGIN_PX = 2  # an outline lies less than this far outside its candidate
 LEVELS_PER_NEIGHBOUR = 32.0  # how fast the field falls towards another nucleus, in 8-bit votes
 
 
@@ -25,9 +25,9 @@ def level0_masks(
     corner: tuple[int, int],
     grid: Grid,
 ) -> tuple[Masks, np.ndarray]:
-    """The masks of the regions with these numbers and boxes, and which regions have one.
+    """The masks of the candidates with these numbers and boxes, and which candidates have one.
 
-    `image` holds only those regions. It and `vote` begin at `corner` of the analysis grid, and have
+    `image` holds only those candidates. It and `vote` begin at `corner` of the analysis grid, and have
     MARGIN_PX + 1 to spare round every box.
     """
     boxes = boxes + MARGIN_PX * np.array([-1, -1, 1, 1])

@@ -94,10 +94,10 @@ def nuclei_from(vote: Vote, patch: Patch, recipe: Recipe, grid: Grid, core: Box)
     mask = (pooled > int(255 * recipe.mask_level)) & patch.analysed
     relief = relief_of(mask, patch.contrast, vote.depth, recipe)
     sheds = watersheds(relief, mask, recipe)
-    regions = split_clumps(sheds, relief, patch.contrast, recipe)
-    nuclei = select(regions, pooled, relief, patch, recipe)
+    candidates = split_clumps(sheds, relief, patch.contrast, recipe)
+    nuclei = select(candidates, pooled, relief, patch, recipe)
     masks, drawn = level0_masks(
-        regions.image,
+        candidates.image,
         nuclei.numbers,
         nuclei.boxes,
         smoothed(pooled, recipe.outline_smoothing_um),

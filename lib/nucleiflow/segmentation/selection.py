@@ -1,4 +1,4 @@
-"""Which regions are nuclei."""
+"""Which candidates are nuclei."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.core.kernel import kernel
-from nucleiflow.segmentation.clumps import MAX_EXTENT_PX, Regions
+from nucleiflow.segmentation.clumps import MAX_EXTENT_PX, Candidates
 from nucleiflow.segmentation.members import Patch
 from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.stain.lookup import LEVELS_PER_OD
@@ -16,28 +16,30 @@ RING_PX = 2
 BLUER_THAN_RING = 0.04
 
 
-class Nuclei(NamedTuple):
-    numbers: np.ndarray  # in the regions' image
+class SelectedNuclei(NamedTuple):
+    numbers: np.ndarray  # in the candidates' image
     boxes: np.ndarray
     anchors: np.ndarray  # (y, x) of each one's highest pixel: the tile that holds it owns the nucleus
     columns: dict[str, np.ndarray]
 
 
 class Means(NamedTuple):
-    """For each region, of two planes."""
+    """For each candidate, of two planes."""
 
     area_px: np.ndarray
     ring_px: np.ndarray
-    inside: np.ndarray  # (2, regions)
+    inside: np.ndarray  # (2, candidates)
     ring: np.ndarray
 
 
-def select(regions: Regions, votes: np.ndarray, relief: np.ndarray, patch: Patch, recipe: Recipe) -> Nuclei:
-    """Also erases the other regions from the image."""
-    count, width, image = len(regions.clump), regions.image.shape[1], regions.image.ravel()
+def select(
+    candidates: Candidates, votes: np.ndarray, relief: np.ndarray, patch: Patch, recipe: Recipe
+) -> SelectedNuclei:
+    """Also erases the other candidates from the image."""
+    count, width, image = len(candidates.clump), candidates.image.shape[1], candidates.image.ravel()
     boxes, summits = np.zeros((count, 4), np.int64), np.zeros(count, np.int64)
-    _locate(image, width, regions.pixels, relief.ravel(), boxes, summits)
-    means = _means(regions, votes, patch.haematoxylin)
+    _locate(image, width, candidates.pixels, relief.ravel(), boxes, summits)
+    means = _means(candidates, votes, patch.haematoxylin)
     area_um2, agreement = means.area_px * ANALYSIS_MPP**2, means.inside[0] / 255
     # Four times area over perimeter: a square's side, and little for anything ragged.
     thickness_um = 4 * RING_PX * ANALYSIS_MPP * means.area_px / np.maximum(means.ring_px, 1)
@@ -51,31 +53,31 @@ def select(regions: Regions, votes: np.ndarray, relief: np.ndarray, patch: Patch
         & ((boxes[:, 2:] - boxes[:, :2]).max(1) <= MAX_EXTENT_PX)
     )
     if recipe.min_blueness:
-        kept &= _holds_haematoxylin(regions, patch, recipe.min_blueness)
-    _erase(image, regions.pixels, kept)
-    clump = regions.clump[kept]
+        kept &= _holds_haematoxylin(candidates, patch, recipe.min_blueness)
+    _erase(image, candidates.pixels, kept)
+    clump = candidates.clump[kept]
     columns = {
         "agreement": agreement[kept],
         "clump_nuclei": np.bincount(clump)[clump],
         "clump_area_um2": np.bincount(clump, area_um2[kept])[clump].astype(float),
-        "split_by_ellipses": regions.split_by_ellipses[kept],
+        "split_by_ellipses": candidates.split_by_ellipses[kept],
     }
     anchors = np.column_stack(np.divmod(summits[kept], width))
-    return Nuclei(np.flatnonzero(kept), boxes[kept], anchors, columns)
+    return SelectedNuclei(np.flatnonzero(kept), boxes[kept], anchors, columns)
 
 
-def _holds_haematoxylin(regions: Regions, patch: Patch, min_blueness: float) -> np.ndarray:
+def _holds_haematoxylin(candidates: Candidates, patch: Patch, min_blueness: float) -> np.ndarray:
     """In the slide's own colours: after normalising, a slide of pure eosin looks purple too."""
-    means, glass = _means(regions, *cv2.split(patch.rgb)[:2]), np.array(patch.stain.glass)[:2, None]
+    means, glass = _means(candidates, *cv2.split(patch.rgb)[:2]), np.array(patch.stain.glass)[:2, None]
     inside, ring = (np.log10(glass / np.maximum(light, 1)) for light in (means.inside, means.ring))
     blueness, ring_blueness = (red / np.maximum(green, 1e-3) for red, green in (inside, ring))
     ring_has_a_colour = ring[1] > inside[1] / 2  # and is not mostly glass
     return (blueness >= min_blueness) | (ring_has_a_colour & (blueness > ring_blueness + BLUER_THAN_RING))
 
 
-def _means(regions: Regions, first: np.ndarray, second: np.ndarray) -> Means:
-    sums, image = np.zeros((len(regions.clump), 6), np.int64), regions.image
-    _sum_up(image.ravel(), image.shape[1], regions.pixels, first.ravel(), second.ravel(), sums)
+def _means(candidates: Candidates, first: np.ndarray, second: np.ndarray) -> Means:
+    sums, image = np.zeros((len(candidates.clump), 6), np.int64), candidates.image
+    _sum_up(image.ravel(), image.shape[1], candidates.pixels, first.ravel(), second.ravel(), sums)
     inside, ring = (part[1:] / np.maximum(part[0], 1) for part in (sums.T[:3], sums.T[3:]))
     return Means(sums[:, 0], sums[:, 3], inside, ring)
 
@@ -104,7 +106,7 @@ def _locate(
 def _sum_up(
     image: np.ndarray, width: int, pixels: np.ndarray, first: np.ndarray, second: np.ndarray, sums: np.ndarray
 ) -> None:
-    """For each region: its area and the two planes' sums; then the same of a ring round it."""
+    """For each candidate: its area and the two planes' sums; then the same of a ring round it."""
     for at in pixels:
         k, ring_px, ring_first, ring_second = np.uint32(image[at]), 0, 0, 0
         for step in (-RING_PX * width, -RING_PX, RING_PX, RING_PX * width):

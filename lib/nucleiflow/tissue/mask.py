@@ -5,11 +5,11 @@ import numpy as np
 
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.stain.density import Glass
-from nucleiflow.tissue import squares
 from nucleiflow.tissue.colours import Colours
 from nucleiflow.tissue.folds import find_folds
 from nucleiflow.tissue.ink import find_ink
 from nucleiflow.tissue.morphology import grow, local_mean, shrink, without_gaps, without_specks
+from nucleiflow.tissue.squares import FOLD, GREY_TEXTURE, INK, PADDING, SQUARE_UM, TISSUE
 
 REACH_SQUARES = 80  # the context that a block of the overview needs
 PADDING_LIGHT = 3
@@ -37,14 +37,14 @@ def classify(
     ink = find_ink(colours) if settings.exclude_ink else np.zeros_like(black)
 
     stained = _stained(colours, settings.tissue_threshold) & ~ink
-    tissue = _with_gaps(stained, settings.tissue_gap_um / squares.SQUARE_UM) & ~ink & ~padding
+    tissue = _with_gaps(stained, settings.tissue_gap_um / SQUARE_UM) & ~ink & ~padding
     grey_texture = shrink((colours.chroma < 0.004) & (colours.mean > 0.02), 1) & ~colours.smooth & ~ink
     layers = {
-        squares.TISSUE: tissue,
-        squares.INK: ink,
-        squares.PADDING: padding,
-        squares.GREY_TEXTURE: shrink(without_gaps(grey_texture, 1), 4),
-        squares.FOLD: find_folds(colours, stained) & tissue,
+        TISSUE: tissue,
+        INK: ink,
+        PADDING: padding,
+        GREY_TEXTURE: shrink(without_gaps(grey_texture, 1), 4),
+        FOLD: find_folds(colours, stained) & tissue,
     }
     return np.bitwise_or.reduce([mask * np.uint8(bit) for bit, mask in layers.items()])
 

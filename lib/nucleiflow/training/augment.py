@@ -74,8 +74,8 @@ def _cluttered(density: Tensor, outside: Tensor) -> Tensor:
     density = density + _sometimes(density, 0.25) * _uniform(density, 0.3, 1.3) * ridges * EOSIN
     clefts = torch.lerp(ridges, (3 * (coarse + 0.5 * fine)).clamp(0, 1) * outside, _sometimes(density, 0.6))
     density = density * (1 - _sometimes(density, 0.3) * _uniform(density, 0.5, 1) * clefts)
-    cells = (4 * (_noise(density, 8) - 1.1)).clamp(0, 1) * outside * _sometimes(density, 0.2)
-    density = torch.lerp(density, RED_CELL * _uniform(density, 0.7, 1.3, 3), cells)
+    red_cells = (4 * (_noise(density, 8) - 1.1)).clamp(0, 1) * outside * _sometimes(density, 0.2)
+    density = torch.lerp(density, RED_CELL * _uniform(density, 0.7, 1.3, 3), red_cells)
     granules = (2 * (_noise(density, 3) + 0.6 * patches - 1.8)).clamp(0, 1) * outside
     return density + _sometimes(density, 0.08) * granules * PIGMENT * _uniform(density, 0.6, 1.4, 3)
 

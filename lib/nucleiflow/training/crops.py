@@ -20,7 +20,7 @@ MAX_STRETCH = 1.25
 
 
 @dataclass(frozen=True)
-class Example:
+class TrainingField:
     planes: Tensor  # (5, h, w): natural-log optical density of R, G and B; foreground; depth
     nuclear_density: Tensor  # (3,): the mean inside its nuclei
     nuclei: int
@@ -39,7 +39,7 @@ def depth_map(labels: np.ndarray) -> np.ndarray:
     return depth
 
 
-def example(rgb: np.ndarray, labels: np.ndarray, mpp: float, glass: np.ndarray) -> Example:
+def training_field(rgb: np.ndarray, labels: np.ndarray, mpp: float, glass: np.ndarray) -> TrainingField:
     planes = torch.from_numpy(np.dstack([rgb, labels > 0, depth_map(labels)]).astype(np.float32))
     planes = functional.interpolate(
         planes.permute(2, 0, 1)[None], scale_factor=mpp / STORED_MPP, mode="bilinear", antialias=True
@@ -48,20 +48,20 @@ def example(rgb: np.ndarray, labels: np.ndarray, mpp: float, glass: np.ndarray) 
     # A field without nuclei would be scaled as if they were twice as dark as the rest.
     inside = planes[3] > 0.5
     nuclear = planes[:3, inside].mean(1) if inside.any() else 2 * planes[:3].mean((1, 2))
-    return Example(planes, nuclear.clamp(min=0.35), len(np.unique(labels)) - 1)
+    return TrainingField(planes, nuclear.clamp(min=0.35), len(np.unique(labels)) - 1)
 
 
 class Crops:
     """Draws from several sets in given shares, favouring fields with many nuclei."""
 
-    def __init__(self, sets: Sequence[Sequence[Example]], shares: Sequence[float]) -> None:
-        self.examples = [one for examples in sets for one in examples]
-        counts = [torch.tensor([one.nuclei + 3.0 for one in examples]).sqrt() for examples in sets]
+    def __init__(self, sets: Sequence[Sequence[TrainingField]], shares: Sequence[float]) -> None:
+        self.fields = [one for fields in sets for one in fields]
+        counts = [torch.tensor([one.nuclei + 3.0 for one in fields]).sqrt() for fields in sets]
         self.chances = torch.cat([share * c / c.sum() for share, c in zip(shares, counts, strict=True)])
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
         """Planes (count, 5, CROP_PX, CROP_PX) and their fields' nuclear densities (count, 3, 1, 1)."""
-        chosen = [self.examples[i] for i in torch.multinomial(self.chances, count, replacement=True)]
+        chosen = [self.fields[i] for i in torch.multinomial(self.chances, count, replacement=True)]
         nuclear = torch.stack([one.nuclear_density for one in chosen])
         return torch.cat([_cut(one.planes) for one in chosen]), nuclear[..., None, None]
 

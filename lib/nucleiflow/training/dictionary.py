@@ -11,7 +11,7 @@ from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.files import written_whole
 from nucleiflow.core.resample import resample_image
 from nucleiflow.errors import InputError
-from nucleiflow.evaluation.fields import Field
+from nucleiflow.evaluation.fields import LabelledField
 from nucleiflow.segmentation.members.dictionary import FORMAT, MAX_ATOMS, Atoms
 from nucleiflow.segmentation.preparation import STRIDE_PX
 from nucleiflow.settings import Settings
@@ -22,7 +22,7 @@ FOUNDING_PATCHES = 5000
 
 
 def labelled_patches(
-    fields: Iterable[Field], side_px: int, settings: Settings
+    fields: Iterable[LabelledField], side_px: int, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray]:
     """Seeded samples of local contrast and of labels, each (patches, side * side)."""
     rng, samples = np.random.default_rng(0), []

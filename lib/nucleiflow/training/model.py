@@ -22,7 +22,7 @@ class Residual(nn.Module):
         return torch.relu(x + self.second(torch.relu(self.first(x))))
 
 
-class Network(nn.Module):
+class NucleusNet(nn.Module):
     """Optical density (n, 3, h, w) to the logits of foreground and of depth within a nucleus."""
 
     def __init__(self) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from rich.progress import track
 
-from nucleiflow.evaluation.fields import Field
+from nucleiflow.evaluation.fields import LabelledField
 from nucleiflow.segmentation.members.network import SHIPPED_WEIGHTS
 from nucleiflow.training import onnx_file
-from nucleiflow.training.crops import Crops, Example, example
-from nucleiflow.training.model import Network
+from nucleiflow.training.crops import Crops, TrainingField, training_field
+from nucleiflow.training.model import NucleusNet
 from nucleiflow.training.optimise import batch, optimise
 
 SCRATCH_RATE, FINE_TUNING_RATE = 0.01, 0.002
@@ -20,13 +20,17 @@ CALIBRATION_CROPS = 64
 
 
 def train(
-    sets: Sequence[Sequence[Field]], shares: Sequence[float], out: Path, steps: int, from_scratch: bool
+    sets: Sequence[Sequence[LabelledField]],
+    shares: Sequence[float],
+    out: Path,
+    steps: int,
+    from_scratch: bool,
 ) -> None:
     """Writes an ONNX file. Until then a checkpoint lies beside it, named after this very training."""
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
-    network = Network() if from_scratch else onnx_file.load(SHIPPED_WEIGHTS)
-    crops = Crops([_examples(fields) for fields in sets], shares)
+    network = NucleusNet() if from_scratch else onnx_file.load(SHIPPED_WEIGHTS)
+    crops = Crops([_training_fields(fields) for fields in sets], shares)
     run = hashlib.sha256(repr((sets, shares, steps, from_scratch)).encode()).hexdigest()[:8]
     checkpoint = out.with_suffix(f".{run}.pt")
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -37,8 +41,8 @@ def train(
     checkpoint.unlink()
 
 
-def _examples(fields: Sequence[Field]) -> list[Example]:
+def _training_fields(fields: Sequence[LabelledField]) -> list[TrainingField]:
     # Many fields show no glass, so it is taken from the brightest fields of the set.
     brightest = [np.percentile(field.read()[0][::4, ::4].reshape(-1, 3), 99, axis=0) for field in fields]
     glass = np.percentile(brightest, 90, axis=0)
-    return [example(*field.read(), field.mpp, glass) for field in track(fields, "Reading")]
+    return [training_field(*field.read(), field.mpp, glass) for field in track(fields, "Reading")]

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from nucleiflow.core.files import written_whole
 from nucleiflow.segmentation.members.network import FORMAT, FORMAT_KEY
 from nucleiflow.segmentation.members.network_input import INPUT_SCALE, INPUT_ZERO, LOGIT_SCALE, LOGIT_ZERO
-from nucleiflow.training.model import Network
+from nucleiflow.training.model import NucleusNet
 
 FULL_WEIGHTS = "full/"
 
@@ -23,7 +23,7 @@ FULL_WEIGHTS = "full/"
 class _ChannelsLast(nn.Module):
     """In the layout that 8-bit convolutions use, and without the pixel shuffle, which is slow in ONNX."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: NucleusNet) -> None:
         super().__init__()
         self.network = copy.deepcopy(network)
         del self.network.head[-1]
@@ -32,7 +32,7 @@ class _ChannelsLast(nn.Module):
         return self.network(density.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
-class _Examples(quantization.CalibrationDataReader):
+class _CalibrationInputs(quantization.CalibrationDataReader):
     def __init__(self, densities: Tensor) -> None:
         self._left = ({"density": one[None].numpy()} for one in densities)
 
@@ -40,7 +40,7 @@ class _Examples(quantization.CalibrationDataReader):
         return next(self._left, None)
 
 
-def save(network: Network, densities: Tensor, path: Path) -> None:
+def save(network: NucleusNet, densities: Tensor, path: Path) -> None:
     """`densities` (n, h, w, 3) are typical inputs, which set the range of each layer's 8 bits."""
     with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         model = _quantised(network, densities, Path(folder) / "network.onnx")
@@ -51,16 +51,16 @@ def save(network: Network, densities: Tensor, path: Path) -> None:
         partial.write_bytes(model.SerializeToString())
 
 
-def load(path: Path) -> Network:
+def load(path: Path) -> NucleusNet:
     stored = (tensor for tensor in onnx.load(path).graph.initializer if tensor.name.startswith(FULL_WEIGHTS))
-    network = Network()
+    network = NucleusNet()
     network.load_state_dict(
         {t.name.removeprefix(FULL_WEIGHTS): torch.tensor(onnx.numpy_helper.to_array(t)) for t in stored}
     )
     return network
 
 
-def _quantised(network: Network, densities: Tensor, scratch: Path) -> onnx.ModelProto:
+def _quantised(network: NucleusNet, densities: Tensor, scratch: Path) -> onnx.ModelProto:
     torch.onnx.export(
         _ChannelsLast(network).eval(),
         (densities[:1],),
@@ -76,7 +76,7 @@ def _quantised(network: Network, densities: Tensor, scratch: Path) -> onnx.Model
     quantization.quantize_static(
         scratch,
         scratch,
-        _Examples(densities),
+        _CalibrationInputs(densities),
         per_channel=True,
         reduce_range=True,  # 7-bit weights cannot saturate, so CPUs with and without VNNI agree
         activation_type=quantization.QuantType.QUInt8,

@@ -10,7 +10,7 @@ from torch.nn import functional
 from nucleiflow.segmentation.members.network_input import NETWORK_INPUT
 from nucleiflow.training.augment import augmented
 from nucleiflow.training.crops import Crops
-from nucleiflow.training.model import Network
+from nucleiflow.training.model import NucleusNet
 from nucleiflow.training.muon import Muon
 
 BATCH = 12
@@ -31,13 +31,13 @@ def loss(logits: Tensor, targets: Tensor) -> Tensor:
     return entropy[0] + 1 - dice + 4 * entropy[1]
 
 
-def optimise(network: Network, crops: Crops, steps: int, rate: float, checkpoint: Path) -> Iterator[float]:
+def optimise(network: NucleusNet, crops: Crops, steps: int, rate: float, checkpoint: Path) -> Iterator[float]:
     """Trains in place, from the checkpoint if it exists. Yields each step's loss."""
     network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     hidden = [p for p in network.parameters() if p.ndim == 4][1:-1]
     others = [p for p in network.parameters() if not any(p is weight for weight in hidden)]
     optimisers = [Muon(hidden, rate, weight_decay=0.03), torch.optim.AdamW(others, rate / 3, weight_decay=0)]
-    parts: list[Network | torch.optim.Optimizer] = [network, *optimisers]
+    parts: list[NucleusNet | torch.optim.Optimizer] = [network, *optimisers]
     first = 0
     if checkpoint.exists():
         first, states = torch.load(checkpoint)

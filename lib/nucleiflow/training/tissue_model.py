@@ -14,7 +14,7 @@ from nucleiflow.slides.annotations import read_annotations
 from nucleiflow.slides.slide import open_slide
 from nucleiflow.slides.survey import survey
 from nucleiflow.tissue.classes.model import Texture
-from nucleiflow.tissue.classes.training import Example, Trained, examples_of, train
+from nucleiflow.tissue.classes.training import ClassExample, Trained, examples_of, train
 from nucleiflow.tissue.classes.windows import Picture
 from nucleiflow.tissue.regions import Annotation
 from nucleiflow.tissue.squares import is_analysed
@@ -35,7 +35,7 @@ def train_model(
 ) -> Trained:
     """`annotated` pairs each slide with its file of points or regions."""
     cv2.setNumThreads(0)
-    examples: list[Example] = []
+    examples: list[ClassExample] = []
     tissue = {}
     with ExitStack() as slides:
         for slide_path, annotations_path in annotated:

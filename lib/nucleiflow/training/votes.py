@@ -7,7 +7,7 @@ import numpy as np
 
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.grid import Box
-from nucleiflow.evaluation.fields import Field
+from nucleiflow.evaluation.fields import LabelledField
 from nucleiflow.evaluation.scores import Scores, score
 from nucleiflow.segmentation.ensemble import pooled_vote
 from nucleiflow.segmentation.members import Patch, Vote, voter
@@ -36,7 +36,7 @@ AREA_BIAS_COST = 0.1
 class Trial:
     """A labelled field that remembers the stages which a change of recipe leaves alone."""
 
-    def __init__(self, field: Field, settings: Settings) -> None:
+    def __init__(self, field: LabelledField, settings: Settings) -> None:
         rgb, self.truth = field.read()
         self.image = InspectedImage.of(rgb, field.mpp, settings.slide)
         self._votes: dict[str, Vote] = {}

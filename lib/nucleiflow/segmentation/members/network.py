@@ -93,6 +93,6 @@ def _shuffle(logits: np.ndarray, chances: np.ndarray, maps: np.ndarray) -> None:
     """Each cell of `logits` holds a 2 x 2 block of each map."""
     for y in range(maps.shape[1]):
         for plane in range(2):
-            cells, row = logits[y // 2].reshape(-1)[4 * plane + 2 * (y % 2) :], maps[plane, y]
+            source, row = logits[y // 2].reshape(-1)[4 * plane + 2 * (y % 2) :], maps[plane, y]
             for x in range(logits.shape[1]):
-                row[2 * x], row[2 * x + 1] = chances[cells[8 * x]], chances[cells[8 * x + 1]]
+                row[2 * x], row[2 * x + 1] = chances[source[8 * x]], chances[source[8 * x + 1]]

@@ -14,8 +14,8 @@ def clean(codes: np.ndarray, code: int, cleaning: Cleaning) -> np.ndarray:
     own &= ~_grown(analysed & ~own, cleaning.erode_um)
     own |= analysed & ~_grown(analysed & ~_grown(own, cleaning.close_um), cleaning.close_um)
     if cleaning.min_area_um2:
-        _, patches, statistics, _ = cv2.connectedComponentsWithStats(own.view(np.uint8))
-        own &= (statistics[:, cv2.CC_STAT_AREA] * SQUARE_UM**2 >= cleaning.min_area_um2)[patches]
+        _, pieces, statistics, _ = cv2.connectedComponentsWithStats(own.view(np.uint8))
+        own &= (statistics[:, cv2.CC_STAT_AREA] * SQUARE_UM**2 >= cleaning.min_area_um2)[pieces]
 
     others = analysed & (codes != code)
     vacated = (codes == code) & ~own

@@ -16,7 +16,7 @@ MAX_WINDOW_SQUARES = 15
 FEATURE_COUNTS = {"fourier": 19, "glcm": 25}
 
 
-class Model(BaseModel):
+class TissueModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
     format: Literal["nucleiflow tissue classes"]
@@ -68,12 +68,12 @@ class Model(BaseModel):
         return Grnn(centre, projection, patterns, targets, self.spread)
 
 
-def load_model(settings: TissueClassSettings) -> Model:
+def load_model(settings: TissueClassSettings) -> TissueModel:
     """Also checks that the settings clean only classes that the model has."""
     if settings.model is None:
         raise InputError("tissue_classes.model is not set. Make a model with `nucleiflow tissue train`.")
     try:
-        model = Model.model_validate_json(settings.model.read_bytes())
+        model = TissueModel.model_validate_json(settings.model.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {settings.model}: {error.strerror}.") from error
     except ValidationError as error:

@@ -11,7 +11,7 @@ from shapely.geometry.base import BaseGeometry
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.errors import InputError
 from nucleiflow.tissue.classes import grnn
-from nucleiflow.tissue.classes.model import MAX_CLASSES, Model, Texture
+from nucleiflow.tissue.classes.model import MAX_CLASSES, Texture, TissueModel
 from nucleiflow.tissue.classes.windows import Picture
 from nucleiflow.tissue.regions import Annotation
 from nucleiflow.tissue.squares import SQUARE_UM
@@ -22,7 +22,7 @@ MIN_POINTS, MAX_POINTS = 2, 50  # of one class
 POINTS_PER_REGION = 12
 
 
-class Example(NamedTuple):
+class ClassExample(NamedTuple):
     class_name: str
     picture: Picture
     square: Box
@@ -30,25 +30,25 @@ class Example(NamedTuple):
 
 
 class Trained(NamedTuple):
-    model: Model
-    examples: list[Example]
+    model: TissueModel
+    examples: list[ClassExample]
     left_out_classes: list[str]
     """What each example is taken for by a network that has not seen it."""
 
 
 def examples_of(
     picture: Picture, grid: Grid, annotation: Annotation, window_squares: int
-) -> Iterator[Example]:
+) -> Iterator[ClassExample]:
     """A point is one example. A region gives a few, a window apart."""
     shape = shapely.transform(annotation.geometry, lambda xy: xy * (grid.mpp_x, grid.mpp_y) / SQUARE_UM)
     region = shape.intersection(shapely.box(0, 0, *picture.shape[::-1])) if shape.area else None
     for x, y in _spread_over(region, window_squares) if region else shapely.get_coordinates(shape):
         if 0 <= y < picture.shape[0] and 0 <= x < picture.shape[1]:
             square = Box(int(y), int(x), int(y) + 1, int(x) + 1)
-            yield Example(annotation.class_name or annotation.name, picture, square, region)
+            yield ClassExample(annotation.class_name or annotation.name, picture, square, region)
 
 
-def train(examples: Sequence[Example], texture: Texture, window_squares: int) -> Trained:
+def train(examples: Sequence[ClassExample], texture: Texture, window_squares: int) -> Trained:
     counts = Counter(example.class_name for example in examples)
     _check(counts)
     classes = sorted(counts)
@@ -57,7 +57,7 @@ def train(examples: Sequence[Example], texture: Texture, window_squares: int) ->
     points = np.arange(len(used)).repeat([len(features) for features in windows])
     targets = np.array([classes.index(example.class_name) for example in used])
     network, left_out = grnn.fit(np.concatenate(windows).astype(float), targets[points], points)
-    model = Model.of(network, classes, texture, window_squares, float(np.mean(left_out == targets)))
+    model = TissueModel.of(network, classes, texture, window_squares, float(np.mean(left_out == targets)))
     return Trained(model, used, [classes[index] for index in left_out])
 
 
@@ -87,7 +87,7 @@ def _evenly(items: list[Item], limit: int) -> list[Item]:
     return [items[i] for i in np.linspace(0, len(items) - 1, min(limit, len(items)), dtype=int)]
 
 
-def _windows_around(example: Example, texture: Texture, window_squares: int) -> np.ndarray:
+def _windows_around(example: ClassExample, texture: Texture, window_squares: int) -> np.ndarray:
     """The features of every window that holds the point: one click teaches more than one window."""
     squares = example.square.grown(window_squares // 2).clipped(example.picture.shape)
     features = example.picture.features(squares, texture, window_squares)

@@ -11,7 +11,7 @@ from nucleiflow.core.boxes import scaled, within
 from nucleiflow.core.grid import Box
 from nucleiflow.core.kernel import kernel
 from nucleiflow.stain.density import UNMIX, Glass, density_table
-from nucleiflow.tissue.classes.model import Model, Texture
+from nucleiflow.tissue.classes.model import Texture, TissueModel
 from nucleiflow.tissue.squares import SQUARE_PX, squares_under
 
 _STRIDE = 4  # texture pixels to a square
@@ -44,9 +44,18 @@ class Picture:
         return describe(self.pixels(seen), self.glass, texture, window_squares)[within(squares, seen)]
 
     def classify(
-        self, squares: Box, model: Model, wanted: Callable[[Box], np.ndarray] | None = None
+        self, squares: Box, model: TissueModel, wanted: Callable[[Box], np.ndarray] | None = None
     ) -> np.ndarray:
-        """Each square's class from 1, or 0 where it is not `wanted`. Neighbouring squares pool their votes."""
+        """The class of each square. Neighbours pool their votes.
+
+        Args:
+            squares: The box to classify.
+            model: The classes, and how to tell them apart.
+            wanted: Gives the mask of the squares in a box that take part. By default all do.
+
+        Returns:
+            uint8 of the box's shape: from 1 in the order of `model.classes`, and 0 where not wanted.
+        """
         voting = squares.grown(1).clipped(self.shape)
         voters = wanted(voting) if wanted else np.ones(voting.shape, bool)
         features = self.features(voting, model.texture, model.window_squares)[voters]
@@ -58,7 +67,7 @@ class Picture:
 
 
 def block_counts(mask: np.ndarray, side: int) -> np.ndarray:
-    """How many true pixels each square of `side` holds. The last squares may be cut short."""
+    """How many true pixels each block of `side` holds in `mask`. The last blocks may be cut short."""
     rows = np.add.reduceat(mask, np.arange(0, mask.shape[0], side), 0, np.uint16)
     return np.add.reduceat(rows, np.arange(0, mask.shape[1], side), 1, np.uint16)
 
@@ -87,8 +96,10 @@ def _colours(stains: np.ndarray, window_squares: int) -> np.ndarray:
     size = stains.shape[1] // _STRIDE, stains.shape[0] // _STRIDE
 
     def mean(image: np.ndarray) -> np.ndarray:
-        squares = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-        return cv2.GaussianBlur(squares, (window_squares, window_squares), 0, borderType=cv2.BORDER_REFLECT)
+        per_square = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        return cv2.GaussianBlur(
+            per_square, (window_squares, window_squares), 0, borderType=cv2.BORDER_REFLECT
+        )
 
     average, near = mean(stains), np.ones((5, 5), np.uint8)
     deviation = np.sqrt(np.maximum(mean(stains**2) - average**2, 0))

@@ -1,4 +1,4 @@
-"""Each nucleus's own patch of the analysis grid: its stains, and which pixels are nucleus, rim and ring."""
+"""Each nucleus's own cutout of the analysis grid: its stains, and which pixels are nucleus, rim and ring."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from nucleiflow.core.masks import Masks, box_starts
 from nucleiflow.features.catalogue import RING_UM
 from nucleiflow.stain.density import UNMIX, Glass, density_table
 
-# A patch has a margin as wide as the ring, so no kernel has to mind its borders.
+# A cutout has a margin as wide as the ring, so no kernel has to mind its borders.
 _MARGIN_PX = round(RING_UM / ANALYSIS_MPP)
 _RING_HALF_WIDTHS = tuple(math.isqrt(_MARGIN_PX**2 - dy**2) for dy in range(_MARGIN_PX + 1))
 # Densities are whole multiples of this, so that their sums are exact in any order.
@@ -22,15 +22,15 @@ _FREE, _UNANALYSED, _TAKEN = 0, 1, 2
 
 @dataclass(frozen=True)
 class Pixels:
-    """A list of pixels for each nucleus, as indices into the patches."""
+    """A list of pixels for each nucleus, as indices into the cutouts."""
 
     at: np.ndarray
     starts: np.ndarray
 
     @classmethod
-    def where(cls, chosen: np.ndarray, patch_starts: np.ndarray) -> Self:
+    def where(cls, chosen: np.ndarray, cutout_starts: np.ndarray) -> Self:
         at = np.flatnonzero(chosen)
-        return cls(at.view(np.uint64), at.searchsorted(patch_starts))
+        return cls(at.view(np.uint64), at.searchsorted(cutout_starts))
 
     @property
     def sizes(self) -> np.ndarray:
@@ -38,8 +38,8 @@ class Pixels:
 
 
 @dataclass(frozen=True)
-class Patches:
-    """The patches lie row by row, one after another, so that a nucleus's pixels are close in memory."""
+class Cutouts:
+    """The cutouts lie row by row, one after another, so that a nucleus's pixels are close in memory."""
 
     starts: np.ndarray
     widths: np.ndarray
@@ -65,14 +65,14 @@ class Scene:
         shares = density_table(glass) * (UNMIX[:, :1] + 1j * UNMIX[:, 1:2])
         self._shares = (np.rint(shares / QUANTUM_OD) * QUANTUM_OD).astype(np.complex64).ravel()
 
-    def patches(self, indices: np.ndarray) -> Patches:
+    def cutouts(self, indices: np.ndarray) -> Cutouts:
         masks = self._masks.take(indices)
         boxes = masks.boxes + np.array([-1, -1, 1, 1]) * _MARGIN_PX
         starts, widths = box_starts(boxes), boxes[:, 3] - boxes[:, 1]
         stains, ground = _cut(boxes, starts, self._rgb, self._ground, self._shares)
         inside, rim, ring, meets_unanalysed = _zones(masks.starts, masks.pixels, starts, widths, ground)
         nuclei, rims, rings = (Pixels.where(zone, starts) for zone in (inside, rim, ring))
-        return Patches(starts, widths, stains[0], stains[1], nuclei, rims, rings, meets_unanalysed)
+        return Cutouts(starts, widths, stains[0], stains[1], nuclei, rims, rings, meets_unanalysed)
 
 
 def _on_analysis_grid(masks: Masks, window: Box, grid: Grid) -> Masks:
@@ -159,15 +159,15 @@ def _zones(
     inside, rim, ring = zones[0], zones[1], zones[2]
     meets_unanalysed = np.zeros(len(widths), np.bool_)
     for i, width in enumerate(widths):
-        patch = slice(starts[i], starts[i + 1])
-        own, mask = inside[patch], pixels[mask_starts[i] : mask_starts[i + 1]]
+        cutout = slice(starts[i], starts[i + 1])
+        own, mask = inside[cutout], pixels[mask_starts[i] : mask_starts[i + 1]]
         mask_width = width - 2 * _MARGIN_PX
         for y in range(len(mask) // mask_width):
             source, target = mask[y * mask_width :], own[(y + _MARGIN_PX) * width + _MARGIN_PX :]
             for x in range(mask_width):
                 target[x] = source[x]
-        meets_unanalysed[i] = _find_rim(own, ground[patch], width, rim[patch])
-        _find_ring(own, ground[patch], width, ring[patch])
+        meets_unanalysed[i] = _find_rim(own, ground[cutout], width, rim[cutout])
+        _find_ring(own, ground[cutout], width, ring[cutout])
     return inside, rim, ring, meets_unanalysed
 
 
