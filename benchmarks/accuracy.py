@@ -53,6 +53,7 @@ MEMBERS = [
 
 
 def ours(method: str, **recipe: Any) -> Method:
+    """`segment` with `method`, and with `recipe` as changes to its recipe."""
     settings = Settings.model_validate({"method": method, "segmentation": {method: recipe}})
     return lambda rgb, mpp: segment(rgb, mpp, settings=settings)
 
@@ -70,14 +71,18 @@ def plain_recipe(rgb: np.ndarray, mpp: float) -> np.ndarray:
 
 
 def after(change: Callable[[np.ndarray], np.ndarray]) -> Method:
+    """The default method, on the image that `change` makes of each field."""
     return lambda rgb, mpp: segment(change(rgb), mpp)
 
 
 def restained(strength: float) -> Method:
+    """The default method, with optical density multiplied by `strength` first."""
     return after(lambda rgb: np.rint(255 * (rgb / 255) ** strength).astype(np.uint8))
 
 
 def hue_shifted(degrees: float) -> Method:
+    """The default method, with hue turned by `degrees` first."""
+
     def shift(rgb: np.ndarray) -> np.ndarray:
         hsv = cv2.cvtColor(rgb.astype(np.float32), cv2.COLOR_RGB2HSV)
         hsv[..., 0] = (hsv[..., 0] + degrees) % 360
@@ -87,6 +92,7 @@ def hue_shifted(degrees: float) -> Method:
 
 
 def at_20x(rgb: np.ndarray, mpp: float) -> np.ndarray:
+    """Segments `rgb` at half its size if `mpp` is that of 40x, and enlarges the labels again."""
     if mpp > 0.3:
         return segment(rgb, mpp)
     labels = segment(cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), 2 * mpp)
@@ -94,6 +100,7 @@ def at_20x(rgb: np.ndarray, mpp: float) -> np.ndarray:
 
 
 def rows_of(table: str) -> dict[str, Method]:
+    """The methods that `table` compares, by the title of their row."""
     if table == "methods":
         return {
             "hybrid": ours("hybrid"),
@@ -122,6 +129,7 @@ def rows_of(table: str) -> dict[str, Method]:
 
 
 def measured(method: Method, fields: list[LabelledField]) -> str:
+    """The scores and the cost of `method` on `fields`, as part of a Markdown row."""
     method(fields[0].read()[0], fields[0].mpp)  # loads the kernels
     scores, seconds, area_mm2, nuclei = [], 0.0, 0.0, 0
     for field in fields:

@@ -31,6 +31,7 @@ def theirs(rgb: np.ndarray, labels: np.ndarray, mpp: float) -> tuple[int, int]:
 
 
 def rate(name: str, measure: Callable[..., tuple[int, int]], images: list[Labelled]) -> float:
+    """Prints under `name`, and returns, the nuclei that `measure` does in `images` per CPU second."""
     start = time.process_time()
     shapes = [measure(*image) for image in images]
     per_second = sum(rows for rows, _ in shapes) / (time.process_time() - start)

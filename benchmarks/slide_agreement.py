@@ -21,7 +21,7 @@ REACH_PX = 2.5 / 0.25
 
 
 def counts(truth: np.ndarray, found: np.ndarray) -> tuple[int, int, int]:
-    """Pairs within reach, one to one; true nuclei; found nuclei."""
+    """For the centroids `truth` and `found`: one-to-one pairs within reach, true nuclei, found nuclei."""
     near = NearestNeighbors(radius=REACH_PX).fit(found).radius_neighbors_graph(truth)
     return int((maximum_bipartite_matching(near) >= 0).sum()), len(truth), len(found)
 

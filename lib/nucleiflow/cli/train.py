@@ -29,6 +29,7 @@ def command() -> None:
 
 
 def labelled_folders(function: Command) -> Command:
+    """Gives the command `function` the arguments that all three share: DIR..., --mpp and --out."""
     folders = click.Path(exists=True, file_okay=False, path_type=Path)
     decorators: list[Callable[[Command], Command]] = [
         click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=folders),
@@ -43,6 +44,7 @@ def labelled_folders(function: Command) -> Command:
 
 
 def read_sets(folders: tuple[Path, ...], mpp: float | None) -> list[list[LabelledField]]:
+    """The fields of each of `folders`. `mpp` serves the rows that give no pixel size."""
     return [read_fields(folder, mpp) for folder in folders]
 
 

@@ -10,7 +10,12 @@ MIN_MPP, MAX_MPP = 0.01, 5.0
 
 
 def checked_image(rgb: np.ndarray, mpp: float | tuple[float, float]) -> tuple[np.ndarray, Grid]:
-    """The image without any alpha channel, and its grid. `mpp` is one size, or a height and a width."""
+    """The image without any alpha channel, and its grid. Anything unusable raises InputError.
+
+    Args:
+        rgb: uint8 of shape (height, width, 3 or 4).
+        mpp: Micrometres per pixel: one number, or a (y, x) pair.
+    """
     rgb = np.asarray(rgb)
     if rgb.ndim != 3 or rgb.shape[2] not in (3, 4) or rgb.dtype != np.uint8 or not rgb.size:
         raise InputError(
@@ -55,6 +60,7 @@ def checked_labels(
 
 
 def checked_glass(glass: tuple[float, float, float]) -> tuple[float, float, float]:
+    """`glass`, if it is a red, green and blue on the 8-bit scale. Anything else raises InputError."""
     if np.shape(glass) != (3,) or not all(1 < value <= 255 for value in glass):
         raise InputError(f"glass is {glass!r}. Pass its red, green and blue, each above 1 and up to 255.")
     return glass

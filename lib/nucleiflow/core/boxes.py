@@ -6,7 +6,7 @@ from nucleiflow.core.grid import Box
 
 
 def overlap(a: Box, b: Box) -> Box:
-    """The common part. Its shape is not positive where there is none."""
+    """The part that `a` and `b` share. A side of it is not positive where there is none."""
     return Box(max(a.top, b.top), max(a.left, b.left), min(a.bottom, b.bottom), min(a.right, b.right))
 
 
@@ -18,7 +18,13 @@ def within(part: Box, whole: Box) -> tuple[slice, slice]:
 
 
 def scaled(box: Box, factor_y: float, factor_x: float | None = None) -> Box:
-    """The smallest box that covers this one on a grid with `factor` times as many pixels a side."""
+    """The smallest box that covers `box` on another grid.
+
+    Args:
+        box: On the first grid.
+        factor_y: The other grid's rows for each row of the first.
+        factor_x: Likewise for columns; by default the same.
+    """
     factor_x = factor_x or factor_y
     return Box(
         math.floor(box.top * factor_y),
@@ -29,7 +35,7 @@ def scaled(box: Box, factor_y: float, factor_x: float | None = None) -> Box:
 
 
 def blocks(box: Box, height: int, width: int | None = None) -> list[Box]:
-    """A box cut along the multiples of a block's size, in raster order."""
+    """`box` cut along the multiples of `height` and of `width` (by default the same), in raster order."""
     width = width or height
     return [
         overlap(Box(top, left, top + height, left + width), box)

@@ -17,18 +17,22 @@ class Box(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Height and width."""
         return self.bottom - self.top, self.right - self.left
 
     @property
     def slices(self) -> tuple[slice, slice]:
+        """Indexes an array that begins at (0, 0)."""
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
     def grown(self, margin_px: int) -> "Box":
+        """With `margin_px` added on every side."""
         return Box(
             self.top - margin_px, self.left - margin_px, self.bottom + margin_px, self.right + margin_px
         )
 
     def clipped(self, shape: tuple[int, int]) -> "Box":
+        """The part inside an image of `shape`. A side of it is not positive where there is none."""
         return Box(max(self.top, 0), max(self.left, 0), min(self.bottom, shape[0]), min(self.right, shape[1]))
 
 
@@ -46,11 +50,12 @@ class Grid:
 
     @property
     def step_y(self) -> float:
-        """Level-0 pixels per analysis pixel."""
+        """Level-0 rows per analysis pixel."""
         return ANALYSIS_MPP / self.mpp_y
 
     @property
     def step_x(self) -> float:
+        """Level-0 columns per analysis pixel."""
         return ANALYSIS_MPP / self.mpp_x
 
     @property

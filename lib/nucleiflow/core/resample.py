@@ -17,10 +17,16 @@ MIN_AREA_STEP = 1.5
 
 
 def resample(read: Callable[[Box], np.ndarray], grid: Grid, window: Box) -> np.ndarray:
-    """The RGB pixels of an analysis window, given a function that reads a level-0 box."""
+    """The uint8 RGB pixels of a window of the analysis grid.
+
+    Args:
+        read: Gives the uint8 RGB pixels of a level-0 box. It is never asked for any beyond level 0.
+        grid: How the analysis grid lies on level 0.
+        window: In analysis pixels. Beyond the slide, the pixels at its edge are repeated.
+    """
     if grid.step_y == grid.step_x and grid.step_x in (1, 2):
         source = scaled(window, grid.step_x)
-        if source == source.clipped((grid.height_px, grid.width_px)):  # the same values, sooner
+        if source == source.clipped((grid.height_px, grid.width_px)):  # OpenCV gives the same values faster
             return cv2.resize(read(source), window.shape[::-1], interpolation=cv2.INTER_AREA)
     top, bottom, rows, row_weights = _taps(window.top, window.bottom, grid.step_y, grid.height_px)
     left, right, columns, column_weights = _taps(window.left, window.right, grid.step_x, grid.width_px)
@@ -31,6 +37,7 @@ def resample(read: Callable[[Box], np.ndarray], grid: Grid, window: Box) -> np.n
 
 
 def resample_image(rgb: np.ndarray, grid: Grid) -> np.ndarray:
+    """The whole of a level-0 image `rgb`, on the analysis grid of `grid`."""
     return resample(lambda box: rgb[box.slices], grid, Box(0, 0, *grid.shape))
 
 
@@ -49,7 +56,7 @@ def _taps(start: int, stop: int, step: float, size: int) -> tuple[int, int, np.n
     # Rounding the running sum keeps each row's total exact.
     running = np.rint(weights.cumsum(1) / weights.sum(1, keepdims=True) * 2**WEIGHT_BITS)
     fixed = np.diff(running, prepend=0).astype(np.int16)
-    # Each row keeps the same number of taps, from its first that counts.
+    # Leading zero weights are dropped, so that the kernel has fewer taps to add.
     kept = (fixed != 0).argmax(1)[:, None] + np.arange(int(step) + 2 if step >= MIN_AREA_STEP else 4)
     fixed = np.take_along_axis(np.pad(fixed, ((0, 0), (0, 4))), kept, 1)
     used = fixed.any(0)
@@ -75,6 +82,17 @@ def _mixed_and_turned(
 def _mix_rows(
     image: np.ndarray, rows: np.ndarray, weights: np.ndarray, shift: int, low: int, high: int, out: np.ndarray
 ) -> None:
+    """Makes each row of `out` a weighted sum of rows of `image`, in fixed point.
+
+    Args:
+        image: uint8 in the first pass and int16 in the second, (source rows, values).
+        rows: uint32 (rows, taps), into `image`.
+        weights: int16 (rows, taps).
+        shift: The bits that are rounded off each sum.
+        low: The least value that `out` can hold.
+        high: The greatest.
+        out: int16 in the first pass and uint8 in the second, (rows, values).
+    """
     sums = np.empty(image.shape[1], np.int32)
     for y in range(len(out)):
         for i in range(len(sums)):

@@ -19,6 +19,8 @@ _FAR, _WILD = 2.5, 4.0  # deviations at which a value is pulled in, and at which
 
 @dataclass(frozen=True)
 class Change:
+    """A lasting change of level."""
+
     began: int
     """The index of the first value at the new level."""
     noticed: int
@@ -31,6 +33,7 @@ class Change:
     """The autoregressive order that MDL chose for the values before."""
 
     def describe(self, subject: str) -> str:
+        """A clause for a report, about the measure that `subject` names."""
         # Enough digits to tell the levels apart.
         gap = abs(self.after - self.before) or 1
         decimals = max(1 - math.floor(math.log10(gap)), 0)
@@ -39,7 +42,7 @@ class Change:
 
 
 def find_changes(values: np.ndarray) -> list[Change]:
-    """The lasting changes of level in a series. NaN values are passed over."""
+    """The lasting changes of level in `values`, a series in order of time. NaN values are passed over."""
     places = np.flatnonzero(np.isfinite(values))
     values = np.asarray(values, float)[places]
     if len(values) < MIN_SERIES or np.ptp(values) == 0:
@@ -63,7 +66,7 @@ def _levels(values: np.ndarray, alarms: list[tuple[int, int, int]]) -> list[floa
 def _without_outliers(values: np.ndarray) -> np.ndarray:
     """In units of the noise, with stray values moved to their neighbours' median. Steps survive."""
     jumps = np.abs(np.diff(values))
-    # Both are 1 for a unit normal series. The second serves one that mostly repeats itself.
+    # Both estimate the noise's deviation. The mean is for series in which most jumps are 0.
     scaled = values / (np.median(jumps) / 0.954 or jumps.mean() / 1.128)
     windows = np.lib.stride_tricks.sliding_window_view(
         np.pad(scaled, MIN_RUN - 1, "reflect"), 2 * MIN_RUN - 1

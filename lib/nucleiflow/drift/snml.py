@@ -28,6 +28,7 @@ class Autoregression:
 
     @classmethod
     def fit(cls, values: np.ndarray) -> "Autoregression":
+        """Fits every order up to MAX_ORDER to the centred and scaled series `values`."""
         lagged = np.lib.stride_tricks.sliding_window_view(np.pad(values[:-1], (MAX_ORDER, 0)), MAX_ORDER)
         x = np.column_stack([np.ones(len(values)), lagged[:, ::-1]]) * np.tri(MAX_ORDER + 1)[:, None, :]
         prior = np.diag([_LEVEL_PRECISION] + [_LAG_PRECISION] * MAX_ORDER)
@@ -51,10 +52,17 @@ class Autoregression:
         return self.code_lengths().argmin(0)
 
     def step_savings(self, starts: np.ndarray, horizon: int) -> np.ndarray:
-        """(start, age): nats saved up to value `start + age` if the level is learnt anew at `start`.
+        """The nats saved by learning the level anew, for each place at which it may have stepped.
 
-        The step is coded at the order that MDL chose before `start`. Its rival may name another order, since
-        a slow swing can reveal correlation rather than a change. Past the series' end the saving is -inf.
+        The step is coded at the order that MDL chose before its start. The code without a step may use
+        another order, since a slow swing can be correlation rather than a change.
+
+        Args:
+            starts: Indices of the first value at the new level.
+            horizon: How many values to follow from each start.
+
+        Returns:
+            (starts, horizon): the saving up to value `start + age`, or -inf past the series' end.
         """
         order = self.orders()[starts]
         inverse, coefficients = self.inverse[order, starts], self.coefficients[order, starts]

@@ -13,6 +13,8 @@ from nucleiflow.errors import InputError
 
 @dataclass(frozen=True)
 class LabelledField:
+    """One row of the index: the paths of an image and of its labels, and micrometres per pixel."""
+
     image: Path
     labels: Path
     mpp: float
@@ -27,7 +29,7 @@ class LabelledField:
 
 
 def read_fields(folder: Path, mpp: float | None = None) -> list[LabelledField]:
-    """`mpp` serves the rows that give none."""
+    """The fields that the index of `folder` lists. `mpp` serves the rows that give no pixel size."""
     index, fields = folder / "index.csv", []
     for line, cells in read_table(index, ["image"]).rows.items():
         row = {column_key(name): cell for name, cell in cells.items()}

@@ -9,6 +9,8 @@ MATCHING_IOU = 0.5
 
 
 class Scores(NamedTuple):
+    """The scores of one field, or their means. A match is a pair of nuclei with an IoU over MATCHING_IOU."""
+
     dice: float
     aji: float
     """The aggregated Jaccard index (Kumar et al. 2017)."""
@@ -24,7 +26,7 @@ class Scores(NamedTuple):
 
 
 def score(truth: np.ndarray, found: np.ndarray) -> Scores:
-    """Of two label images. A score that is undefined, as where both are empty, is NaN."""
+    """Scores the label image `found` against `truth`. An undefined score, as where both are empty, is NaN."""
     true_ids, found_ids, shared = _overlaps(truth.ravel(), found.ravel())
     true_areas, found_areas = np.bincount(true_ids, shared)[1:], np.bincount(found_ids, shared)[1:]
     both = (true_ids > 0) & (found_ids > 0)
@@ -51,7 +53,7 @@ def score(truth: np.ndarray, found: np.ndarray) -> Scores:
 
 
 def mean_scores(scores: Sequence[Scores]) -> Scores:
-    """Each score's mean over the fields where it is defined."""
+    """The mean of the fields' `scores`, each over the fields where it is defined."""
     return Scores(*np.ma.masked_invalid(np.array(scores)).mean(0).filled(np.nan).tolist())
 
 

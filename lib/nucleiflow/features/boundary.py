@@ -1,5 +1,7 @@
-"""The pixel edges that bound each mask. Every shape feature is a sum over them, in any order, so holes and
-separate pieces are no special case."""
+"""The pixel edges that bound each mask.
+
+Every shape feature is a sum over them, in any order, so holes and separate pieces are no special case.
+"""
 
 import math
 from typing import NamedTuple
@@ -14,21 +16,29 @@ _LAST_HARMONIC = HARMONICS[-1]
 
 
 class Boundaries(NamedTuple):
-    """An edge is the y and x of its middle within the mask's box, in half pixels, and the way that it faces:
-    1 for right or down, else -1. A mask's upright edges come first, two for each run of pixels."""
+    """The edges of many masks.
 
-    edges: np.ndarray  # int32 (n, 3)
-    starts: np.ndarray
-    upright_stops: np.ndarray
-    diagonal_runs: np.ndarray  # how many runs of pixels lie along both diagonals
+    An edge is the y and x of its middle within the mask's box, in half pixels, and the way that it faces: 1
+    for right or down, else -1. A mask's upright edges come first, two for each run of pixels.
+    """
+
+    edges: np.ndarray  # int32 (room, 3); rows from starts[-1] on are unused
+    starts: np.ndarray  # int64 (n + 1,): into edges
+    upright_stops: np.ndarray  # int64 (n,): where each mask's upright edges end
+    diagonal_runs: np.ndarray  # int64 (n,): how many runs of pixels lie along both diagonals
 
 
 def find_boundaries(masks: Masks) -> Boundaries:
+    """The edges of all of `masks`."""
     return Boundaries(*_find_edges(masks.boxes, masks.starts, masks.pixels))
 
 
 def crofton_perimeter(boundaries: Boundaries, mpp_y: float, mpp_x: float) -> np.ndarray:
-    """The runs in each direction, times the spacing of its lines and the angle that it stands for."""
+    """Each mask's perimeter in micrometres, from its `boundaries` and a pixel's `mpp_y` and `mpp_x`.
+
+    Crofton's estimate sums, over four directions, the runs of pixels times the spacing of the lines and the
+    angle that the direction stands for.
+    """
     _, starts, upright_stops, diagonal = boundaries
     across, down = (upright_stops - starts[:-1]) / 2, (starts[1:] - upright_stops) / 2
     slant, spacing = math.atan2(mpp_y, mpp_x), mpp_y * mpp_x / math.hypot(mpp_y, mpp_x)
@@ -38,6 +48,15 @@ def crofton_perimeter(boundaries: Boundaries, mpp_y: float, mpp_x: float) -> np.
 def radial_features(
     boundaries: Boundaries, centre_y: np.ndarray, centre_x: np.ndarray, mpp_y: float, mpp_x: float
 ) -> dict[str, np.ndarray]:
+    """The columns that describe the distance from each mask's centroid to its boundary.
+
+    Args:
+        boundaries: The masks' edges.
+        centre_y: Each centroid, in level-0 pixels from the top of its box.
+        centre_x: Likewise, from the left.
+        mpp_y: A pixel's height in micrometres.
+        mpp_x: Its width.
+    """
     mean, sd, least, greatest, *harmonics = _radii(
         boundaries.edges, boundaries.starts, centre_y, centre_x, mpp_y, mpp_x
     )
@@ -54,6 +73,13 @@ def radial_features(
 def _find_edges(
     boxes: np.ndarray, mask_starts: np.ndarray, pixels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The four arrays of `Boundaries`.
+
+    Args:
+        boxes: int64 (n, 4).
+        mask_starts: int64 (n + 1,), into `pixels`.
+        pixels: uint8 (mask_starts[-1],).
+    """
     room = 0
     for i in range(len(boxes)):
         room += 2 * (boxes[i, 2] - boxes[i, 0] + 1) * (boxes[i, 3] - boxes[i, 1] + 1)
@@ -73,7 +99,7 @@ def _find_edges(
 
 @subkernel
 def _framed(mask: np.ndarray, height: int, width: int) -> np.ndarray:
-    """A flat mask with one empty pixel all round it."""
+    """uint8 (height * width,): the flat uint8 `mask`, with one empty pixel added all round it."""
     framed = np.zeros(height * width, np.uint8)
     for y in range(height - 2):
         source, target = mask[y * (width - 2) :], framed[(y + 1) * width + 1 :]
@@ -84,7 +110,10 @@ def _framed(mask: np.ndarray, height: int, width: int) -> np.ndarray:
 
 @subkernel
 def _list_edges(framed: np.ndarray, width: int, step: int, edges: np.ndarray) -> int:
-    """Those between each pixel and the one `step` further on. Returns how many there are."""
+    """Lists the edges between each pixel and the one `step` further on. Returns how many there are.
+
+    `framed` is uint8 (height * width,), and `edges`, int32 (room, 3), is filled from its start.
+    """
     beside, found, n = framed[step:], np.empty(len(framed), np.uint32), np.uint64(0)
     for k in range(len(beside)):
         found[n] = k
@@ -108,7 +137,19 @@ def _radii(
     mpp_y: float,
     mpp_x: float,
 ) -> np.ndarray:
-    """Mean, deviation, least and greatest radius, then harmonics from 1 up: the sums of r·dθ·exp(ikθ)."""
+    """Measures the radius round each boundary. Harmonic k comes from the sum of r·dθ·exp(ikθ).
+
+    Args:
+        edges: int32 (edges, 3).
+        starts: int64 (n + 1,), into `edges`.
+        centre_y: float64 (n,), in pixels within the box.
+        centre_x: Likewise.
+        mpp_y: A pixel's height in micrometres.
+        mpp_x: Its width.
+
+    Returns:
+        float64 (4 + harmonics, n): mean, deviation, least and greatest radius, then harmonics from 1 up.
+    """
     out = np.empty((4 + _LAST_HARMONIC, len(centre_y)))
     for i in range(len(centre_y)):
         own = edges[starts[i] : starts[i + 1]]

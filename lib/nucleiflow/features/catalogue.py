@@ -24,6 +24,8 @@ GLCM_MEANINGS = {
 
 
 class Column(NamedTuple):
+    """One column of the table of nuclei, as the files and the docs describe it."""
+
     name: str
     unit: str
     meaning: str
@@ -32,7 +34,7 @@ class Column(NamedTuple):
     kind: Literal["float32", "float64", "int64", "bool", "string"] = "float32"
 
     def rounded(self, values: "np.ndarray") -> "np.ndarray":
-        """As the files hold them. Adding 0 turns -0.0 into 0.0."""
+        """`values` as the files hold them. Adding 0 turns -0.0 into 0.0."""
         return (values.astype("float64").round(self.decimals) + 0).astype(self.kind)
 
 

@@ -1,4 +1,4 @@
-"""Each nucleus's own cutout of the analysis grid: its stains, and which pixels are nucleus, rim and ring."""
+"""Each nucleus cut out of the analysis grid: its stains, and which pixels are nucleus, rim and ring."""
 
 import math
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ _MARGIN_PX = round(RING_UM / ANALYSIS_MPP)
 _RING_HALF_WIDTHS = tuple(math.isqrt(_MARGIN_PX**2 - dy**2) for dy in range(_MARGIN_PX + 1))
 # Densities are whole multiples of this, so that their sums are exact in any order.
 QUANTUM_OD = 2.0**-20
+# The "ground" says of each pixel whether it is free to be part of a ring, and if not, why.
 _FREE, _UNANALYSED, _TAKEN = 0, 1, 2
 
 
@@ -24,16 +25,18 @@ _FREE, _UNANALYSED, _TAKEN = 0, 1, 2
 class Pixels:
     """A list of pixels for each nucleus, as indices into the cutouts."""
 
-    at: np.ndarray
-    starts: np.ndarray
+    at: np.ndarray  # uint64
+    starts: np.ndarray  # (n + 1,): into `at`
 
     @classmethod
     def where(cls, chosen: np.ndarray, cutout_starts: np.ndarray) -> Self:
+        """Lists the true pixels of the flat mask `chosen`, which `cutout_starts` divides into cutouts."""
         at = np.flatnonzero(chosen)
         return cls(at.view(np.uint64), at.searchsorted(cutout_starts))
 
     @property
     def sizes(self) -> np.ndarray:
+        """How many pixels each nucleus has in its list."""
         return np.diff(self.starts)
 
 
@@ -41,18 +44,27 @@ class Pixels:
 class Cutouts:
     """The cutouts lie row by row, one after another, so that a nucleus's pixels are close in memory."""
 
-    starts: np.ndarray
+    starts: np.ndarray  # (n + 1,): into the stains
     widths: np.ndarray
-    haematoxylin: np.ndarray
+    haematoxylin: np.ndarray  # flat float32 optical density
     eosin: np.ndarray
     nuclei: Pixels
     rims: Pixels
     rings: Pixels
-    meets_unanalysed: np.ndarray
+    meets_unanalysed: np.ndarray  # bool (n,)
 
 
 class Scene:
-    """A window of the analysis grid. A pixel belongs to the nucleus that covers its centre."""
+    """A window of the analysis grid. A pixel belongs to the nucleus that covers its centre.
+
+    Args:
+        masks: All the nuclei in the window, on level 0.
+        rgb: The uint8 pixels of `window`.
+        analysed: Which of them are analysed.
+        window: In analysis pixels.
+        grid: The slide's grid.
+        glass: The colour at which optical density is zero.
+    """
 
     def __init__(
         self, masks: Masks, rgb: np.ndarray, analysed: np.ndarray, window: Box, grid: Grid, glass: Glass
@@ -66,6 +78,7 @@ class Scene:
         self._shares = (np.rint(shares / QUANTUM_OD) * QUANTUM_OD).astype(np.complex64).ravel()
 
     def cutouts(self, indices: np.ndarray) -> Cutouts:
+        """The cutouts of the masks at `indices`."""
         masks = self._masks.take(indices)
         boxes = masks.boxes + np.array([-1, -1, 1, 1]) * _MARGIN_PX
         starts, widths = box_starts(boxes), boxes[:, 3] - boxes[:, 1]
@@ -97,7 +110,17 @@ def _sample(
     rows: np.ndarray,
     columns: np.ndarray,
 ) -> np.ndarray:
-    """`rows` and `columns` hold the level-0 pixel under each centre."""
+    """uint8 (starts[-1],): the masks on the analysis grid, by the level-0 pixel under each centre.
+
+    Args:
+        fine_boxes: int64 (n, 4), on level 0.
+        fine_starts: int64 (n + 1,), into `fine_pixels`.
+        fine_pixels: uint8 (fine_starts[-1],).
+        boxes: int64 (n, 4), in the window.
+        starts: int64 (n + 1,), into the result.
+        rows: int64 (h,), the level-0 row under the centre of each row of the window.
+        columns: int64 (w,), likewise.
+    """
     pixels = np.zeros(starts[-1], np.uint8)
     for i in range(len(boxes)):
         top, left, bottom, right = fine_boxes[i, 0], fine_boxes[i, 1], fine_boxes[i, 2], fine_boxes[i, 3]
@@ -108,13 +131,21 @@ def _sample(
                 for x, column in enumerate(own_columns):
                     own[y * len(own_columns) + x] = value = fine_pixels[line + column]
                     found += value
-        if not found:  # A speck between the centres borrows the next pixel.
+        if not found:  # A speck that covers no centre takes a pixel beside it.
             own[0] = 1
     return pixels
 
 
 @kernel
 def _mark_taken(boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray, ground: np.ndarray) -> None:
+    """Sets _TAKEN under every mask.
+
+    Args:
+        boxes: int64 (n, 4), in the window.
+        starts: int64 (n + 1,), into `pixels`.
+        pixels: uint8 (starts[-1],).
+        ground: uint8 (h, w).
+    """
     for i in range(len(boxes)):
         at = np.uint64(starts[i])
         for y in range(np.uint64(boxes[i, 0]), np.uint64(boxes[i, 2])):
@@ -127,7 +158,18 @@ def _mark_taken(boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray, groun
 def _cut(
     boxes: np.ndarray, starts: np.ndarray, rgb: np.ndarray, ground: np.ndarray, shares: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Both stains and the ground. Beyond the window the nearest pixel is repeated, and is not free."""
+    """Cuts boxes out of the window. Beyond it the nearest pixel is repeated, and counts as taken.
+
+    Args:
+        boxes: int64 (n, 4), in the window.
+        starts: int64 (n + 1,), into the results.
+        rgb: uint8 (h * w * 3,).
+        ground: uint8 (h, w).
+        shares: complex64 (3 * 256,), the haematoxylin and eosin in each value of each channel.
+
+    Returns:
+        Haematoxylin and eosin, float32 (2, starts[-1]); and the ground, uint8 (starts[-1],).
+    """
     stains, grounds = np.empty((2, starts[-1]), np.float32), np.empty(starts[-1], np.uint8)
     height, width = ground.shape
     for i in range(len(boxes)):
@@ -154,7 +196,18 @@ def _cut(
 def _zones(
     mask_starts: np.ndarray, pixels: np.ndarray, starts: np.ndarray, widths: np.ndarray, ground: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The nuclei, their rims and their rings; and whether each one touches unanalysed ground."""
+    """Finds which pixels of each cutout are nucleus, rim and ring.
+
+    Args:
+        mask_starts: int64 (n + 1,), into `pixels`.
+        pixels: uint8 (mask_starts[-1],), the masks on the analysis grid.
+        starts: int64 (n + 1,), into `ground`.
+        widths: int64 (n,), of the cutouts.
+        ground: uint8 (starts[-1],).
+
+    Returns:
+        The three zones, each bool (starts[-1],); and bool (n,), whether a nucleus meets unanalysed ground.
+    """
     zones = np.zeros((3, len(ground)), np.bool_)
     inside, rim, ring = zones[0], zones[1], zones[2]
     meets_unanalysed = np.zeros(len(widths), np.bool_)
@@ -173,7 +226,11 @@ def _zones(
 
 @subkernel
 def _find_rim(own: np.ndarray, ground: np.ndarray, width: int, rim: np.ndarray) -> bool:
-    """The pixels that share a side with something else. Returns whether that is ever unanalysed."""
+    """Marks the nucleus's pixels that share a side with something else.
+
+    `own` and `rim` are bool, and `ground` is uint8: each is one flat cutout of `width`. Returns whether any
+    pixel beside one of the nucleus's is unanalysed.
+    """
     centre, target, beside = own[width:-width], rim[width:], np.uint8(0)
     for offset in (0, width - 1, width + 1, 2 * width):
         other, other_ground = own[offset:], ground[offset:]
@@ -185,7 +242,10 @@ def _find_rim(own: np.ndarray, ground: np.ndarray, width: int, rim: np.ndarray) 
 
 @subkernel
 def _find_ring(own: np.ndarray, ground: np.ndarray, width: int, ring: np.ndarray) -> None:
-    """Dilates by a disc, from its narrowest rows to its widest, and keeps what is free."""
+    """Dilates by a disc, from its narrowest rows to its widest, and keeps what is free.
+
+    `own` and `ring` are bool, and `ground` is uint8: each is one flat cutout of `width`.
+    """
     widened, reached = own.copy(), 0
     for dy in range(_MARGIN_PX, -1, -1):
         for dx in range(reached + 1, _RING_HALF_WIDTHS[dy] + 1):
@@ -198,7 +258,7 @@ def _find_ring(own: np.ndarray, ground: np.ndarray, width: int, ring: np.ndarray
 
 @subkernel
 def _spread(source: np.ndarray, shift: int, target: np.ndarray) -> None:
-    """Adds `source` to `target`, moved both ways."""
+    """Adds `source` to `target`, both bool (pixels,), moved by `shift` each way."""
     later_source, later_target = source[shift:], target[shift:]
     for k in range(len(later_source)):
         target[k] |= later_source[k]

@@ -19,7 +19,20 @@ def measure_hulls(
     mpp_y: float,
     mpp_x: float,
 ) -> np.ndarray:
-    """Pixel centres inside, perimeter, and greatest and least caliper width."""
+    """Measures each mask's convex hull.
+
+    Args:
+        edges: int32 (edges, 3), as in `Boundaries`.
+        starts: int64 (n + 1,), into `edges`.
+        upright_stops: int64 (n,), where each mask's upright edges end.
+        boxes: int64 (n, 4).
+        mpp_y: A pixel's height in micrometres.
+        mpp_x: Its width.
+
+    Returns:
+        float64 (4, n): the pixel centres inside; then perimeter, and greatest and least caliper width, in
+            micrometres.
+    """
     out = np.empty((4, len(boxes)))
     for i in range(len(boxes)):
         height, width = boxes[i, 2] - boxes[i, 0], boxes[i, 3] - boxes[i, 1]
@@ -38,7 +51,10 @@ def measure_hulls(
 
 @subkernel
 def _side_gaps(upright_edges: np.ndarray, height: int, width: int) -> np.ndarray:
-    """From the box's left and right sides to the nearest edge middle, at each half row, in half pixels."""
+    """From the box's left and right sides to the nearest edge middle, at each half row, in half pixels.
+
+    `upright_edges` is int32 (edges, 3). Returns int64 (2, 2 * height + 1), with _NOWHERE in empty rows.
+    """
     gaps = np.full((2, 2 * height + 1), _NOWHERE)
     for e in range(len(upright_edges)):
         row, side = upright_edges[e, 0], e & 1
@@ -50,7 +66,10 @@ def _side_gaps(upright_edges: np.ndarray, height: int, width: int) -> np.ndarray
 
 @subkernel
 def _convex_side(gaps: np.ndarray) -> np.ndarray:
-    """Andrew's monotone chain: the half row and gap of each corner on one side."""
+    """Andrew's monotone chain: the half row and gap of each corner on one side.
+
+    `gaps` is int64 (2 * height + 1,). Returns int64 (corners, 2).
+    """
     chain = np.empty((len(gaps), 2), np.int64)
     n = 0
     for row in range(len(gaps)):
@@ -67,7 +86,7 @@ def _convex_side(gaps: np.ndarray) -> np.ndarray:
 
 @subkernel
 def _centres_outside(chain: np.ndarray) -> int:
-    """Pixel centres between one side of the box and that side of the hull."""
+    """The pixel centres between a side of the box and that side of the hull, `chain`: int64 (corners, 2)."""
     outside = 0
     for k in range(len(chain) - 1):
         rows, shift = chain[k + 1, 0] - chain[k, 0], chain[k + 1, 1] - chain[k, 1]
@@ -79,7 +98,10 @@ def _centres_outside(chain: np.ndarray) -> int:
 
 @subkernel
 def _calipers(y: np.ndarray, x: np.ndarray) -> tuple[float, float, float]:
-    """Perimeter, diameter and least width of a convex polygon that runs anticlockwise on screen."""
+    """Perimeter, diameter and least width of a convex polygon that runs anticlockwise on screen.
+
+    Its corners `y` and `x` are float64 (corners,).
+    """
     perimeter = farthest = 0.0
     narrowest, far = math.inf, -len(y)
     for a in range(-len(y), 0):

@@ -14,6 +14,7 @@ _SPARE_BITS, _SORTED_AT_ONCE = 8, 128
 
 
 def intensity_features(cutouts: Cutouts, area_um2: np.ndarray) -> dict[str, np.ndarray]:
+    """The stain, chromatin and ring columns for `cutouts`, whose nuclei have the level-0 `area_um2`."""
     haematoxylin, eosin = cutouts.haematoxylin, cutouts.eosin
     nuclei, rims, rings = cutouts.nuclei, cutouts.rims, cutouts.rings
     ranked = _ranked(haematoxylin, nuclei)
@@ -70,6 +71,13 @@ def _distribution(
 
 @kernel
 def _sort_keys(plane: np.ndarray, at: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """int32 (pixels,): each density in quanta, with its nucleus's place in the group in the top bits.
+
+    Args:
+        plane: float32 (cutout pixels,).
+        at: uint64 (pixels,), into `plane`.
+        starts: int64 (n + 1,), into `at`.
+    """
     keys = np.empty(len(at), np.int32)
     for i in range(len(starts) - 1):
         own, offset = keys[starts[i] :], (i % _SORTED_AT_ONCE) << (32 - _SPARE_BITS)
@@ -80,7 +88,10 @@ def _sort_keys(plane: np.ndarray, at: np.ndarray, starts: np.ndarray) -> np.ndar
 
 @kernel
 def _four_moments(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Mean, standard deviation, skewness and excess kurtosis."""
+    """float64 (4, n): mean, standard deviation, skewness and excess kurtosis.
+
+    `values` is float64 (pixels,), and `starts`, int64 (n + 1,), cuts it into nuclei.
+    """
     out = np.zeros((4, len(starts) - 1))
     for i in range(len(starts) - 1):
         own = values[starts[i] : starts[i + 1]]
@@ -99,6 +110,13 @@ def _four_moments(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 @kernel
 def _mean_and_sd(plane: np.ndarray, at: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """float64 (2, n): the mean and standard deviation of each list of pixels; NaN for an empty one.
+
+    Args:
+        plane: float32 (cutout pixels,).
+        at: uint64 (pixels,), into `plane`.
+        starts: int64 (n + 1,), into `at`.
+    """
     out = np.full((2, len(starts) - 1), np.nan)
     for i in range(len(starts) - 1):
         total = squares = 0.0
@@ -113,7 +131,13 @@ def _mean_and_sd(plane: np.ndarray, at: np.ndarray, starts: np.ndarray) -> np.nd
 
 @kernel
 def _otsu_classes(ranked: np.ndarray, starts: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """The upper class's share and mean, and the lower class's mean, by trying every split."""
+    """float64 (3, n): the upper class's share and mean, and the lower's mean, by trying every split.
+
+    Args:
+        ranked: float64 (pixels,), ascending within each nucleus.
+        starts: int64 (n + 1,), into `ranked`.
+        means: float64 (n,).
+    """
     out = np.empty((3, len(means)))
     for i in range(len(means)):
         own, mean = ranked[starts[i] : starts[i + 1]], means[i]
@@ -134,7 +158,15 @@ def _otsu_classes(ranked: np.ndarray, starts: np.ndarray, means: np.ndarray) -> 
 def _mass_offset(
     plane: np.ndarray, at: np.ndarray, starts: np.ndarray, cutout_starts: np.ndarray, widths: np.ndarray
 ) -> np.ndarray:
-    """Pixels from the plain centroid to the one weighted by positive density."""
+    """float64 (n,): the pixels from the plain centroid to the one weighted by positive density.
+
+    Args:
+        plane: float32 (cutout pixels,).
+        at: uint64 (pixels,), into `plane`.
+        starts: int64 (n + 1,), into `at`.
+        cutout_starts: int64 (n + 1,), into `plane`.
+        widths: int64 (n,), of the cutouts.
+    """
     out = np.zeros(len(widths))
     for i, width in enumerate(widths):
         own = at[starts[i] : starts[i + 1]]

@@ -9,7 +9,12 @@ from nucleiflow.features.catalogue import DENSITY_UM, NEAR_UM
 
 
 def neighbour_features(points_um: np.ndarray, others_um: np.ndarray) -> dict[str, np.ndarray]:
-    """For each of (n, 2) x, y points, among the rest of them and `others_um`."""
+    """The neighbour columns.
+
+    Args:
+        points_um: (n, 2), the x and y of the centroids that get a row.
+        others_um: (m, 2), further centroids that only count as neighbours.
+    """
     everyone = np.vstack([points_um, others_um])
     spans = everyone.max(axis=0, initial=-np.inf) - everyone.min(axis=0, initial=np.inf)
     along, across = everyone.T if spans[0] >= spans[1] else everyone.T[::-1]
@@ -24,7 +29,17 @@ def neighbour_features(points_um: np.ndarray, others_um: np.ndarray) -> dict[str
 
 @kernel
 def _sweep(x: np.ndarray, y: np.ndarray, order: np.ndarray, wanted: int) -> np.ndarray:
-    """Looks both ways along ascending x, the longer side, while a point could count or be the nearest."""
+    """Looks both ways along x from each point, for as long as another could count or be the nearest.
+
+    Args:
+        x: float64 (points,), ascending, in micrometres along the longer side of the points' extent.
+        y: float64 (points,), along the other side.
+        order: int64 (points,), each point's index before sorting.
+        wanted: The points with an index below this are measured.
+
+    Returns:
+        float64 (3, wanted): the nearest distance, and the counts within NEAR_UM and DENSITY_UM.
+    """
     out = np.empty((3, wanted))
     for k in range(len(x)):
         if order[k] < wanted:

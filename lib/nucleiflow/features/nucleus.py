@@ -23,9 +23,19 @@ def measure_nuclei(
     grid: Grid,
     glass: Glass,
 ) -> dict[str, np.ndarray]:
-    """Columns for `masks[wanted]`, the same whichever window holds them. Other masks are kept out of rings.
+    """Measures nuclei. The values are the same whichever window holds a nucleus and its ring.
 
-    `rgb` and `analysed` cover `window` of the analysis grid.
+    Args:
+        masks: All the nuclei in the window, on level 0. None of them counts towards a ring.
+        wanted: The indices of those to measure.
+        rgb: The uint8 pixels of `window`.
+        analysed: Which of them are analysed.
+        window: In analysis pixels.
+        grid: The slide's grid.
+        glass: The colour at which optical density is zero.
+
+    Returns:
+        Unrounded columns, in the order of `wanted`.
     """
     scene = Scene(masks, rgb, analysed, window, grid, glass)
     batches = []

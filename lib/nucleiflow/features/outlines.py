@@ -26,7 +26,8 @@ _MARGIN_PX = 2
 _BEYOND_IMAGE = -1
 _LEFT, _RIGHT = 0, 2
 _OUT_Y, _OUT_X = (0, -1, 0, 1), (-1, 0, 1, 0)  # Left, up, right and down: each is a turn clockwise.
-# A gate: the centre of its inside pixel, its direction and length, and where the smoothed boundary crosses.
+# A gate's columns: the centre of its inside pixel, its direction, and three distances along it: its length,
+# where the smoothed boundary crosses, and where its vertex lies.
 _Y, _X, _DY, _DX, _REACH, _BOUNDARY, _VERTEX = range(7)
 
 
@@ -41,7 +42,13 @@ class Outlines:
 
 
 def trace_outlines(masks: Masks, indices: np.ndarray, shape: tuple[int, int]) -> Outlines:
-    """The outlines of `masks[indices]`, clear of all the others and within a level 0 of that shape."""
+    """Traces polygons that overlap no other nucleus.
+
+    Args:
+        masks: The nuclei to trace, and any that may touch them.
+        indices: Those to trace, in the order of the result.
+        shape: The height and width of level 0, which no outline leaves.
+    """
     by_left = np.argsort(masks.boxes[:, 1])
     boxes, mask_starts, wanted = masks.boxes[by_left], masks.starts[by_left], by_left.argsort()[indices]
     widest = np.max(boxes[:, 3] - boxes[:, 1], initial=0)
@@ -52,7 +59,7 @@ def trace_outlines(masks: Masks, indices: np.ndarray, shape: tuple[int, int]) ->
         starts, count = _trace(boxes, mask_starts, masks.pixels, wanted, candidates, *shape, points, rings)
         room *= 4
 
-    # A part's holes are found in among the rings of the nucleus's other parts.
+    # Rings are found in raster order, but each part's holes must follow its outer ring.
     parts, stops = rings[1 : count + 1].T
     order = np.argsort(parts, kind="stable")
     sizes = np.diff(stops, prepend=0)[order]
@@ -74,11 +81,24 @@ def _trace(
     points: np.ndarray,
     rings: np.ndarray,
 ) -> tuple[np.ndarray, int]:
-    """Fills `points`, and `rings` from row 1 with each one's part and end.
+    """Traces every ring of the wanted masks.
 
-    Returns the nuclei's starts and the number of rings, or -1 for want of room.
     Rings are told apart as Suzuki and Abe (1985) do: one first met at a left gate is a new part's outside,
     and one first met at a right gate is a hole in the part that the row last entered.
+
+    Args:
+        boxes: int64 (masks, 4), sorted by their left sides.
+        mask_starts: int64 (masks,), into `pixels`.
+        pixels: uint8 (mask pixels,).
+        wanted: int64 (n,), into `boxes`.
+        candidates: int64 (n, 2), the range of `boxes` that may come near each.
+        height: That of level 0.
+        width: That of level 0.
+        points: float64 (room, 2), filled with x and y.
+        rings: int64 (room / 4 + 1, 2), filled from row 1 with each ring's part and its end in `points`.
+
+    Returns:
+        Each nucleus's first part, int64 (n + 1,); and the number of rings, or -1 if room ran out.
     """
     starts = np.zeros(len(wanted) + 1, np.int64)
     ring_count = part_count = part = 0
@@ -117,7 +137,10 @@ def _paint_labels(
     height: int,
     width: int,
 ) -> np.ndarray:
-    """A label image of one nucleus's box and margin."""
+    """An int32 label image of the box of mask `own` and a margin: index + 1, 0 or _BEYOND_IMAGE.
+
+    `boxes`, `starts` and `pixels` are as for `_trace`, and `candidates` is one row of its own, int64 (2,).
+    """
     top, left = boxes[own, 0] - _MARGIN_PX, boxes[own, 1] - _MARGIN_PX
     bottom, right = boxes[own, 2] + _MARGIN_PX, boxes[own, 3] + _MARGIN_PX
     labels = np.zeros((bottom - top, right - left), np.int32)
@@ -149,7 +172,17 @@ def _follow(
     part: int,
     gates: np.ndarray,
 ) -> int:
-    """Lists one ring's gates, with the nucleus on the right hand. Returns how many there are."""
+    """Lists one ring's gates, with the nucleus on the right hand. Returns how many there are.
+
+    Args:
+        labels: int32 (h * w,), from `_paint_labels`.
+        width: w.
+        first: The pixel inside the first gate.
+        first_side: The side of it that the gate is on.
+        traced: int32 (h * w, 2). The left and right gates that are passed get `part`.
+        part: The ring's part, from 1.
+        gates: int32 (room, 7), filled from its start.
+    """
     own, at, side, n = labels[first], first, first_side, 0
     while n == 0 or at != first or side != first_side:
         if side in (_LEFT, _RIGHT):
@@ -183,7 +216,15 @@ def _follow(
 
 @subkernel
 def _fit_polygon(gates: np.ndarray, box: np.ndarray, points: np.ndarray) -> int:
-    """Smoothing and straight sides both lose area, so the vertices move outwards until it is right."""
+    """Draws one closed ring on level 0, and returns its number of points.
+
+    Smoothing and straight sides both lose area, so the vertices move outwards until it is right.
+
+    Args:
+        gates: int32 (gates, 7). Their vertices are set.
+        box: int64 (4,), the mask's box.
+        points: float64 (room, 2), filled from its start with x and y.
+    """
     area = 0
     for k in range(len(gates)):
         area += gates[k, _DX] * (gates[k, _X] + gates[k, _DX] * _PIXEL // 2) * _PIXEL
@@ -209,7 +250,10 @@ def _fit_polygon(gates: np.ndarray, box: np.ndarray, points: np.ndarray) -> int:
 
 @subkernel
 def _thread_gates(gates: np.ndarray, points: np.ndarray) -> int:
-    """From each vertex, goes to the farthest one in sight through the gates. Returns the number of points."""
+    """From each vertex, goes to the farthest one in sight through the gates. Returns the number of points.
+
+    `gates` is int32 (gates, 7), and `points`, float64 (room, 2), is filled in the gates' units.
+    """
     at = n = 0
     while at < len(gates):
         y = gates[at, _Y] + gates[at, _VERTEX] * gates[at, _DY]

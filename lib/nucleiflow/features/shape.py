@@ -13,6 +13,7 @@ _PIXEL_VARIANCE = 1 / 12
 
 
 def shape_features(masks: Masks, mpp_y: float, mpp_x: float) -> dict[str, np.ndarray]:
+    """The position and shape columns for `masks`, whose pixels are `mpp_y` high and `mpp_x` wide."""
     top, left, bottom, right = masks.boxes.T
     boundaries = find_boundaries(masks)
     runs = boundaries.edges, boundaries.starts, boundaries.upright_stops
@@ -62,7 +63,13 @@ def _ellipse(var_y: np.ndarray, var_x: np.ndarray, covariance: np.ndarray) -> di
 
 @kernel
 def _moments(edges: np.ndarray, starts: np.ndarray, upright_stops: np.ndarray) -> np.ndarray:
-    """Pixel count, centroid within the box (y, x), variances (y, x) and covariance."""
+    """float64 (6, n): pixel count, centroid within the box (y, x), variances (y, x) and covariance.
+
+    Args:
+        edges: int32 (edges, 3), as in `Boundaries`.
+        starts: int64 (n + 1,), into `edges`.
+        upright_stops: int64 (n,), where each mask's upright edges end.
+    """
     out = np.empty((6, len(upright_stops)))
     for i in range(len(upright_stops)):
         n = sum_y = sum_x = sum_yy = sum_xx = sum_xy = 0.0
@@ -72,7 +79,7 @@ def _moments(edges: np.ndarray, starts: np.ndarray, upright_stops: np.ndarray) -
             n, sum_y, sum_x = n + length, sum_y + length * y, sum_x + length * middle
             sum_yy, sum_xy = sum_yy + length * y * y, sum_xy + length * middle * y
             sum_xx += length * middle * middle + (length**3 - length) / 12
-        # Dividing last leaves a symmetric shape with no rounding error to give it a direction.
+        # Dividing last keeps the sums exact, so that rounding gives a symmetric shape no orientation.
         out[0, i], out[1, i], out[2, i] = n, sum_y / n, sum_x / n
         out[3, i], out[4, i] = (n * sum_yy - sum_y * sum_y) / (n * n), (n * sum_xx - sum_x * sum_x) / (n * n)
         out[5, i] = (n * sum_xy - sum_y * sum_x) / (n * n)
@@ -83,7 +90,16 @@ def _moments(edges: np.ndarray, starts: np.ndarray, upright_stops: np.ndarray) -
 def _elliptical_deviation(
     edges: np.ndarray, starts: np.ndarray, upright_stops: np.ndarray, moments: np.ndarray
 ) -> np.ndarray:
-    """Counts the pixel centres within each ellipse, which is a Mahalanobis distance of 2, row by row."""
+    """float64 (n,): one less the intersection over union of each mask and its ellipse.
+
+    The ellipse is the pixel centres within a Mahalanobis distance of 2, counted row by row.
+
+    Args:
+        edges: int32 (edges, 3), as in `Boundaries`.
+        starts: int64 (n + 1,), into `edges`.
+        upright_stops: int64 (n,), where each mask's upright edges end.
+        moments: float64 (6, n), as from `_moments`.
+    """
     out = np.empty(len(upright_stops))
     for i in range(len(out)):
         count, centre_y, centre_x = moments[0, i], moments[1, i] - 0.5, moments[2, i] - 0.5

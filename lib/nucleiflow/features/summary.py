@@ -19,7 +19,7 @@ class Summary:
         )
 
     def add(self, columns: dict[str, np.ndarray], rows: np.ndarray) -> None:
-        """Flagged nuclei are counted, but their features are left out."""
+        """Adds the nuclei at the indices `rows` of `columns`. Flagged ones are counted, but not measured."""
         trusted = rows[~np.any([columns[flag][rows] for flag in FLAGS], axis=0)]
         self.nuclei += len(rows)
         self.flagged += len(rows) - len(trusted)
@@ -31,7 +31,12 @@ class Summary:
             self._tallies[name] = distinct, np.bincount(places, np.concatenate([counts, new_counts]))
 
     def row(self, area_mm2: float, class_areas_mm2: dict[str, float]) -> dict[str, float | None]:
-        """Densities are over the analysed areas given. What is undefined is None."""
+        """The summary's columns. What is undefined is None.
+
+        Args:
+            area_mm2: The analysed area that the nuclei came from.
+            class_areas_mm2: The part of it that each tissue class covers; empty without a tissue model.
+        """
         row = {
             "nuclei": self.nuclei,
             "nuclei_per_mm2": _ratio(self.nuclei, area_mm2, 1),

@@ -15,6 +15,7 @@ LEVELS_PER_OD = 20
 
 
 def texture_features(cutouts: Cutouts) -> dict[str, np.ndarray]:
+    """The gradient and co-occurrence columns for `cutouts`."""
     nuclei, rims, widths = cutouts.nuclei, cutouts.rims, cutouts.widths
     mean, sd, greatest = _slopes(cutouts.haematoxylin, nuclei.at, nuclei.starts, widths)
     features = {
@@ -33,7 +34,14 @@ def texture_features(cutouts: Cutouts) -> dict[str, np.ndarray]:
 
 @kernel
 def _slopes(plane: np.ndarray, at: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """Mean, standard deviation and greatest value of the gradient's length."""
+    """float64 (3, n): mean, standard deviation and greatest length of the gradient, in OD per micrometre.
+
+    Args:
+        plane: float32 (cutout pixels,).
+        at: uint64 (pixels,), into `plane`.
+        starts: int64 (n + 1,), into `at`.
+        widths: int64 (n,), of the cutouts.
+    """
     out = np.empty((3, len(widths)))
     for i in range(len(widths)):
         down, across = np.uint64(widths[i]), np.uint64(1)
@@ -51,7 +59,10 @@ def _slopes(plane: np.ndarray, at: np.ndarray, starts: np.ndarray, widths: np.nd
 
 @kernel
 def _levels(plane: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Pixels outside the nuclei get one more level, LEVELS, which is counted but never read."""
+    """uint8 (cutout pixels,): the grey level of `plane`, float32, at the pixels `at`, uint64 (pixels,).
+
+    The other pixels get one more level, LEVELS, so that counting pairs needs no test. It is never read.
+    """
     levels = np.full(len(plane), LEVELS, np.uint8)
     for pixel in at:
         levels[pixel] = min(max(int(np.float64(plane[pixel]) * LEVELS_PER_OD), 0), LEVELS - 1)
@@ -62,7 +73,19 @@ def _levels(plane: np.ndarray, at: np.ndarray) -> np.ndarray:
 def _cooccurrence(
     levels: np.ndarray, at: np.ndarray, starts: np.ndarray, widths: np.ndarray, step: int, log2: np.ndarray
 ) -> np.ndarray:
-    """One symmetric matrix a nucleus, from pairs of its own pixels along rows, columns and diagonals."""
+    """Describes one symmetric matrix a nucleus, of its own pixels' pairs along rows, columns and diagonals.
+
+    Args:
+        levels: uint8 (cutout pixels,), from `_levels`.
+        at: uint64 (pixels,), into `levels`.
+        starts: int64 (n + 1,), into `at`.
+        widths: int64 (n,), of the cutouts.
+        step: The rows or columns between the pixels of a pair.
+        log2: float64 (8 * most pixels + 1,), the logarithm of every possible count.
+
+    Returns:
+        float64 (n, 8), in the order of GLCM_MEANINGS.
+    """
     out = np.empty((len(widths), 8))
     counts = np.zeros((LEVELS, LEVELS + 1), np.int32)
     for i, width in enumerate(widths):
@@ -78,7 +101,10 @@ def _cooccurrence(
 
 @subkernel
 def _describe_and_clear(counts: np.ndarray, log2: np.ndarray, out: np.ndarray) -> None:
-    """Fills `out` in the order of GLCM_MEANINGS, a diagonal of the matrix at a time."""
+    """Fills `out`, float64 (8,), in the order of GLCM_MEANINGS, a diagonal of the matrix at a time.
+
+    `counts` is int32 (levels, levels), not yet symmetric, and is zeroed. `log2` is as for `_cooccurrence`.
+    """
     pairs = contrast = dissimilarity = energy = likeliest = level_sum = square_sum = 0
     homogeneity = information = 0.0
     for d in range(len(counts)):

@@ -1,7 +1,7 @@
 """The finest watershed of a relief, as a graph that coarser watersheds only have to merge.
 
-Images here have a border of one pixel that is outside the mask, and are indexed flat, by unsigned
-integers, which spare numba a check for negative indices.
+Images here have a border of one pixel that is outside the mask. Kernels take them flat, as (h * w,), and
+index them by unsigned integers, which spare numba a check for negative indices.
 """
 
 from typing import Any, NamedTuple
@@ -23,7 +23,12 @@ class Basins(NamedTuple):
 
 
 def find_basins(reliefs: list[np.ndarray], mask: np.ndarray) -> Basins:
-    """Each pixel climbs the first relief by steepest ascent, which no order of flooding can affect."""
+    """Lets each pixel climb by steepest ascent. Unlike flooding, that does not depend on any order.
+
+    Args:
+        reliefs: float32 images. The first shapes the basins, and each gives their peaks and saddles.
+        mask: The pixels that take part. Its border must be empty.
+    """
     width = mask.shape[1]
     pixels = np.flatnonzero(mask).astype(np.uint32)
     image = np.zeros(mask.size, np.int32)
@@ -43,7 +48,14 @@ def find_basins(reliefs: list[np.ndarray], mask: np.ndarray) -> Basins:
 
 @kernel
 def _steps_uphill(relief: np.ndarray, mask: np.ndarray, width: int, steps: np.ndarray) -> None:
-    """To the highest of each pixel and its four neighbours; to the last in raster order on a plateau."""
+    """Finds the step to the highest of each pixel and its four neighbours; on a plateau, to the last.
+
+    Args:
+        relief: float32 (h * w,).
+        mask: bool (h * w,). No step leads out of it.
+        width: w.
+        steps: int32 (h * w,), filled with offsets in all but the first and last rows; 0 on a summit.
+    """
     inner = steps[width:-width]
     up, left, here, right, down = (
         relief,
@@ -61,12 +73,21 @@ def _steps_uphill(relief: np.ndarray, mask: np.ndarray, width: int, steps: np.nd
 
 @subkernel
 def _higher(best: tuple[Any, Any], height: float, step: int, is_open: bool) -> tuple[Any, Any]:
+    """The higher of `best` and a neighbour, each as a height and a step. A closed neighbour never wins."""
     wins = is_open & (height >= best[0])
     return height if wins else best[0], np.int32(step) if wins else best[1]
 
 
 @kernel
 def _climb(steps: np.ndarray, pixels: np.ndarray, image: np.ndarray, summits: np.ndarray) -> int:
+    """Follows the steps to their summits, and returns the number of basins.
+
+    Args:
+        steps: int32 (h * w,). It is overwritten.
+        pixels: uint32 (n,), the mask's pixels.
+        image: int32 (h * w,), filled with each pixel's basin.
+        summits: int32 (n + 1,), filled from index 1 with each basin's summit.
+    """
     count = 0
     for at in pixels:
         if steps[at] == 0:
@@ -89,7 +110,16 @@ def _climb(steps: np.ndarray, pixels: np.ndarray, image: np.ndarray, summits: np
 def _touch(
     image: np.ndarray, width: int, pixels: np.ndarray, count: int, crossings: np.ndarray, pairs: np.ndarray
 ) -> tuple[int, int]:
-    """Lists the edges, and each pair of pixels across one as (pixel, pixel, edge)."""
+    """Lists the edges between basins, and returns the numbers of crossings and of edges.
+
+    Args:
+        image: int32 (h * w,), each pixel's basin.
+        width: w.
+        pixels: uint32 (n,), the mask's pixels.
+        count: The number of basins.
+        crossings: uint32 (2 * n, 3), filled with two neighbouring pixels and the edge between them.
+        pairs: int32 (2 * n, 2), filled with each edge's basins, the lower number first.
+    """
     newest = np.full(count + 1, -1, np.int32)  # each basin's edges form a linked list
     earlier = np.empty(len(pairs), np.int32)
     crossing_count = edge_count = 0
@@ -119,6 +149,16 @@ def _heights(
     peaks: np.ndarray,
     saddles: np.ndarray,
 ) -> None:
+    """Finds the highest pixel of each basin, and the highest crossing of each edge.
+
+    Args:
+        relief: float32 (h * w,).
+        image: int32 (h * w,), each pixel's basin.
+        pixels: uint32 (n,), the mask's pixels.
+        crossings: uint32 (crossings, 3), from `_touch`.
+        peaks: float32 (basins + 1,), -inf on entry.
+        saddles: float32 (edges,), -inf on entry.
+    """
     for at in pixels:
         basin = np.uint32(image[at])
         peaks[basin] = max(peaks[basin], relief[at])

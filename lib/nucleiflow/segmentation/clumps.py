@@ -1,4 +1,8 @@
-"""Reads doubtful clumps again: the watersheds' splits, one nucleus and SNEF's ellipses compete by MDL."""
+"""Reads doubtful clumps again: the watersheds' splits, one nucleus and SNEF's ellipses compete by MDL.
+
+A clump is a set of basins that at least one watershed joins. A reading shares its pixels out into parts,
+and the parts of the best reading are the candidate nuclei.
+"""
 
 from typing import NamedTuple
 
@@ -13,7 +17,7 @@ from nucleiflow.segmentation.snef import candidate_ellipses, share_out
 from nucleiflow.segmentation.watershed import Watersheds
 from nucleiflow.settings.segmentation import Recipe
 
-# Clumps that are wider keep the watershed's split, and wider nuclei are dropped: this bounds the reach.
+# Wider clumps keep the watershed's split, and wider nuclei are dropped, so that a tile's halo can hold them.
 MAX_EXTENT_PX = 80
 MIN_DOUBTFUL_PX = 40
 MAX_ADDED_NUCLEI = 2
@@ -21,6 +25,8 @@ SETTLING_ROUNDS = 2
 
 
 class Candidates(NamedTuple):
+    """The pieces of the mask that may each be one nucleus."""
+
     image: np.ndarray  # int32: numbered from 1, with gaps
     pixels: np.ndarray  # the flat indices of the numbered pixels, in raster order
     split_by_ellipses: np.ndarray  # bool, for each number
@@ -28,6 +34,14 @@ class Candidates(NamedTuple):
 
 
 def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, recipe: Recipe) -> Candidates:
+    """Cuts each clump into candidates.
+
+    Args:
+        sheds: The basins, and the watersheds' ways to group them.
+        relief: From `relief_of`. A part is cheap to describe where this is a dome.
+        contrast: The patch's local contrast, in whose valleys SNEF's rays stop.
+        recipe: The prices in bits. Without `snef`, the pooled watershed's split is kept.
+    """
     basins = sheds.basins
     pixels, bounds = _grouped(basins.pixels, basins.image.ravel(), sheds.disputed)
     prices = Prices(
@@ -53,7 +67,16 @@ def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, re
 def _grouped(
     pixels: np.ndarray, basin_image: np.ndarray, clumps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The pixels by clump, in raster order within each, and where each clump begins: a counting sort."""
+    """Sorts the pixels by clump with a counting sort, which keeps raster order within each.
+
+    Args:
+        pixels: uint32 (n,), flat indices.
+        basin_image: int32 (h * w,), each pixel's basin.
+        clumps: int64 (basins + 1,), each basin's clump.
+
+    Returns:
+        The pixels, int32 (n,); and uint32 (basins + 2,), where each clump begins and the last ends.
+    """
     out, bounds = np.empty(len(pixels), np.int32), np.zeros(len(clumps) + 2, np.uint32)
     sizes, filled = bounds[2:], bounds[1:]
     for at in pixels:
@@ -78,7 +101,18 @@ def _read_clumps(
     prices: Prices,
     out: Candidates,
 ) -> int:
-    """Returns the number of candidates."""
+    """Numbers the parts of each clump's best reading, and returns how many there are.
+
+    Args:
+        pixels: int32 (n,), from `_grouped`.
+        bounds: uint32 (basins + 2,), from `_grouped`.
+        graph: The basins.
+        groupings: int64 (readings, basins + 1), each basin's group. The first row is the pooled split.
+        relief: float32 (h, w).
+        contrast: uint8 (h, w).
+        prices: Of the description.
+        out: Its int32 (h, w) image, and its bool and int32 (n + 1,) columns, are filled.
+    """
     basin_image, summits, (image, _, by_ellipses, clump_of) = graph.image, graph.summits, out
     total, width, flat = 0, image.shape[1], image.reshape(-1)
     place = np.full(len(summits), -1, np.int32)
@@ -109,7 +143,15 @@ def _read_clumps(
 
 @subkernel
 def _local_points(own: np.ndarray, width: int) -> tuple[np.ndarray, int, int, int, int]:
-    """The pixels' rows and columns within the clump's box, which has a border of one pixel; then that box."""
+    """Places a clump in its box, which has a border of one pixel.
+
+    Args:
+        own: int32 (n,), its flat pixels in raster order.
+        width: That of the image.
+
+    Returns:
+        int32 (2, n), rows and columns within the box; then the box's top, left, bottom and right.
+    """
     points = np.empty((2, len(own)), np.int32)
     rows, columns = points[0], points[1]
     top, left, right = own[0] // width - 1, width, 0
@@ -126,7 +168,16 @@ def _local_points(own: np.ndarray, width: int) -> tuple[np.ndarray, int, int, in
 def _number_basins(
     own: np.ndarray, basin_image: np.ndarray, place: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The clump's basins, and each pixel's index among them."""
+    """Lists a clump's basins.
+
+    Args:
+        own: int32 (n,), its flat pixels.
+        basin_image: int32 (h * w,), each pixel's basin.
+        place: int32 (all basins + 1,), each one's index in its clump; -1 until it is listed.
+
+    Returns:
+        The basins, int32 (basins,); and each pixel's index among them, int32 (n,).
+    """
     basins, local, count = np.empty(len(own), np.int32), np.empty(len(own), np.int32), 0
     for i in range(len(own)):
         basin = np.uint32(basin_image[np.uint32(own[i])])
@@ -139,6 +190,10 @@ def _number_basins(
 
 @subkernel
 def _local_summits(basins: np.ndarray, summits: np.ndarray, width: int, top: int, left: int) -> np.ndarray:
+    """int64 (basins, 2): the y and x of the summits of `basins`, int32 (basins,), from `top` and `left`.
+
+    `summits` is int32 (all basins + 1,), and indexes a flat image of `width`.
+    """
     starts = np.empty((len(basins), 2), np.int64)
     for i in range(len(basins)):
         starts[i, 0], starts[i, 1] = summits[basins[i]] // width - top, summits[basins[i]] % width - left
@@ -147,7 +202,10 @@ def _local_summits(basins: np.ndarray, summits: np.ndarray, width: int, top: int
 
 @subkernel
 def _distinct_readings(groupings: np.ndarray, basins: np.ndarray) -> np.ndarray:
-    """A row for each different grouping: each basin's part, numbered from 0."""
+    """int32 (readings, basins): for each different grouping of a clump, each basin's part, from 0.
+
+    `groupings` is int64 (groupings, all basins + 1), and `basins` is the clump's, int32 (basins,).
+    """
     readings, count = np.empty((len(groupings), len(basins)), np.int32), 0
     for row in range(len(groupings)):
         parts = 0
@@ -169,6 +227,7 @@ def _distinct_readings(groupings: np.ndarray, basins: np.ndarray) -> np.ndarray:
 
 @subkernel
 def _expanded(reading: np.ndarray, local_basins: np.ndarray) -> np.ndarray:
+    """int32 (n,): each pixel's part, from `reading`, int32 (basins,), and `local_basins`, int32 (n,)."""
     parts = np.empty(len(local_basins), np.int32)
     for i in range(len(parts)):
         parts[i] = reading[np.uint32(local_basins[i])]
@@ -185,7 +244,20 @@ def _best_reading(
     contrast: np.ndarray,
     prices: Prices,
 ) -> tuple[np.ndarray, bool]:
-    """Each pixel's part, and whether ellipses drew the parts. The first reading is the pooled one."""
+    """The reading of a clump that has the shortest description.
+
+    Args:
+        points: int32 (2, n), rows and columns within the clump's box.
+        local_basins: int32 (n,), each pixel's index among the clump's basins.
+        readings: int32 (readings, basins). The first is the pooled watershed's.
+        starts: int64 (basins, 2), the summits within the box.
+        relief: float32, of the box's shape.
+        contrast: uint8, of the box's shape.
+        prices: Of the description.
+
+    Returns:
+        Each pixel's part, int32 (n,), and whether ellipses drew the parts.
+    """
     heights = np.empty(len(local_basins), np.int32)
     for i in range(len(heights)):
         height = relief[np.uint32(points[0, i]), np.uint32(points[1, i])]
@@ -210,7 +282,10 @@ def _best_reading(
 
 @subkernel
 def _settled(ellipses: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Shares out the pixels, refits each ellipse to its share, and shares them out again."""
+    """Shares out the pixels, refits each ellipse to its share, and shares them out again.
+
+    `ellipses` is float64 (parts, 5) and `points` is int32 (2, n). Returns each pixel's part, int32 (n,).
+    """
     parts, refitted = share_out(ellipses, points), np.empty((len(ellipses), 5))
     for _ in range(SETTLING_ROUNDS):
         for part in range(len(ellipses)):

@@ -25,10 +25,19 @@ def level0_masks(
     corner: tuple[int, int],
     grid: Grid,
 ) -> tuple[Masks, np.ndarray]:
-    """The masks of the candidates with these numbers and boxes, and which candidates have one.
+    """Draws nuclei on level 0.
 
-    `image` holds only those candidates. It and `vote` begin at `corner` of the analysis grid, and have
-    MARGIN_PX + 1 to spare round every box.
+    Args:
+        image: int32, the candidates' numbers. It holds only the nuclei that are to be drawn.
+        numbers: Those nuclei's numbers.
+        boxes: (n, 4), their boxes in `image`, which has MARGIN_PX + 1 to spare round each.
+        vote: uint8, the pooled vote, of the same shape as `image`.
+        level: The vote, from 0 to 255, along which outlines run.
+        corner: The row and column of the analysis grid at which `image` begins.
+        grid: The slide's grid.
+
+    Returns:
+        The masks, and a bool for each nucleus: false where no pixel of it is left, so it has no mask.
     """
     boxes = boxes + MARGIN_PX * np.array([-1, -1, 1, 1])
     steps, origin = np.tile([grid.step_y, grid.step_x], 2), np.tile(corner, 2)
@@ -53,7 +62,19 @@ def _draw(
     fine: np.ndarray,
     pixels: np.ndarray,
 ) -> int:
-    """Fills `pixels`, shrinks each row of `fine` to its mask, and returns how many pixels were used."""
+    """Draws each mask, and returns how many of `pixels` were used.
+
+    Args:
+        image: int32 (h, w).
+        numbers: int64 (n,).
+        boxes: int64 (n, 4), in `image`, with the margin.
+        vote: uint8 (h, w).
+        level: The vote along which outlines run.
+        origin: int64 (4,), the y and x of `image` on the analysis grid, twice over.
+        steps: float64 (4,), level-0 pixels per analysis pixel in y and x, twice over.
+        fine: int64 (n, 4), the boxes on level 0. Each is shrunk to its mask.
+        pixels: uint8 (room for all of `fine`,), filled with the masks.
+    """
     used = 0
     for i in range(len(numbers)):
         field = _field(image, numbers[i], boxes[i], vote, level)
@@ -68,6 +89,10 @@ def _draw(
 
 @subkernel
 def _field(image: np.ndarray, number: int, box: np.ndarray, vote: np.ndarray, level: float) -> np.ndarray:
+    """float32, of the shape of `box`: positive inside the nucleus `number`.
+
+    `image` is int32 (h, w), `box` is int64 (4,), and `vote` is uint8 (h, w), to be cut at `level`.
+    """
     height, width = box[2] - box[0], box[3] - box[1]
     claims = np.empty((height + 2, width + 2), np.int32)
     for y in range(height + 2):
@@ -80,7 +105,7 @@ def _field(image: np.ndarray, number: int, box: np.ndarray, vote: np.ndarray, le
             line[x] = claims[y, x] + 2 * claims[y + 1, x] + claims[y + 2, x]
         votes = vote[box[0] + y, box[1] :]
         for x in range(width):
-            claim = line[x] + 2 * line[x + 1] + line[x + 2]  # 16 deep inside
+            claim = line[x] + 2 * line[x + 1] + line[x + 2]  # 16 where all nine pixels are its own
             own = max(votes[x] - level, LEVELS_PER_NEIGHBOUR * (claim - 15.5))
             field[y, x] = min(own, LEVELS_PER_NEIGHBOUR * (claim - 0.5))
     return field
@@ -88,7 +113,7 @@ def _field(image: np.ndarray, number: int, box: np.ndarray, vote: np.ndarray, le
 
 @subkernel
 def _positions(start: int, stop: int, step: float, offset: int, size: int) -> np.ndarray:
-    """Where the centres of a run of level-0 pixels lie in a field."""
+    """float64 (stop - start,): where level-0 pixels' centres lie in a field of `size` from `offset`."""
     positions = np.empty(stop - start)
     for i in range(stop - start):
         positions[i] = min(max((start + i + 0.5) / step - 0.5 - offset, 0.0), size - 1.000001)
@@ -97,7 +122,11 @@ def _positions(start: int, stop: int, step: float, offset: int, size: int) -> np
 
 @subkernel
 def _positive(field: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Where the field, interpolated linearly, is above zero; with an empty border of one pixel."""
+    """Where `field`, float32 (h, w), is above zero when interpolated linearly.
+
+    It is sampled at `rows` and `columns`, float64 (r,) and (c,). Returns uint8 (r + 2, c + 2), with an empty
+    border.
+    """
     wide = np.empty((field.shape[0], len(columns)), np.float32)
     for x in range(len(columns)):
         left, right = np.uint32(columns[x]), np.uint32(columns[x] + 1)
@@ -115,21 +144,24 @@ def _positive(field: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nd
 
 @subkernel
 def _is_one_stack(mask: np.ndarray) -> bool:
-    """Whether one unbroken run in each row rests on the next. Most nuclei are so, and need no flood."""
+    """Whether each row of `mask`, uint8 (h, w), is one run that touches the next row's.
+
+    Most nuclei are like that, and need no flood to show that they are one piece.
+    """
     flat, width = mask.reshape(-1), mask.shape[1]
     right, below, corner = flat[1:], flat[width:], flat[width + 1 :]
     runs = joints = np.int32(0)
     for i in range(len(corner)):
         runs = np.int32(runs + (right[i] > flat[i]))
         joints = np.int32(joints + ((right[i] & corner[i]) > (flat[i] & below[i])))
-    # Runs less joints is pieces less holes, and a hole needs a row with two runs.
+    # Runs less joints equals pieces less holes. With one run a row, there can be no hole.
     top, bottom = _row_span(mask)
     return runs - joints == 1 and runs == bottom - top
 
 
 @subkernel
 def _row_span(mask: np.ndarray) -> tuple[int, int]:
-    """The first row that is not empty, and the row after the last."""
+    """The first row of `mask`, uint8 (h, w), that is not empty, and the row after the last."""
     flat, width = mask.reshape(-1), mask.shape[1]
     first, last = 0, len(flat)
     while first < last and not flat[np.uint32(first)]:
@@ -141,6 +173,7 @@ def _row_span(mask: np.ndarray) -> tuple[int, int]:
 
 @subkernel
 def _keep_largest_piece(mask: np.ndarray) -> None:
+    """Clears all but the largest 4-connected piece of `mask`, uint8 (h, w) with an empty border."""
     flat, width = mask.reshape(-1), mask.shape[1]
     queue = np.empty(len(flat), np.int64)
     end = best_start = best_end = 0
@@ -164,7 +197,13 @@ def _keep_largest_piece(mask: np.ndarray) -> None:
 
 @subkernel
 def _trim(mask: np.ndarray, box: np.ndarray, out: np.ndarray) -> int:
-    """Copies the tight part of a bordered mask, moves `box` to it, and returns its size."""
+    """Copies the tight part of a mask, and returns its size.
+
+    Args:
+        mask: uint8 (h, w), with an empty border.
+        box: int64 (4,), the mask's place without that border. It is moved to the tight part.
+        out: uint8 (room,), filled from its start.
+    """
     (top, bottom), in_column = _row_span(mask), np.zeros(mask.shape[1], np.uint8)
     for y in range(top, bottom):
         for x in range(mask.shape[1]):

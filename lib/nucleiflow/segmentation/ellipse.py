@@ -1,4 +1,7 @@
-"""Ellipses, as the five numbers (y, x, p, q, r): a point is inside where `squared_radius` is below 1."""
+"""Ellipses, as the five numbers (y, x, p, q, r): a point is inside where `squared_radius` is below 1.
+
+(y, x) is the centre, in pixels, and [[p, q], [q, r]] is the matrix of the quadratic form.
+"""
 
 import math
 
@@ -13,13 +16,14 @@ NO_ELLIPSE = (0.0, 0.0, 0.0, 0.0, 0.0)
 
 @subkernel
 def squared_radius(ellipse: Ellipse, y: float, x: float) -> float:
+    """For the point at `y` and `x`: 0 at the centre of `ellipse`, and 1 on its outline."""
     dy, dx = y - ellipse[0], x - ellipse[1]
     return ellipse[2] * dy * dy + 2 * ellipse[3] * dy * dx + ellipse[4] * dx * dx
 
 
 @subkernel
 def squared_radii(ellipse: Ellipse, points: np.ndarray, out: np.ndarray) -> None:
-    """The same for points of shape (2, n), in single precision."""
+    """Fills `out`, float32 (n,), with the squared radius in `ellipse` of `points`, int32 (2, n)."""
     y, x, p = np.float32(ellipse[0]), np.float32(ellipse[1]), np.float32(ellipse[2])
     q, r, rows, columns = np.float32(2 * ellipse[3]), np.float32(ellipse[4]), points[0], points[1]
     for i in range(len(out)):
@@ -29,17 +33,19 @@ def squared_radii(ellipse: Ellipse, points: np.ndarray, out: np.ndarray) -> None
 
 @subkernel
 def store_ellipse(table: np.ndarray, row: int, ellipse: Ellipse) -> None:
+    """Writes `ellipse` in a `row` of `table`, float64 (n, 5)."""
     table[row, 0], table[row, 1], table[row, 2], table[row, 3], table[row, 4] = ellipse
 
 
 @subkernel
 def row_ellipse(table: np.ndarray, row: int) -> Ellipse:
+    """The ellipse in a `row` of `table`, float64 (n, 5 or more)."""
     return table[row, 0], table[row, 1], table[row, 2], table[row, 3], table[row, 4]
 
 
 @subkernel
 def semi_axes(ellipse: Ellipse) -> tuple[float, float]:
-    """Major, then minor."""
+    """Of `ellipse`, in pixels: major, then minor."""
     mean = (ellipse[2] + ellipse[4]) / 2
     half_gap = math.sqrt(((ellipse[2] - ellipse[4]) / 2) ** 2 + ellipse[3] ** 2)
     return 1 / math.sqrt(max(mean - half_gap, 1e-12)), 1 / math.sqrt(max(mean + half_gap, 1e-12))
@@ -47,7 +53,16 @@ def semi_axes(ellipse: Ellipse) -> tuple[float, float]:
 
 @subkernel
 def from_moments(n: float, sy: float, sx: float, syy: float, syx: float, sxx: float) -> Ellipse:
-    """The ellipse with the same centre and second moments as n pixels with these sums."""
+    """The ellipse with the same centre and second moments as some pixels, each taken as a unit square.
+
+    Args:
+        n: How many they are.
+        sy: The sum of their y.
+        sx: That of x.
+        syy: That of y * y.
+        syx: That of y * x.
+        sxx: That of x * x.
+    """
     y, x = sy / n, sx / n
     yy, yx, xx = syy / n - y * y + 1 / 12, syx / n - y * x, sxx / n - x * x + 1 / 12
     scale = 0.25 / (yy * xx - yx * yx)
@@ -66,7 +81,7 @@ def _dot(a: Vector, b: Vector) -> float:
 
 @subkernel
 def add_point(scatter: np.ndarray, y: float, x: float) -> None:
-    """Adds to the upper triangle of a 6 x 6 scatter matrix of (xx, xy, yy, x, y, 1)."""
+    """Adds the point at `y` and `x` to `scatter`: float64 (6, 6), of (xx, xy, yy, x, y, 1), upper half."""
     terms = (x * x, x * y, y * y, x, y, 1.0)
     for i in range(6):
         for j in range(i, 6):
@@ -75,7 +90,7 @@ def add_point(scatter: np.ndarray, y: float, x: float) -> None:
 
 @subkernel
 def _eliminated(s: np.ndarray, row: int) -> tuple[Vector, Vector]:
-    """One column of Halir and Flusser's T, and the same row of their M."""
+    """Column `row` of Halir and Flusser's T, and that row of their M, from the float64 (6, 6) scatter `s`."""
     a, b, c = (s[3, 3], s[3, 4], s[3, 5]), (s[3, 4], s[4, 4], s[4, 5]), (s[3, 5], s[4, 5], s[5, 5])
     right, scale = (s[row, 3], s[row, 4], s[row, 5]), -1 / _dot(a, _cross(b, c))
     t = (
@@ -98,13 +113,16 @@ def _top_eigenvector(a: Vector, b: Vector, c: Vector) -> Vector:
     size = math.sqrt(max(-(_cross(b, c)[0] + _cross(c, a)[1] + _cross(a, b)[2]) / 3, 1e-30))
     cosine = min(max(_dot(a, _cross(b, c)) / (2 * size**3), -1.0), 1.0)
     value = 2 * size * math.cos(math.acos(cosine) / 3)
-    # With the last row it could vanish: for a circle, the first and last rows are parallel.
+    # The first two rows are crossed because, for a circle, the first and last are parallel.
     return _cross((a[0] - value, a[1], a[2]), (b[0], b[1] - value, b[2]))
 
 
 @subkernel
 def direct_fit(scatter: np.ndarray) -> Ellipse:
-    """Direct least squares (Fitzgibbon et al. 1999; Halir and Flusser 1998), or NO_ELLIPSE."""
+    """The ellipse through the points that `add_point` put in `scatter`, float64 (6, 6); or NO_ELLIPSE.
+
+    By direct least squares (Fitzgibbon et al. 1999; Halir and Flusser 1998).
+    """
     (t0, m0), (t1, m1), (t2, m2) = _eliminated(scatter, 0), _eliminated(scatter, 1), _eliminated(scatter, 2)
     a, b, c = _top_eigenvector(
         (m2[0] / 2, m2[1] / 2, m2[2] / 2), (-m1[0], -m1[1], -m1[2]), (m0[0] / 2, m0[1] / 2, m0[2] / 2)

@@ -12,14 +12,14 @@ import numpy as np
 from nucleiflow.core.kernel import subkernel
 from nucleiflow.segmentation.ellipse import Ellipse, from_moments, squared_radii
 
-# Sums are taken in integers, which a CPU may add in any order, and so several at a time.
+# Sums are taken in integers: their order does not matter, so the compiler can vectorise them.
 RELIEF_STEPS, RADIUS_STEPS = 64, 64
-MAX_RELIEF_STEPS = 512  # its square, over the largest clump, fits 32 bits
+MAX_RELIEF_STEPS = 512  # keeps the largest clump's sum of squares within 32 bits
 RELIEF_VARIANCE_FLOOR = 0.002
 
 
 class Prices(NamedTuple):
-    """See the recipe's settings of the same names."""
+    """The recipe's settings of the same names, with the typical area in analysis pixels."""
 
     ellipse_bits: float
     misfit_bits: float
@@ -32,7 +32,13 @@ class Prices(NamedTuple):
 
 @subkernel
 def part_ellipse(points: np.ndarray, parts: np.ndarray, part: int) -> tuple[Ellipse, int]:
-    """The ellipse with a part's moments, and the part's area."""
+    """The ellipse with a part's moments, and the part's area in pixels.
+
+    Args:
+        points: int32 (2, n), the rows and columns of a clump's pixels.
+        parts: int32 (n,), each pixel's part.
+        part: The one to describe.
+    """
     rows, columns = points[0], points[1]
     n = sy = sx = syy = syx = sxx = np.int32(0)
     for i in range(len(parts)):
@@ -47,7 +53,10 @@ def part_ellipse(points: np.ndarray, parts: np.ndarray, part: int) -> tuple[Elli
 def _misfit_and_variance(
     radii: np.ndarray, heights: np.ndarray, parts: np.ndarray, part: int
 ) -> tuple[int, float]:
-    """A part's pixels outside its ellipse, and the variance of its relief about the best dome."""
+    """How many pixels of `part` lie outside its ellipse, and its relief's variance about the best dome.
+
+    `radii` is float32 (n,), squared radii in that ellipse. `heights` and `parts` are int32 (n,).
+    """
     n = outside = sr = sh = srr = srh = shh = np.int32(0)
     for i in range(len(parts)):
         own = np.int32(parts[i] == part)
@@ -56,7 +65,7 @@ def _misfit_and_variance(
         n, outside = np.int32(n + own), np.int32(outside + (r >= RADIUS_STEPS))
         sr, sh = np.int32(sr + r), np.int32(sh + h)
         srr, srh, shh = np.int32(srr + r * r), np.int32(srh + r * h), np.int32(shh + h * h)
-    # A dome may be flat, but not hollow.
+    # Only a relief that falls away from the centre counts as a dome.
     explained = min(srh - sr / n * sh, 0.0) ** 2 / (srr - sr / n * sr + 1e-9)
     return int(outside), max(shh - sh / n * sh - explained, 0.0) / n / RELIEF_STEPS**2
 
@@ -65,7 +74,18 @@ def _misfit_and_variance(
 def description_bits(
     points: np.ndarray, heights: np.ndarray, parts: np.ndarray, count: int, prices: Prices
 ) -> tuple[float, float]:
-    """The bits, and the share of the clump's area by which its parts differ from their ellipses."""
+    """The length of one reading of a clump.
+
+    Args:
+        points: int32 (2, n), the rows and columns of the clump's pixels.
+        heights: int32 (n,), their relief times RELIEF_STEPS.
+        parts: int32 (n,), each pixel's part, from 0.
+        count: The number of parts. Empty ones cost nothing.
+        prices: What each thing costs.
+
+    Returns:
+        The bits, and the share of the clump's area by which its parts differ from their ellipses.
+    """
     bits = total_misfit = 0.0
     radii = np.empty(len(parts), np.float32)
     for part in range(count):

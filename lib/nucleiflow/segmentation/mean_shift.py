@@ -11,7 +11,17 @@ SETTLED_LEVELS = 0.1
 
 
 def mean_shift(grey: np.ndarray, spatial_px: int, range_levels: float, min_area_px: int = 20) -> np.ndarray:
-    """Connected regions of like modes in a uint8 image: int32, from 1 in raster order."""
+    """Cuts an image into connected regions of like modes.
+
+    Args:
+        grey: uint8 (h, w).
+        spatial_px: The radius of the window in position.
+        range_levels: Its radius in grey levels. Regions part where modes differ by about half of it.
+        min_area_px: A smaller region joins the neighbour that is most like it.
+
+    Returns:
+        int32 labels, from 1 in raster order.
+    """
     edges = crack_edges(find_modes(grey, spatial_px, range_levels), range_levels / 2)
     while True:
         regions = regions_between(edges)
@@ -23,7 +33,13 @@ def mean_shift(grey: np.ndarray, spatial_px: int, range_levels: float, min_area_
 
 
 def find_modes(grey: np.ndarray, spatial_px: int, range_levels: float) -> np.ndarray:
-    """The value at which each pixel settles. Windows sit on whole pixels, and mirror at the border."""
+    """The float32 grey level at which each pixel settles.
+
+    Args:
+        grey: uint8 (h, w). It is mirrored at the border.
+        spatial_px: The radius of the window in position. Windows are centred on whole pixels.
+        range_levels: Its radius in grey levels.
+    """
     # In this layout every window is one run of memory, which the compiler vectorises.
     padded = np.pad(grey, spatial_px, "symmetric")
     bands = sliding_window_view(padded, 2 * spatial_px + 1, axis=1).transpose(1, 0, 2).copy()
@@ -46,6 +62,18 @@ def _climb(
     range_levels: float,
     modes: np.ndarray,
 ) -> None:
+    """Moves each pixel's window to the mean of the pixels in it, until it settles.
+
+    Args:
+        bands: uint8 (w, (h + side - 1) * side): for each column, the padded image's `side` columns round it,
+            row by row.
+        disc: int16 (side * side,), 1 within the window's radius.
+        dy: int16 (side * side,), each place's offset from the window's centre.
+        dx: Likewise.
+        side: That of the window.
+        range_levels: The window's radius in grey levels.
+        modes: float32 (w, h), the transposed image on entry and its modes on return.
+    """
     width, height = modes.shape
     for start_x in range(width):
         for start_y in range(height):
@@ -72,7 +100,14 @@ def _climb(
 
 @kernel
 def _open_small_regions(regions: np.ndarray, small: np.ndarray, means: np.ndarray, edges: np.ndarray) -> None:
-    """Removes one edge of each small region, towards the neighbour most like it. Large ones never join."""
+    """Removes one edge of each small region, towards the neighbour most like it.
+
+    Args:
+        regions: int32 (h, w), from 1.
+        small: bool (regions + 1,).
+        means: float64 (regions + 1,), grey levels.
+        edges: uint8 (h, w), the LEFT and TOP bits of each pixel.
+    """
     contrasts = np.full(len(small), np.inf)
     doors = np.zeros((len(small), 3), np.int64)
     for y in range(regions.shape[0]):

@@ -15,7 +15,7 @@ DIRECTIONS = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]
 
 
 def pool(votes: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """The mean of the votes, cleaned at each radius: 8-bit in and out."""
+    """Fills the holes in the uint8 `votes`, cleans them at each radius of `recipe`, and takes the mean."""
     filled = filled_holes(votes, to_px(recipe.hole_reach_um))
     return weighted_mean([(1, _cleaned(filled, to_px(radius))) for radius in recipe.cleaning_radii_um])
 
@@ -28,9 +28,13 @@ def _cleaned(votes: np.ndarray, radius_px: int) -> np.ndarray:
 
 
 def filled_holes(votes: np.ndarray, reach_px: int) -> np.ndarray:
-    """Raises each pixel to the level that walls it in on eight sides.
+    """Raises each pixel to the lowest of the maxima along eight rays from it.
 
-    Unlike a flood fill this has a bounded reach, and it closes a rim that has a small gap.
+    Unlike a flood fill this has a bounded reach, and it fills a rim that has a small gap.
+
+    Args:
+        votes: Any uint8 image.
+        reach_px: The rays' length. At 0 nothing changes.
     """
     if reach_px == 0:
         return votes

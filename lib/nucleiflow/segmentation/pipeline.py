@@ -31,16 +31,19 @@ class Fitted(BaseModel, frozen=True):
     """Everything that is learnt from a slide as a whole."""
 
     stain: StainStatistics
-    members: list[State]
+    members: list[State]  # in the order of the recipe's members
 
 
 class Found(NamedTuple):
+    """The nuclei in one tile's window."""
+
     masks: Masks  # on level 0: the core's nuclei, and their neighbours in the halo
     owned: np.ndarray  # the indices of the core's nuclei
     columns: dict[str, np.ndarray]  # a value for each mask
 
 
 def window_around(core: Box, grid: Grid) -> Box:
+    """The tile `core` with its halo, widened to multiples of the network's stride and cut to `grid`."""
     top, left, bottom, right = core.grown(HALO_PX)
     aligned = Box(
         top - top % STRIDE_PX,
@@ -52,7 +55,7 @@ def window_around(core: Box, grid: Grid) -> Box:
 
 
 def check(settings: Settings) -> None:
-    """Refuses a member's file or device before any work."""
+    """Raises InputError, before any work, if `settings` name a file or device that a member cannot use."""
     for spec in settings.recipe.members:
         voter(spec, settings.segmentation).check()
 
@@ -60,7 +63,14 @@ def check(settings: Settings) -> None:
 def fit(
     samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: Glass, grid: Grid, settings: Settings
 ) -> Fitted:
-    """From patches of the analysis grid, each as RGB and a mask of the pixels that are analysed."""
+    """Learns a slide's stain statistics, and fits each member.
+
+    Args:
+        samples: Patches of the analysis grid, each as uint8 RGB and a mask of its analysed pixels.
+        glass: The colour of the slide's glass.
+        grid: The slide's grid, whose pixel size decides whether colour is smoothed.
+        settings: The method and its recipe.
+    """
     samples = [(evened_colour(rgb, grid), analysed) for rgb, analysed in samples]
     pixels = np.concatenate(
         [np.empty((0, 3), np.uint8), *(rgb[::2, ::2][on[::2, ::2]] for rgb, on in samples)]
@@ -73,7 +83,13 @@ def fit(
 
 
 class Segmenter:
-    """Finds the nuclei of one slide. It can be pickled, and shared between threads."""
+    """Finds the nuclei of one slide. It can be pickled, and shared between threads.
+
+    Args:
+        fitted: What `fit` learnt from the slide.
+        settings: Those that it was fitted with.
+        grid: The slide's grid.
+    """
 
     def __init__(self, fitted: Fitted, settings: Settings, grid: Grid) -> None:
         self._states, self._recipe, self._grid = fitted.members, settings.recipe, grid
@@ -81,7 +97,14 @@ class Segmenter:
         self._voters = [voter(spec, settings.segmentation) for spec in self._recipe.members]
 
     def find(self, rgb: np.ndarray, analysed: np.ndarray, window: Box, core: Box) -> Found:
-        """`rgb` and `analysed` cover `window`, which is `window_around(core)`."""
+        """Finds the nuclei of one tile.
+
+        Args:
+            rgb: The uint8 pixels of `window`.
+            analysed: Which of them are analysed.
+            window: `window_around(core, grid)`.
+            core: The tile, in analysis pixels. It owns the nuclei whose summits it holds.
+        """
         patch = self._preparation.patch(evened_colour(rgb, self._grid), analysed, (window.top, window.left))
         votes = [member.vote(state, patch) for member, state in zip(self._voters, self._states, strict=True)]
         vote = pooled_vote(self._recipe.members, votes, patch.analysed)
@@ -89,7 +112,15 @@ class Segmenter:
 
 
 def nuclei_from(vote: Vote, patch: Patch, recipe: Recipe, grid: Grid, core: Box) -> Found:
-    """Every stage after the members' vote."""
+    """Runs every stage after the members' vote.
+
+    Args:
+        vote: The members' weighted vote on `patch`.
+        patch: The tile's window, as the members saw it.
+        recipe: The stages' thresholds.
+        grid: The slide's grid, on whose level 0 the masks are drawn.
+        core: The tile, in analysis pixels. It owns the nuclei whose summits it holds.
+    """
     pooled = morphology.pool(vote.foreground, recipe)
     mask = (pooled > int(255 * recipe.mask_level)) & patch.analysed
     relief = relief_of(mask, patch.contrast, vote.depth, recipe)

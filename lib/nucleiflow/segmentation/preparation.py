@@ -17,7 +17,10 @@ COARSE_SCAN_MPP, COLOUR_SMOOTHING_UM = 0.35, 0.6
 
 
 def evened_colour(rgb: np.ndarray, grid: Grid) -> np.ndarray:
-    """At 20x, fine colour detail tells more of the file's compression than of the tissue."""
+    """Smooths the colour of `rgb` but not its brightness, if `grid` is that of a 20x or coarser scan.
+
+    In such scans, fine colour detail comes more from the file's compression than from the tissue.
+    """
     if min(grid.mpp_y, grid.mpp_x) < COARSE_SCAN_MPP:
         return rgb
     sharp = cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)
@@ -27,12 +30,25 @@ def evened_colour(rgb: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 class Preparation:
+    """Makes patches of one slide.
+
+    Args:
+        stain: The slide's colours.
+        recipe: How the stains are mixed into the nuclear signal, and how that is scaled.
+    """
+
     def __init__(self, stain: StainStatistics, recipe: Recipe) -> None:
         self._stain, self._recipe = stain, recipe
         self._lookup = stain_lookup(stain, (1.0, recipe.eosin_weight, recipe.residual_weight))
 
     def patch(self, rgb: np.ndarray, analysed: np.ndarray, origin: tuple[int, int] = (0, 0)) -> Patch:
-        """With a mirrored margin, which is not analysed, so that no later stage meets the array's edge."""
+        """A patch with a mirrored margin, which is not analysed, so that no stage meets the array's edge.
+
+        Args:
+            rgb: uint8 pixels of the analysis grid, after `evened_colour`.
+            analysed: Which of them are analysed.
+            origin: The row and column of their first on the analysis grid.
+        """
         rows, columns = ((STRIDE_PX, STRIDE_PX + -side % STRIDE_PX) for side in analysed.shape)
         rgb = cv2.copyMakeBorder(rgb, *rows, *columns, cv2.BORDER_REFLECT)
         analysed = np.pad(analysed, (rows, columns))

@@ -14,12 +14,23 @@ BITS_PER_EDGE = math.log2(3)
 
 
 def merge_fisher(labels: np.ndarray, grey: np.ndarray, threshold: float = 1.0) -> np.ndarray:
-    """Merges the pair with the least Fisher distance while that is below `threshold` (Hukkanen 2018)."""
+    """Merges the neighbours with the least Fisher distance, again and again (Hukkanen 2018).
+
+    Args:
+        labels: The regions to start from.
+        grey: The image whose means and variances are compared, of the same shape.
+        threshold: Merging stops when no distance is below this.
+    """
     return _merged(labels, grey, True, float(threshold))
 
 
 def merge_mdl(labels: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Merges the pair that saves most bits, each region being a Gaussian: after Kanungo et al. (1995)."""
+    """Merges the neighbours that save most bits, while any do (after Kanungo et al. 1995).
+
+    Args:
+        labels: The regions to start from.
+        image: (h, w) or (h, w, channels). Each region's values are coded as one Gaussian.
+    """
     return _merged(labels, image, False, 0.0)
 
 
@@ -44,6 +55,7 @@ def _merged(labels: np.ndarray, image: np.ndarray, fisher: bool, limit: float) -
 
 @subkernel
 def _fisher_distance(moments: np.ndarray, a: int, b: int) -> float:
+    """Between regions `a` and `b`. `moments` is float64 (regions, 2, 2), as for `_merge`."""
     scatter = 0.0
     for region in (a, b):
         area = moments[region, 0, 0]
@@ -54,7 +66,10 @@ def _fisher_distance(moments: np.ndarray, a: int, b: int) -> float:
 
 @subkernel
 def _description_bits(moments: np.ndarray, a: int, b: int, scratch: np.ndarray) -> float:
-    """Of the union of two regions, or of one if they are the same."""
+    """The bits of the union of regions `a` and `b`, or of one region if they are the same.
+
+    `moments` is float64 (regions, bands, bands), as for `_merge`, and `scratch` is float64 (bands, bands).
+    """
     size = len(scratch)
     for i in range(size):
         for j in range(size):
@@ -74,7 +89,10 @@ def _description_bits(moments: np.ndarray, a: int, b: int, scratch: np.ndarray) 
 
 @subkernel
 def _set_score(tournament: np.ndarray, border: int, score: float) -> None:
-    """The second half holds each border's score, and every other node the lesser of its two children."""
+    """Gives `border` a new `score` in `tournament`, a binary tree in float64 (2 * borders,).
+
+    The second half holds the borders' scores, and every other node the lesser of its two children.
+    """
     node = len(tournament) // 2 + border
     while node and tournament[node] != score:
         tournament[node] = score
@@ -90,7 +108,16 @@ def _merge(
     limit: float,
     owners: np.ndarray,
 ) -> None:
-    """Border k lies between regions `sides[2 * k]` and `sides[2 * k + 1]`. Once gone, its length is 0."""
+    """Removes the border with the least score, again and again. All its arrays are changed.
+
+    Args:
+        moments: float64 (regions, bands, bands), the sums of products of a band of ones and the channels.
+        sides: int64 (2 * borders,). Border k lies between regions `sides[2 * k]` and `sides[2 * k + 1]`.
+        lengths: int64 (borders,), in pixel edges; 0 once a border is gone.
+        fisher: Whether the score is Fisher's distance, or else the change in bits.
+        limit: Merging stops when no score is below this.
+        owners: int64 (regions,): each region itself on entry, and then the one that absorbed it.
+    """
     scratch, bits = np.empty(moments.shape[1:]), np.empty(len(moments))
     first_side, next_side = np.full(len(moments), -1), np.full(len(sides), -1)  # a linked list per region
     side_towards = np.full(len(moments), -1)

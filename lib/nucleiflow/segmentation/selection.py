@@ -17,14 +17,16 @@ BLUER_THAN_RING = 0.04
 
 
 class SelectedNuclei(NamedTuple):
+    """The candidates that are kept. Places are rows and columns of the patch."""
+
     numbers: np.ndarray  # in the candidates' image
-    boxes: np.ndarray
+    boxes: np.ndarray  # (n, 4): top, left, bottom, right
     anchors: np.ndarray  # (y, x) of each one's highest pixel: the tile that holds it owns the nucleus
-    columns: dict[str, np.ndarray]
+    columns: dict[str, np.ndarray]  # the table's Segmentation group
 
 
 class Means(NamedTuple):
-    """For each candidate, of two planes."""
+    """The means of two images in each candidate, and in a ring round it."""
 
     area_px: np.ndarray
     ring_px: np.ndarray
@@ -35,13 +37,21 @@ class Means(NamedTuple):
 def select(
     candidates: Candidates, votes: np.ndarray, relief: np.ndarray, patch: Patch, recipe: Recipe
 ) -> SelectedNuclei:
-    """Also erases the other candidates from the image."""
+    """Keeps the candidates that pass every test of the recipe.
+
+    Args:
+        candidates: The others are erased from its image.
+        votes: uint8, the vote after morphological pooling.
+        relief: From `relief_of`. Its highest pixel in a nucleus is the nucleus's anchor.
+        patch: Gives the haematoxylin and the colours.
+        recipe: The least area, agreement, relief, prominence and blueness.
+    """
     count, width, image = len(candidates.clump), candidates.image.shape[1], candidates.image.ravel()
     boxes, summits = np.zeros((count, 4), np.int64), np.zeros(count, np.int64)
     _locate(image, width, candidates.pixels, relief.ravel(), boxes, summits)
     means = _means(candidates, votes, patch.haematoxylin)
     area_um2, agreement = means.area_px * ANALYSIS_MPP**2, means.inside[0] / 255
-    # Four times area over perimeter: a square's side, and little for anything ragged.
+    # Four times area over perimeter is the width of a compact shape, and is small for a ragged one.
     thickness_um = 4 * RING_PX * ANALYSIS_MPP * means.area_px / np.maximum(means.ring_px, 1)
     prominence = (means.inside[1] - means.ring[1]) / LEVELS_PER_OD * thickness_um
     kept = (
@@ -67,11 +77,11 @@ def select(
 
 
 def _holds_haematoxylin(candidates: Candidates, patch: Patch, min_blueness: float) -> np.ndarray:
-    """In the slide's own colours: after normalising, a slide of pure eosin looks purple too."""
+    """Judged in the slide's own colours, since normalising makes a slide of pure eosin look purple too."""
     means, glass = _means(candidates, *cv2.split(patch.rgb)[:2]), np.array(patch.stain.glass)[:2, None]
     inside, ring = (np.log10(glass / np.maximum(light, 1)) for light in (means.inside, means.ring))
     blueness, ring_blueness = (red / np.maximum(green, 1e-3) for red, green in (inside, ring))
-    ring_has_a_colour = ring[1] > inside[1] / 2  # and is not mostly glass
+    ring_has_a_colour = ring[1] > inside[1] / 2  # a paler ring is mostly glass
     return (blueness >= min_blueness) | (ring_has_a_colour & (blueness > ring_blueness + BLUER_THAN_RING))
 
 
@@ -91,6 +101,16 @@ def _locate(
     boxes: np.ndarray,
     summits: np.ndarray,
 ) -> None:
+    """Finds each candidate's box and highest pixel.
+
+    Args:
+        image: int32 (h * w,), each pixel's candidate.
+        width: w.
+        pixels: uint32 (n,), the candidates' pixels in raster order.
+        relief: float32 (h * w,).
+        boxes: int64 (candidates + 1, 4), zeros on entry.
+        summits: int64 (candidates + 1,), filled with flat indices.
+    """
     y = 0
     for at in pixels:
         while at >= (y + 1) * width:
@@ -106,7 +126,19 @@ def _locate(
 def _sum_up(
     image: np.ndarray, width: int, pixels: np.ndarray, first: np.ndarray, second: np.ndarray, sums: np.ndarray
 ) -> None:
-    """For each candidate: its area and the two planes' sums; then the same of a ring round it."""
+    """Sums two images over each candidate and over its ring.
+
+    The ring is what lies RING_PX above, below or beside a pixel and is not the same candidate. A pixel of it
+    counts each time that it is reached.
+
+    Args:
+        image: int32 (h * w,), each pixel's candidate.
+        width: w.
+        pixels: uint32 (n,), the candidates' pixels.
+        first: uint8 (h * w,).
+        second: uint8 (h * w,).
+        sums: int64 (candidates + 1, 6), zeros on entry: the area and both sums, then those of the ring.
+    """
     for at in pixels:
         k, ring_px, ring_first, ring_second = np.uint32(image[at]), 0, 0, 0
         for step in (-RING_PX * width, -RING_PX, RING_PX, RING_PX * width):
@@ -125,5 +157,9 @@ def _sum_up(
 
 @kernel
 def _erase(image: np.ndarray, pixels: np.ndarray, kept: np.ndarray) -> None:
+    """Clears the candidates that are not `kept`, bool (candidates + 1,).
+
+    `image` is int32 (h * w,), and `pixels` is uint32 (n,), its numbered pixels.
+    """
     for at in pixels:
         image[at] *= kept[np.uint32(image[at])]

@@ -19,7 +19,16 @@ NEAR_UM, WIDE_UM, PEAK_RADIUS_UM = 4.0, 5.0, 10.0
 
 
 def local_contrast(haematoxylin: np.ndarray, analysed: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """8-bit in and out. The sides are multiples of COARSE_PX."""
+    """Haematoxylin less its local background, over the local contrast.
+
+    Args:
+        haematoxylin: uint8, from `StainLookup`. Its sides are multiples of COARSE_PX.
+        analysed: The pixels that count towards the background and the peaks.
+        recipe: The smoothing, the kind of background and the least contrast.
+
+    Returns:
+        uint8: BACKGROUND_LEVEL on the background, and up to about CONTRAST_LEVELS more on the peaks.
+    """
     smooth = smoothed(haematoxylin, recipe.signal_smoothing_um)
     mpp = COARSE_PX * ANALYSIS_MPP
     coarse = _halved(_halved(smooth)).astype(np.float32)
@@ -29,7 +38,7 @@ def local_contrast(haematoxylin: np.ndarray, analysed: np.ndarray, recipe: Recip
         return smoothed(coarse * weights, sigma_um, mpp) / smoothed(weights, sigma_um, mpp)
 
     near = mean(counted, NEAR_UM)
-    # A soft choice of the paler half: a hard one would let a last-bit difference move the background.
+    # Paler pixels get more weight by degrees. With a sharp cut, a rounding error could move the background.
     pale = mean(counted * np.clip(0.5 + (near - coarse) / 4, 1e-3, 1), WIDE_UM)
     background = pale + np.float32(recipe.near_background) * (near - pale)
     peak = smoothed(cv2.dilate(coarse * counted, disc(round(PEAK_RADIUS_UM / mpp))), WIDE_UM, mpp)
@@ -40,7 +49,10 @@ def local_contrast(haematoxylin: np.ndarray, analysed: np.ndarray, recipe: Recip
 
 
 def member_signal(contrast: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """Saturated at both ends, so that a member's threshold hardly depends on how crowded a slide is."""
+    """Stretches the part of `contrast` that `recipe` picks over all 8 bits.
+
+    Both ends saturate, so that a member's threshold hardly depends on how crowded a slide is.
+    """
     share = (np.arange(256) - BACKGROUND_LEVEL) / CONTRAST_LEVELS
     stretched = 0.5 + (share - recipe.signal_centre) / recipe.signal_width
     return cv2.LUT(contrast, np.rint(255 * stretched.clip(0, 1)).astype(np.uint8))

@@ -35,7 +35,10 @@ VALLEY_LEVELS = 12
 
 @subkernel
 def _ray_length(clump: np.ndarray, y: int, x: int, ray: int) -> float:
-    """To the clump's outline, or to the first valley, where the gradient turns round."""
+    """The pixels from `y` and `x` along `ray` to the clump's outline, or to the first valley of contrast.
+
+    `clump` is int16 (h, w): the contrast in the clump, and OUTSIDE round it.
+    """
     highest = lowest = np.int64(clump[y, x])
     step = valley = 1
     while True:
@@ -55,7 +58,10 @@ def _ray_length(clump: np.ndarray, y: int, x: int, ray: int) -> float:
 
 @subkernel
 def _support(ellipse: Ellipse, lengths: np.ndarray) -> float:
-    """How many rays end on the ellipse, less how far it overshoots the others' ends."""
+    """How many rays end on `ellipse`, less how far it overshoots the others' ends; -inf if implausible.
+
+    `lengths` is float64 (RAYS,), and the rays start at (0, 0).
+    """
     major, minor = semi_axes(ellipse)
     if minor < SEMI_AXES_PX[0] or major > min(SEMI_AXES_PX[1], MAX_ASPECT * minor):
         return -np.inf
@@ -69,7 +75,10 @@ def _support(ellipse: Ellipse, lengths: np.ndarray) -> float:
 
 @subkernel
 def _best_ellipse(clump: np.ndarray, y: int, x: int, out: np.ndarray) -> None:
-    """Writes the five numbers of the best ellipse round a start point, and its support."""
+    """Fills `out`, float64 (6,), with the best ellipse round the point at `y` and `x`, and its support.
+
+    `clump` is int16 (h, w), as for `_ray_length`.
+    """
     lengths, order, scatter = np.empty(RAYS), np.empty(RAYS, np.int64), np.zeros((6, 6))
     for ray in range(RAYS):
         lengths[ray] = _ray_length(clump, y, x, ray)
@@ -93,7 +102,10 @@ def _best_ellipse(clump: np.ndarray, y: int, x: int, out: np.ndarray) -> None:
 
 @subkernel
 def _claim(radii: np.ndarray, covered: np.ndarray) -> bool:
-    """Marks an ellipse's pixels as covered, unless most of them already are."""
+    """Marks an ellipse's pixels as covered, unless most already are. Returns whether it did.
+
+    `radii` is float32 (n,), the squared radii of the clump's pixels, and `covered` is uint8 (n,).
+    """
     inside = taken = 0
     for i in range(len(radii)):
         inside += radii[i] < 1
@@ -107,7 +119,16 @@ def _claim(radii: np.ndarray, covered: np.ndarray) -> bool:
 
 @subkernel
 def candidate_ellipses(contrast: np.ndarray, points: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Rows of five numbers, best supported first. `starts` has a row of (y, x) for each start point."""
+    """Ellipses that a clump's edges support, none of them mostly covered by better ones.
+
+    Args:
+        contrast: uint8 (h, w), the local contrast in the clump's box.
+        points: int32 (2, n), the rows and columns of the clump's pixels in that box.
+        starts: int64 (starts, 2), the y and x from which rays are cast.
+
+    Returns:
+        float64 (ellipses, 5), best supported first.
+    """
     clump = np.full(contrast.shape, OUTSIDE, np.int16)
     for i in range(points.shape[1]):
         y, x = np.uint32(points[0, i]), np.uint32(points[1, i])
@@ -132,7 +153,7 @@ def candidate_ellipses(contrast: np.ndarray, points: np.ndarray, starts: np.ndar
 
 @subkernel
 def share_out(ellipses: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """For each pixel, the ellipse that it lies deepest in."""
+    """int32 (n,): which of `ellipses`, float64 (k, 5), each of `points`, int32 (2, n), lies deepest in."""
     parts, radii = np.zeros(points.shape[1], np.int32), np.empty(points.shape[1], np.float32)
     least = np.full(len(parts), np.inf, np.float32)
     for part in range(len(ellipses)):

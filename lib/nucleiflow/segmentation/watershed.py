@@ -17,16 +17,23 @@ MAX_DISTANCE_PX = 20  # bounds the distance transform's reach
 
 
 class Watersheds(NamedTuple):
-    """Ways to group basins. Each maps a basin's number to the lowest number in its group."""
+    """Ways to group basins, in int64. Each maps a basin's number to the lowest number in its group."""
 
     basins: Basins
-    members: np.ndarray  # (members, basins + 1)
-    pooled: np.ndarray  # across the edges that too few members drew
-    disputed: np.ndarray  # across every edge that any member left out
+    members: np.ndarray  # (watersheds, basins + 1): each watershed's own
+    pooled: np.ndarray  # joined across the edges that too few watersheds drew
+    disputed: np.ndarray  # joined across every edge that any watershed left out: the clumps
 
 
 def relief_of(mask: np.ndarray, contrast: np.ndarray, depth: np.ndarray | None, recipe: Recipe) -> np.ndarray:
-    """High at the centres of nuclei, low between them."""
+    """A float32 image that is high at the centres of nuclei and low between them.
+
+    Args:
+        mask: The nuclear pixels. The relief rises with distance from their edge.
+        contrast: The patch's local contrast. The relief rises with it.
+        depth: The members' uint8 vote on depth, if any gave one.
+        recipe: The weights of the three.
+    """
     contrast = filled_holes(contrast, to_px(recipe.hole_reach_um))
     darkness = recipe.darkness_weight / CONTRAST_LEVELS
     depth, rise = (contrast, 0.0) if depth is None else (depth, recipe.depth_weight / 255)
@@ -39,7 +46,13 @@ def relief_of(mask: np.ndarray, contrast: np.ndarray, depth: np.ndarray | None, 
 
 
 def watersheds(relief: np.ndarray, mask: np.ndarray, recipe: Recipe) -> Watersheds:
-    """One watershed for each smoothing and marker spacing. The mask's border must be empty."""
+    """Runs one watershed for each smoothing and marker spacing, and pools their edges.
+
+    Args:
+        relief: From `relief_of`.
+        mask: The nuclear pixels. Its border must be empty.
+        recipe: The smoothings, the markers' rules, and the share of watersheds that keeps an edge.
+    """
     basins = find_basins([smoothed(relief, sigma) for sigma in sorted(recipe.relief_smoothing_um)], mask)
     spacings_um = np.array(recipe.marker_spacings_um)
     dips = recipe.marker_dip * (spacings_um + 1e-9) / (spacings_um.mean() + 1e-9)
@@ -61,6 +74,7 @@ def watersheds(relief: np.ndarray, mask: np.ndarray, recipe: Recipe) -> Watershe
 
 @subkernel
 def _root(parents: np.ndarray, basin: int) -> int:
+    """The lowest basin in the group of `basin`. It shortens the paths in `parents`, int64 (basins + 1,)."""
     while parents[basin] != basin:
         parents[basin] = parents[parents[basin]]
         basin = parents[basin]
@@ -69,6 +83,7 @@ def _root(parents: np.ndarray, basin: int) -> int:
 
 @subkernel
 def _flattened(parents: np.ndarray) -> np.ndarray:
+    """Points all of `parents`, int64 (basins + 1,), at their roots. One pass serves, as parents are lower."""
     for basin in range(len(parents)):
         parents[basin] = parents[parents[basin]]
     return parents
@@ -83,7 +98,19 @@ def _flood(
     spacing_px: float,
     dip: float,
 ) -> np.ndarray:
-    """Goes down the saddles. Two hills stay apart if both stand out and their tops are far enough apart."""
+    """Goes down the saddles. Two hills stay apart if both stand out and their tops are far enough apart.
+
+    Args:
+        pairs: int32 (edges, 2), highest saddle first.
+        saddles: float32 (edges,), in that order.
+        peaks: float32 (basins + 1,).
+        summits: int32 (basins + 1, 2), y and x.
+        spacing_px: The least distance between tops.
+        dip: The lower top must be more than this above the saddle.
+
+    Returns:
+        int64 (basins + 1,): the lowest number in each basin's group.
+    """
     parents, tops = np.arange(len(peaks)), np.arange(len(peaks))
     for edge in range(len(pairs)):
         a, b = _root(parents, pairs[edge, 0]), _root(parents, pairs[edge, 1])
@@ -98,6 +125,7 @@ def _flood(
 
 @kernel
 def _join(pairs: np.ndarray, count: int) -> np.ndarray:
+    """int64 (count,): the lowest number in each basin's group, once `pairs`, int32 (edges, 2), are joined."""
     parents = np.arange(count)
     for edge in range(len(pairs)):
         a, b = _root(parents, pairs[edge, 0]), _root(parents, pairs[edge, 1])

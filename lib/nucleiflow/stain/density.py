@@ -12,5 +12,5 @@ UNMIX = np.linalg.inv(STAINS)
 
 
 def density_table(glass: Glass) -> np.ndarray:
-    """(3, 256): the base-10 optical density of each 8-bit value of each channel."""
+    """(3, 256): the base-10 optical density against `glass` of each 8-bit value of each channel."""
     return np.log10(np.asarray(glass, float)[:, None] / np.maximum(np.arange(256), 1))

@@ -24,15 +24,17 @@ STAINED_SHARE = 0.06  # of the darkest pixels' density; paler ones are fat, lume
 
 
 def to_lab(light: np.ndarray) -> np.ndarray:
+    """The l, alpha and beta of (n, 3) RGB `light`, which is 1 on glass."""
     return np.log10(np.maximum(light @ _LMS.T, _DARKEST)) @ _AXES.T
 
 
 def from_lab(lab: np.ndarray) -> np.ndarray:
+    """The RGB light, 1 on glass, of (n, 3) `lab`."""
     return np.maximum(np.exp(lab @ _AXES * np.float32(np.log(10))) @ np.linalg.inv(_LMS).T, _DARKEST)
 
 
 class StainStatistics(BaseModel, frozen=True):
-    """A slide's colours, from a sample of its tissue."""
+    """A slide's colours, from a sample of its tissue. `mean` and `spread` are of l, alpha and beta."""
 
     glass: Glass
     mean: Triple
@@ -42,7 +44,7 @@ class StainStatistics(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, pixels: np.ndarray, glass: Glass) -> "StainStatistics":
-        """From 8-bit RGB pixels, (n, 3)."""
+        """From (n, 3) uint8 RGB `pixels` of tissue, and the slide's `glass`. The palest do not count."""
         if not len(pixels):
             return cls(glass=glass, mean=TARGET_MEAN, spread=TARGET_SPREAD, nuclear_od=(1, 1, 1))
         density = density_table(glass)[np.arange(3), pixels]
@@ -56,7 +58,7 @@ class StainStatistics(BaseModel, frozen=True):
         return cls(glass=glass, mean=mean, spread=spread, nuclear_od=nuclear_od)
 
     def normalised(self, light: np.ndarray) -> np.ndarray:
-        """Transmitted light (n, 3), relative to the glass, as it would be on the target section."""
+        """(n, 3) RGB `light`, which is 1 on glass, as it would be on the target section."""
         gains = np.divide(TARGET_SPREAD, np.maximum(self.spread, 1e-6))
         strength_gain = np.clip(
             (TARGET_MEAN[0] / min(self.mean[0], -1e-3)) ** STRENGTH_POWER, *STRENGTH_GAINS

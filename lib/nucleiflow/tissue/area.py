@@ -25,6 +25,15 @@ PIXEL_MM2 = (ANALYSIS_MPP / 1000) ** 2
 
 
 class AnalysedArea:
+    """Answers where nuclei are looked for on one slide.
+
+    Args:
+        squares: The slide's map of squares. The `mark_` methods change it in place.
+        grid: The slide's grid.
+        annotations: What the user drew; may be empty.
+        settings: Whether annotations restrict, exclude or only label.
+    """
+
     def __init__(
         self, squares: np.ndarray, grid: Grid, annotations: list[Annotation], settings: SlideSettings
     ) -> None:
@@ -33,7 +42,7 @@ class AnalysedArea:
         self._annotated = bool(annotations)
 
     def mask(self, window: Box) -> np.ndarray:
-        """Which pixels of an analysis window are analysed."""
+        """Which pixels of `window`, on the analysis grid, are analysed. None beyond the slide are."""
         out = np.zeros(window.shape, bool)
         inside = window.clipped(self.grid.shape)
         if min(inside.shape) > 0:
@@ -41,7 +50,7 @@ class AnalysedArea:
         return out & self.region_map.allowed(window) if self._annotated else out
 
     def tiles(self, tile_px: int) -> list[Box]:
-        """The tiles that hold analysed squares, in raster order, each shrunk to them."""
+        """The tiles of side `tile_px` that hold analysed squares, each shrunk to them, in raster order."""
         tiles: list[Box] = []
         for band in blocks(Box(0, 0, *self.grid.shape), tile_px, self.grid.shape[1]):
             occupied = np.flatnonzero(self.squares[squares_under(band).slices].any(0)) * SQUARE_PX
@@ -63,7 +72,7 @@ class AnalysedArea:
             squares[has(TISSUE, squares) & ~kept] |= EXCLUDED
 
     def mark_damaged(self, tiles: set[Box]) -> None:
-        """Sets DAMAGED under these boxes of level 0."""
+        """Sets DAMAGED under `tiles`, which are boxes of level 0."""
         for tile in tiles:
             self.squares[squares_under(scaled(tile, 1 / self.grid.step_y, 1 / self.grid.step_x)).slices] |= (
                 DAMAGED
@@ -71,12 +80,14 @@ class AnalysedArea:
 
     @property
     def total_mm2(self) -> float:
+        """The analysed area. With annotations it is counted in pixels, since they cut through squares."""
         if self._annotated:
             return self._pixel_counts[0] * PIXEL_MM2
         return float(area_by_value(self.squares, self.grid)[is_analysed()].sum())
 
     @cached_property
     def regions(self) -> list[Region]:
+        """The annotations that are not excluded, each with the analysed area that it owns."""
         return [
             Region(i + 1, drawn.name, drawn.class_name, drawn.geometry, self._pixel_counts[1][i] * PIXEL_MM2)
             for i, drawn in enumerate(self.region_map.named)

@@ -14,7 +14,7 @@ _ROUGHNESS_STEPS = 8  # for each grey level
 
 
 def summarise(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each square's mean colour and its roughness, from a picture with pixels of DETAIL_UM."""
+    """Each square's mean RGB and roughness, as uint8, from `detail`: whole squares in pixels of DETAIL_UM."""
     size = detail.shape[1] // DETAIL_PER_SQUARE, detail.shape[0] // DETAIL_PER_SQUARE
     # Second differences, so that the slope at the side of an ink stroke does not count as texture.
     curvature = cv2.Laplacian(
@@ -28,34 +28,42 @@ def summarise(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Colours:
-    """`red`, `green` and `blue` are optical densities against the glass."""
+    """Measures of each square. `red`, `green` and `blue` are optical densities against the glass.
+
+    Args:
+        rgb: The squares' mean colours, from `summarise`.
+        roughness: Their roughness, likewise.
+        glass: The colour of the slide's glass.
+    """
 
     def __init__(self, rgb: np.ndarray, roughness: np.ndarray, glass: Glass) -> None:
         self.light = cv2.split(rgb)
-        self.roughness = roughness * np.float32(
-            240 / glass[1] / _ROUGHNESS_STEPS
-        )  # in a scanner's grey levels
+        # In grey levels as if the glass were 240, so that a dim picture is no smoother than a bright one.
+        self.roughness = roughness * np.float32(240 / glass[1] / _ROUGHNESS_STEPS)
         table = density_table(glass).clip(0).astype(np.float32)
         self.red, self.green, self.blue = (cv2.LUT(*pair) for pair in zip(self.light, table, strict=True))
 
     @cached_property
     def mean(self) -> np.ndarray:
+        """The mean of the three densities."""
         return (self.red + self.green + self.blue) / 3
 
     @cached_property
     def least(self) -> np.ndarray:
+        """The least of the three densities."""
         return np.minimum(np.minimum(self.red, self.green), self.blue)
 
     @cached_property
     def chroma(self) -> np.ndarray:
+        """The greatest density less the least: 0 for grey."""
         return np.maximum(np.maximum(self.red, self.green), self.blue) - self.least
 
     @cached_property
     def purple(self) -> np.ndarray:
-        """Both haematoxylin and eosin absorb green most. Dust, shade and coverslip edges are grey."""
+        """Green density over the mean of the others. H&E absorbs green most; dust and shade are grey."""
         return self.green - (self.red + self.blue) / 2
 
     @cached_property
     def smooth(self) -> np.ndarray:
-        """Ink lies on the coverslip, out of focus, so it has no texture."""
+        """Which squares have no texture, like ink, which lies on the coverslip and so is out of focus."""
         return self.roughness < 0.5 + 3 * np.minimum(self.mean, 0.3)

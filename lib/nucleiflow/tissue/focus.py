@@ -18,7 +18,15 @@ NOISE, LEAST_CONTRAST = 2.0, 12.0
 
 
 def contrast_sums(rgb: np.ndarray, grid: Grid) -> np.ndarray:
-    """(rows, columns, 3): for each patch, the fine and the coarse squared differences, and their number."""
+    """Sums the squared differences of green over each block of PATCH_PX.
+
+    Args:
+        rgb: uint8 pixels of the analysis grid.
+        grid: The slide's grid. On a coarse scan, differences are taken over longer distances.
+
+    Returns:
+        int64 (rows, columns, 3): the fine differences, the coarse ones, and the number of each.
+    """
     sums = np.zeros((-(-rgb.shape[0] // PATCH_PX), -(-rgb.shape[1] // PATCH_PX), 3), np.int64)
     fine_lag = max(2, round(2 * max(grid.mpp_x, grid.mpp_y) / ANALYSIS_MPP))  # two pixels of a coarse scan
     _add_contrast(np.ascontiguousarray(rgb[..., 1]), fine_lag, 4 * fine_lag, sums)
@@ -26,11 +34,19 @@ def contrast_sums(rgb: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def judge(sums: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each patch's sharpness, pooled with its neighbours (NaN if featureless), and whether it is blurred."""
+    """Finds the blurred blocks.
+
+    Args:
+        sums: From `contrast_sums`, as float32.
+        threshold: The sharpness below which tissue is blurred.
+
+    Returns:
+        Each block's sharpness, pooled with its neighbours (NaN if featureless), and whether it is blurred.
+    """
     pooled = _ratio(cv2.boxFilter(sums, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT))
     own = _ratio(sums)
     blurred = (pooled < threshold) & (np.isnan(own) | (own < 2 * threshold))
-    # At the edge of a blurred area, the sharp neighbours outweigh a patch.
+    # At the edge of a blurred area sharp neighbours dominate the pool, so a block's own ratio decides.
     return pooled, blurred | (grow(blurred & (own < threshold), 1) & (own < threshold))
 
 
@@ -44,6 +60,14 @@ def _ratio(sums: np.ndarray) -> np.ndarray:
 
 @kernel
 def _add_contrast(green: np.ndarray, fine_lag: int, coarse_lag: int, sums: np.ndarray) -> None:
+    """Adds up squared differences to the right and downwards, on every SAMPLE_STEP-th row.
+
+    Args:
+        green: uint8 (h, w).
+        fine_lag: The shorter distance, in pixels.
+        coarse_lag: The longer.
+        sums: int64 (rows, columns, 3), as `contrast_sums` returns it.
+    """
     width = green.shape[1] - coarse_lag
     for y in range(0, green.shape[0] - coarse_lag, SAMPLE_STEP):
         for left in range(0, width, PATCH_PX):
@@ -58,6 +82,7 @@ def _add_contrast(green: np.ndarray, fine_lag: int, coarse_lag: int, sums: np.nd
 
 @subkernel
 def _squared_distance(a: np.ndarray, b: np.ndarray) -> int:
+    """The sum of squared differences of `a` and `b`, both uint8 (n,)."""
     total = np.int32(0)
     for i in range(len(a)):
         difference = np.int32(a[i]) - np.int32(b[i])

@@ -19,9 +19,10 @@ _MARGIN = max(map(max, SCALES))
 
 
 def find_folds(colours: Colours, stained: np.ndarray) -> np.ndarray:
+    """Which squares lie in a fold, given their `colours` and the mask of those that are `stained`."""
     density, hue = _density_and_hue(colours, 2)
     side_density, side_hue = _density_and_hue(colours, 4)
-    cutoff = np.zeros_like(density)  # in a band: the density that parts it from its sides
+    cutoff = np.zeros_like(density)  # in a band: the least density that counts as fold
     # Beside glass, any strip of tissue would pass for a fold.
     side_density[local_mean(stained, 4)[::STEP_SQUARES, ::STEP_SQUARES] < 0.8] = np.inf
     needed = np.maximum(side_density * DENSITY_RATIO, side_density + LEAST_EXCESS_OD)
@@ -40,7 +41,7 @@ def find_folds(colours: Colours, stained: np.ndarray) -> np.ndarray:
                 if middle.any():
                     core = band & (_count_along(middle, line) > 0)
                     cutoff[core] = np.add(*(_shifted(needed, side)[core] for side in sides)) / 2
-    # From each band's core, out to its whole width and length.
+    # Only a band's core has been found, so it is grown over the dense squares that adjoin it.
     nearby = cv2.dilate(cutoff, np.ones((2 * SPREAD + 1,) * 2, np.uint8))
     found = joined_to(cutoff > 0, without_specks((nearby > 0) & (density > 0.92 * nearby), 1))
     found = without_gaps(found, 1)

@@ -17,7 +17,7 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def estimate_glass(rgb: np.ndarray) -> Glass:
-    """The colour of the brightest flat, unstained area; where none is in view, of the brightest light."""
+    """The colour of the brightest flat, unstained area of `rgb`; if there is none, a grey for the lamp."""
     stride = max(1, math.isqrt(rgb.shape[0] * rgb.shape[1] // MAX_SAMPLES) // AVERAGED_PX)
     height, width = (max(1, side // stride // AVERAGED_PX) for side in rgb.shape[:2])
     sample = rgb[::stride, ::stride, :3][: height * AVERAGED_PX, : width * AVERAGED_PX]
@@ -30,7 +30,7 @@ def estimate_glass(rgb: np.ndarray) -> Glass:
         (purple < np.float32(0.035) * brightest) & (darkest > np.float32(0.8) * brightest) & (darkest > 90)
     )
 
-    # Scanners pad with pure white where they did not scan, so real glass goes before it.
+    # Scanners pad with pure white where they did not scan, so anything less white is tried first.
     scanned = (cv2.dilate(darkest, _NEIGHBOURS) < WHITE) & (brightest > 0)
     for seen in (scanned & (green >= DIMMEST_BESIDE_WHITE), brightest > 0):
         top = _quantile(green[seen], 0.995)

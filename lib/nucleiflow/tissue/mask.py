@@ -17,7 +17,13 @@ DARKEST_SHADE = 0.85  # of the glass's brightness
 
 
 def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -> bool:
-    """A quick test that spares most of a slide from a closer look. Grey shading passes it."""
+    """A quick test that spares most of a slide from a closer look. Grey shading passes it.
+
+    Args:
+        overview: uint8 RGB, one pixel for each square of a block.
+        glass: The colour of the slide's glass.
+        settings: Its tissue threshold is the most tint that glass may have.
+    """
     contrasts = np.array([[0.5, -1, 0.5], [0.5, 0, -0.5], [0, -1, 0]]) * 255 / np.array(glass)
     levels = cv2.transform(overview, np.column_stack([contrasts, [128, 128, 255]]))
     tint = round(255 * (1 - 10**-settings.tissue_threshold))
@@ -30,7 +36,17 @@ def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -
 def classify(
     overview: np.ndarray, roughness: np.ndarray, glass: Glass, settings: SlideSettings
 ) -> np.ndarray:
-    """The bits of `squares` that the overview decides."""
+    """Maps a block of squares. Those within REACH_SQUARES of a cut through the slide may be wrong.
+
+    Args:
+        overview: The squares' mean colours, from `summarise`.
+        roughness: Their roughness, likewise.
+        glass: The colour of the slide's glass.
+        settings: What counts as tissue, and whether ink is looked for.
+
+    Returns:
+        uint8, with the bits TISSUE, INK, PADDING, GREY_TEXTURE and FOLD.
+    """
     black = cv2.inRange(overview, (0, 0, 0), (PADDING_LIGHT,) * 3) > 0
     padding = grow(without_specks(black, 1), 1)
     colours = Colours(overview | (padding * np.uint8(255))[..., None], roughness, glass)
@@ -50,7 +66,7 @@ def classify(
 
 
 def _stained(colours: Colours, threshold: float) -> np.ndarray:
-    """Faint H&E counts where it forms a patch or a mesh; other colours only in broad, textured patches."""
+    """Faint H&E counts where it forms an area or a mesh; other colours only in broad, textured areas."""
     excess = colours.purple - 0.13 * colours.mean
     # Texture tells the thinnest cell walls from a tint of the glass, so rough squares need less colour.
     roughness = np.maximum(colours.roughness, local_mean(colours.roughness, 1))

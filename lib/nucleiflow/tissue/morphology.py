@@ -5,29 +5,33 @@ import numpy as np
 
 
 def grow(mask: np.ndarray, radius: int) -> np.ndarray:
+    """`mask` dilated by `radius`."""
     return cv2.dilate(mask.view(np.uint8), np.ones((2 * radius + 1,) * 2, np.uint8)).view(bool)
 
 
 def shrink(mask: np.ndarray, radius: int) -> np.ndarray:
+    """`mask` eroded by `radius`. The map's border erodes nothing."""
     return ~grow(~mask, radius)
 
 
 def without_specks(mask: np.ndarray, radius: int) -> np.ndarray:
+    """`mask` opened by `radius`: the parts too small to hold a window go."""
     return grow(shrink(mask, radius), radius)
 
 
 def without_gaps(mask: np.ndarray, radius: int) -> np.ndarray:
-    """Closes gaps, but not those between the mask and the border."""
+    """`mask` closed by `radius`. Gaps between it and the border stay open."""
     inner = slice(radius + 1, -radius - 1)
     return shrink(grow(np.pad(mask, radius + 1), radius), radius)[inner, inner]
 
 
 def local_mean(values: np.ndarray, radius: int) -> np.ndarray:
+    """The float32 mean of `values` within `radius`."""
     return cv2.blur(values.astype(np.float32, copy=False), (2 * radius + 1,) * 2)
 
 
 def joined_to(seeds: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The seeds, and every part of the mask that touches one."""
+    """The `seeds`, and every piece of `mask` that touches one, if only at a corner."""
     if not seeds.any():
         return seeds
     count, labels = cv2.connectedComponents((mask | seeds).view(np.uint8))

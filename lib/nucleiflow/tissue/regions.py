@@ -14,6 +14,8 @@ from nucleiflow.settings.slide import SlideSettings
 
 @dataclass(frozen=True)
 class Annotation:
+    """A shape or a point that the user drew."""
+
     name: str
     class_name: str
     geometry: BaseGeometry  # in level-0 pixels
@@ -22,6 +24,8 @@ class Annotation:
 
 @dataclass(frozen=True)
 class Region:
+    """An annotation that is not excluded, as the outputs report it. Ids run from 1."""
+
     id: int
     name: str
     class_name: str
@@ -30,7 +34,13 @@ class Region:
 
 
 class RegionMap:
-    """Where regions overlap, the smallest owns the place. Excluded areas belong to none."""
+    """Where regions overlap, the smallest owns the place. Excluded areas belong to none.
+
+    Args:
+        annotations: What the user drew.
+        settings: Which of them are excluded, and whether the rest restrict the analysis.
+        grid: The slide's grid.
+    """
 
     def __init__(self, annotations: list[Annotation], settings: SlideSettings, grid: Grid) -> None:
         self.grid = grid
@@ -47,13 +57,13 @@ class RegionMap:
         self._bounds = shapely.bounds(self.owned).reshape(-1, 4) / ([grid.step_x, grid.step_y] * 2)
 
     def allowed(self, window: Box) -> np.ndarray:
-        """Which pixels of an analysis window the annotations leave to be analysed."""
+        """Which pixels of `window`, on the analysis grid, the annotations leave to be analysed."""
         if self.restricted:
             return paint(self.owned[[index for index, _ in self.near(window)]], self.grid, window)
         return ~paint(self.excluded, self.grid, window)
 
     def near(self, window: Box) -> Iterator[tuple[int, Box]]:
-        """The regions whose bounds meet an analysis window, each with the common part."""
+        """The index of each region whose bounds meet the analysis `window`, with the common part."""
         left, top, right, bottom = self._bounds.T
         meets = (left < window.right) & (right > window.left) & (top < window.bottom) & (bottom > window.top)
         for i in np.flatnonzero(meets):
@@ -63,7 +73,7 @@ class RegionMap:
             )
 
     def ids_at(self, x_px: np.ndarray, y_px: np.ndarray) -> np.ndarray:
-        """The id of the region at each level-0 point: from 1, and 0 for none."""
+        """The id of the region at each level-0 point of `x_px` and `y_px`: from 1, and 0 for none."""
         ids = np.zeros(len(x_px), np.int32)
         if not self.named:
             return ids
@@ -78,7 +88,7 @@ class RegionMap:
 
 
 def polygons_of(geometry: BaseGeometry) -> BaseGeometry:
-    """The parts that have an area."""
+    """The parts of `geometry` that have an area."""
     parts = shapely.get_parts(shapely.get_parts(geometry))
     return (
         geometry
@@ -88,7 +98,13 @@ def polygons_of(geometry: BaseGeometry) -> BaseGeometry:
 
 
 def paint(polygons: BaseGeometry | np.ndarray, grid: Grid, window: Box) -> np.ndarray:
-    """The analysis pixels whose centres lie in level-0 polygons that do not overlap (even-odd rule)."""
+    """Which pixels of a window have their centres in some polygons, by the even-odd rule.
+
+    Args:
+        polygons: One geometry or an array of them, in level-0 pixels. They must not overlap.
+        grid: The slide's grid.
+        window: In analysis pixels.
+    """
     points, rings = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(polygons)), return_index=True)
     x, y = (points / (grid.step_x, grid.step_y) - 0.5).T
     height, width = window.shape

@@ -11,13 +11,15 @@ MAX_SAMPLES = 100_000
 
 
 class Staining(NamedTuple):
+    """The mean density of each stain in a slide's stained pixels; None if too few are stained."""
+
     haematoxylin_od: float | None
     eosin_od: float | None
     is_he: bool
 
 
 def is_dark_field(overview: np.ndarray) -> bool:
-    """Fluorescence glows on black. A bright-field image has light in every channel, padding aside."""
+    """Whether the RGB `overview` glows on black, as fluorescence does. Black padding does not count."""
     stride = max(1, math.isqrt(overview.size // 3 // MAX_SAMPLES))
     red, green, blue = overview[::stride, ::stride].reshape(-1, 3).T.astype(np.int32)
     brightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
@@ -29,7 +31,12 @@ def is_dark_field(overview: np.ndarray) -> bool:
 
 
 def describe_staining(samples: list[tuple[np.ndarray, np.ndarray]], glass: Glass) -> Staining:
-    """From patches of tissue, each with its mask of analysed pixels."""
+    """Measures the stains, and judges whether they are H&E.
+
+    Args:
+        samples: Patches of tissue, each as uint8 RGB and a mask of its analysed pixels.
+        glass: The colour of the slide's glass.
+    """
     pixels = np.concatenate(
         [np.empty((0, 3), np.uint8), *(rgb[::4, ::4][mask[::4, ::4]] for rgb, mask in samples)]
     )

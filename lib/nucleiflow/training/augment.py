@@ -16,7 +16,7 @@ PIGMENT = torch.tensor([0.9, 1.5, 2.0]).view(1, 3, 1, 1)
 
 
 def augmented(planes: Tensor, nuclear_density: Tensor) -> Tensor:
-    """8-bit RGB, (n, h, w, 3), for crops as `Crops.draw` gives them."""
+    """uint8 RGB (n, h, w, 3), from the `planes` and `nuclear_density` that `Crops.draw` gives."""
     density, foreground, depth = planes[:, :3], planes[:, 3:4], planes[:, 4:5]
     density = _standardised(density, nuclear_density)
     density = _vesicular(density, foreground, depth)

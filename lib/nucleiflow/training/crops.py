@@ -21,13 +21,15 @@ MAX_STRETCH = 1.25
 
 @dataclass(frozen=True)
 class TrainingField:
+    """A labelled field at STORED_MPP, ready to be cropped."""
+
     planes: Tensor  # (5, h, w): natural-log optical density of R, G and B; foreground; depth
     nuclear_density: Tensor  # (3,): the mean inside its nuclei
     nuclei: int
 
 
 def depth_map(labels: np.ndarray) -> np.ndarray:
-    """Each pixel's distance to its nucleus's outline, as a share of the largest in that nucleus."""
+    """Each pixel's distance to its outline in `labels`, as a share of the largest in that nucleus."""
     depth = np.zeros(labels.shape, np.float32)
     # Mirrored, so that the image's edge is not taken for an outline.
     padded = np.pad(labels, 1, mode="edge")
@@ -40,19 +42,32 @@ def depth_map(labels: np.ndarray) -> np.ndarray:
 
 
 def training_field(rgb: np.ndarray, labels: np.ndarray, mpp: float, glass: np.ndarray) -> TrainingField:
+    """Resamples a labelled field, and adds the network's targets.
+
+    Args:
+        rgb: uint8 (h, w, 3).
+        labels: (h, w), with 0 for background.
+        mpp: Micrometres per pixel of both.
+        glass: (3,), the colour at which optical density is zero.
+    """
     planes = torch.from_numpy(np.dstack([rgb, labels > 0, depth_map(labels)]).astype(np.float32))
     planes = functional.interpolate(
         planes.permute(2, 0, 1)[None], scale_factor=mpp / STORED_MPP, mode="bilinear", antialias=True
     )[0].contiguous()
     planes[:3] = torch.log(torch.tensor(glass + 4.0).view(3, 1, 1) / (planes[:3] + 4))
-    # A field without nuclei would be scaled as if they were twice as dark as the rest.
+    # A field without nuclei is scaled as if it had some, twice as dense as its mean.
     inside = planes[3] > 0.5
     nuclear = planes[:3, inside].mean(1) if inside.any() else 2 * planes[:3].mean((1, 2))
     return TrainingField(planes, nuclear.clamp(min=0.35), len(np.unique(labels)) - 1)
 
 
 class Crops:
-    """Draws from several sets in given shares, favouring fields with many nuclei."""
+    """Draws crops, favouring fields with many nuclei.
+
+    Args:
+        sets: The fields of each data set.
+        shares: Each set's share of the crops, in any unit.
+    """
 
     def __init__(self, sets: Sequence[Sequence[TrainingField]], shares: Sequence[float]) -> None:
         self.fields = [one for fields in sets for one in fields]
@@ -60,7 +75,7 @@ class Crops:
         self.chances = torch.cat([share * c / c.sum() for share, c in zip(shares, counts, strict=True)])
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
-        """Planes (count, 5, CROP_PX, CROP_PX) and their fields' nuclear densities (count, 3, 1, 1)."""
+        """`count` crops, (count, 5, CROP_PX, CROP_PX), and their nuclear densities, (count, 3, 1, 1)."""
         chosen = [self.fields[i] for i in torch.multinomial(self.chances, count, replacement=True)]
         nuclear = torch.stack([one.nuclear_density for one in chosen])
         return torch.cat([_cut(one.planes) for one in chosen]), nuclear[..., None, None]

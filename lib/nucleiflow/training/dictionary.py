@@ -24,7 +24,16 @@ FOUNDING_PATCHES = 5000
 def labelled_patches(
     fields: Iterable[LabelledField], side_px: int, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Seeded samples of local contrast and of labels, each (patches, side * side)."""
+    """A seeded sample of small squares from labelled fields.
+
+    Args:
+        fields: Each gives PATCHES_PER_FIELD.
+        side_px: The squares' side, in analysis pixels.
+        settings: Their recipe makes the local contrast.
+
+    Returns:
+        The contrast, and the labels as 0 or 1: each float32 (patches, side_px * side_px).
+    """
     rng, samples = np.random.default_rng(0), []
     for field in fields:
         rgb, labels = field.read()
@@ -43,6 +52,15 @@ def labelled_patches(
 
 
 def learn(looks: np.ndarray, labels: np.ndarray, similarity: float, iterations: int, step: float) -> Atoms:
+    """Founds atoms, then moves each towards the patches that share its labels and away from opposite ones.
+
+    Args:
+        looks: The contrast from `labelled_patches`.
+        labels: Its labels.
+        similarity: The least likeness of labels that counts as shared, on a scale from -1 to 1 (theta).
+        iterations: How often the atoms are moved.
+        step: The share of the way that an atom moves each time (tau).
+    """
     atoms, atom_labels = _founded(looks[:FOUNDING_PATCHES], labels[:FOUNDING_PATCHES], similarity)
     for _ in range(iterations):
         nearest = pairwise_distances_argmin(looks, atoms)
@@ -59,6 +77,7 @@ def learn(looks: np.ndarray, labels: np.ndarray, similarity: float, iterations: 
 
 
 def save(atoms: Atoms, path: Path) -> None:
+    """Writes `atoms` to `path`, as `load_atoms` reads them."""
     with written_whole(path) as partial, partial.open("wb") as file:
         np.savez(file, nucleiflow_dictionary=FORMAT, looks=atoms.looks, labels=atoms.labels)
 

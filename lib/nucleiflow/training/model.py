@@ -8,22 +8,33 @@ WIDTHS = (16, 48, 64)
 
 
 def convolution(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn.Sequential:
+    """A padded convolution, then batch normalisation.
+
+    Args:
+        inputs: Channels in.
+        outputs: Channels out.
+        side: That of the kernel.
+        stride: The factor by which the image shrinks.
+    """
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, side, stride, (side - 1) // 2, bias=False), nn.BatchNorm2d(outputs)
     )
 
 
 class Residual(nn.Module):
+    """Two convolutions of `width` channels, added to their input."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first, self.second = convolution(width, width), convolution(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Keeps the shape of `x`, (n, width, h, w)."""
         return torch.relu(x + self.second(torch.relu(self.first(x))))
 
 
 class NucleusNet(nn.Module):
-    """Optical density (n, 3, h, w) to the logits of foreground and of depth within a nucleus."""
+    """The network that the `network` member runs."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,6 +49,11 @@ class NucleusNet(nn.Module):
         )
 
     def forward(self, density: Tensor) -> Tensor:
+        """The logits of foreground and of depth, (n, 2, h, w).
+
+        Args:
+            density: (n, 3, h, w), pixels looked up in NETWORK_INPUT. The sides are multiples of 8.
+        """
         top = self.top(density)
         middle = self.middle(top)
         middle = middle + functional.interpolate(self.from_low(self.low(middle)), scale_factor=2)

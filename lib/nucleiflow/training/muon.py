@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """Roughly U V^T of the matrix's singular value decomposition, by Newton-Schulz iteration."""
+    """Roughly U V^T of the singular value decomposition of `matrix`, by Newton-Schulz iteration."""
     x = matrix / (matrix.norm() + 1e-7)
     for _ in range(5):
         gram = x @ x.T
@@ -16,11 +16,20 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
+    """Nesterov momentum whose updates are orthogonalised.
+
+    Args:
+        weights: Each is taken as a matrix with a row for each output channel.
+        lr: The learning rate.
+        weight_decay: Each step shrinks the weights by this share, times the rate.
+    """
+
     def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         super().__init__(weights, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        """Updates the weights from their gradients."""
         for group in self.param_groups:
             for weight in group["params"]:
                 velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))

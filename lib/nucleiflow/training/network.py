@@ -26,7 +26,15 @@ def train(
     steps: int,
     from_scratch: bool,
 ) -> None:
-    """Writes an ONNX file. Until then a checkpoint lies beside it, named after this very training."""
+    """Trains the network. The same call resumes from a checkpoint, which lies beside `out` until the end.
+
+    Args:
+        sets: The fields of each data set.
+        shares: Each set's share of the crops, in any unit.
+        out: The ONNX file to write.
+        steps: The number of batches.
+        from_scratch: Whether to start from random weights, not from the shipped ones.
+    """
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     network = NucleusNet() if from_scratch else onnx_file.load(SHIPPED_WEIGHTS)

@@ -41,7 +41,13 @@ class _CalibrationInputs(quantization.CalibrationDataReader):
 
 
 def save(network: NucleusNet, densities: Tensor, path: Path) -> None:
-    """`densities` (n, h, w, 3) are typical inputs, which set the range of each layer's 8 bits."""
+    """Writes the network's file.
+
+    Args:
+        network: The trained network.
+        densities: (n, h, w, 3), typical inputs, which set the range of each layer's 8 bits.
+        path: Where to write.
+    """
     with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         model = _quantised(network, densities, Path(folder) / "network.onnx")
     for name, weights in network.state_dict().items():
@@ -52,6 +58,7 @@ def save(network: NucleusNet, densities: Tensor, path: Path) -> None:
 
 
 def load(path: Path) -> NucleusNet:
+    """The network with the full weights from the file at `path`."""
     stored = (tensor for tensor in onnx.load(path).graph.initializer if tensor.name.startswith(FULL_WEIGHTS))
     network = NucleusNet()
     network.load_state_dict(

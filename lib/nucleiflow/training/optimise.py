@@ -19,12 +19,13 @@ CHECKPOINT_STEPS = 250
 
 
 def batch(crops: Crops, size: int) -> tuple[Tensor, Tensor]:
-    """Inputs (size, h, w, 3) and targets (size, 2, h, w)."""
+    """`size` augmented `crops`: inputs (size, h, w, 3), and targets (size, 2, h, w)."""
     planes, nuclear_density = crops.draw(size)
     return torch.from_numpy(NETWORK_INPUT)[augmented(planes, nuclear_density).int()], planes[:, 3:]
 
 
 def loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy on both maps and Dice on foreground, for `logits` and `targets` of (n, 2, h, w)."""
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean((0, 2, 3))
     found, true = logits[:, 0].sigmoid(), targets[:, 0]
     dice = 2 * (found * true).sum() / (found.sum() + true.sum() + 1)
@@ -32,7 +33,15 @@ def loss(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def optimise(network: NucleusNet, crops: Crops, steps: int, rate: float, checkpoint: Path) -> Iterator[float]:
-    """Trains in place, from the checkpoint if it exists. Yields each step's loss."""
+    """Trains, and yields each step's loss.
+
+    Args:
+        network: It is changed in place.
+        crops: What batches are drawn from.
+        steps: The number of batches, counting those before the checkpoint.
+        rate: Muon's learning rate, before the warm-up and the linear decay scale it.
+        checkpoint: Training resumes from this file if it exists, and writes it as it goes.
+    """
     network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     hidden = [p for p in network.parameters() if p.ndim == 4][1:-1]
     others = [p for p in network.parameters() if not any(p is weight for weight in hidden)]

@@ -23,6 +23,7 @@ DEFAULT_WINDOW_SQUARES = 5
 
 
 def preview_path(model_path: Path) -> Path:
+    """Where the preview of the model at `model_path` goes."""
     return model_path.with_suffix(".preview.png")
 
 
@@ -33,7 +34,15 @@ def train_model(
     window_squares: int = DEFAULT_WINDOW_SQUARES,
     mpp: float | None = None,
 ) -> Trained:
-    """`annotated` pairs each slide with its file of points or regions."""
+    """Trains a tissue model, and writes it and its preview.
+
+    Args:
+        annotated: Each slide, with its file of points or regions.
+        model_path: The JSON file to write.
+        texture: The kind of features.
+        window_squares: The side of a window; odd.
+        mpp: Micrometres per pixel, for slides that have no plausible value.
+    """
     cv2.setNumThreads(0)
     examples: list[ClassExample] = []
     tissue = {}

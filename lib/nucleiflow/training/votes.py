@@ -16,7 +16,7 @@ from nucleiflow.settings import Settings
 from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.training.prepared import prepared
 
-# The members see these, so a change means fitting and voting again.
+# These change what the members see, so the members must then fit and vote again.
 SIGNAL_KEYS = (
     "eosin_weight", "residual_weight", "signal_smoothing_um", "near_background", "contrast_floor_od",
     "signal_centre", "signal_width",
@@ -34,7 +34,12 @@ AREA_BIAS_COST = 0.1
 
 
 class Trial:
-    """A labelled field that remembers the stages which a change of recipe leaves alone."""
+    """A labelled field that keeps its members' votes, so that most changes of recipe are quick to score.
+
+    Args:
+        field: It is read at once.
+        settings: What counts as tissue.
+    """
 
     def __init__(self, field: LabelledField, settings: Settings) -> None:
         rgb, self.truth = field.read()
@@ -43,6 +48,7 @@ class Trial:
         self._seen: tuple[list[float], Patch] | None = None
 
     def labels(self, settings: Settings) -> np.ndarray:
+        """The label image that the recipe of `settings` gives, with the field as one tile."""
         recipe, signal = settings.recipe, [getattr(settings.recipe, key) for key in SIGNAL_KEYS]
         if not self._seen or self._seen[0] != signal:
             self._votes = {name: vote for name, vote in self._votes.items() if '"network"' in name}
@@ -59,10 +65,12 @@ class Trial:
         return found.masks.to_labels(self.truth.shape)
 
     def scores(self, settings: Settings) -> Scores:
+        """The scores of the labels that `settings` give."""
         return score(self.truth, self.labels(settings))
 
 
 def with_recipe(settings: Settings, changes: dict[str, Any]) -> Settings:
+    """A copy of `settings`, with `changes` to the keys of the chosen method's recipe."""
     given = settings.model_dump()
     given["segmentation"][settings.method] |= changes
     return Settings.model_validate(given)
@@ -75,7 +83,15 @@ def tune(
     keys: Sequence[str],
     moves: int,
 ) -> Iterator[Settings]:
-    """Yields better and better settings. The key `members` stands for the members' weights."""
+    """Follows a noisy estimate of the slope of AJI and PQ, and yields the settings after each move.
+
+    Args:
+        sets: The fields of each data set.
+        shares: Each set's share of the probes, in any unit.
+        settings: Where to start.
+        keys: Those of TUNABLE_KEYS to fit. `members` stands for the members' weights.
+        moves: How many to make. They shrink towards the last.
+    """
     rng, recipe = np.random.default_rng(0), settings.recipe
     members = recipe.members if "members" in keys else ()
     keys = [key for key in keys if key != "members"]

@@ -18,11 +18,14 @@ MAX_ATOMS = 256
 
 
 class Atoms(NamedTuple):
+    """Small squares of contrast, each with the pixels of it that are nuclear."""
+
     looks: np.ndarray  # float32 (atoms, side, side): local contrast, in 8-bit levels
     labels: np.ndarray  # bool, of the same shape
 
 
 def load_atoms(path: Path) -> Atoms:
+    """Reads the file at `path`, or raises InputError."""
     try:
         with np.load(path) as stored:
             if stored["nucleiflow_dictionary"] == FORMAT:
@@ -35,7 +38,15 @@ def load_atoms(path: Path) -> Atoms:
 
 
 def label_shares(image: np.ndarray, atoms: Atoms) -> np.ndarray:
-    """For each pixel, the share of the patches over it that call it nuclear, from 0 to 255."""
+    """For each pixel, the share of the squares over it whose nearest atom calls it nuclear.
+
+    Args:
+        image: uint8 local contrast.
+        atoms: The dictionary.
+
+    Returns:
+        uint8, from 0 to 255.
+    """
     side = atoms.looks.shape[1]
     nearest = np.empty((image.shape[0] - side + 1, image.shape[1] - side + 1), np.uint8)
     _nearest_atoms(image.astype(np.float32), atoms.looks, nearest)
@@ -48,6 +59,8 @@ def label_shares(image: np.ndarray, atoms: Atoms) -> np.ndarray:
 
 
 class Voter(BaseVoter[Dictionary]):
+    """Calls a pixel nuclear if more than the share `threshold` of the atoms over it do."""
+
     def check(self) -> None:
         self._atoms()
 
@@ -61,6 +74,13 @@ class Voter(BaseVoter[Dictionary]):
 
 @kernel
 def _nearest_atoms(image: np.ndarray, looks: np.ndarray, nearest: np.ndarray) -> None:
+    """Finds the atom with the least squared distance from each square of an image.
+
+    Args:
+        image: float32 (h, w).
+        looks: float32 (atoms, side, side).
+        nearest: uint8 (h - side + 1, w - side + 1), filled for the square that begins at each pixel.
+    """
     width, side = nearest.shape[1], looks.shape[1]
     least, distance = np.empty(width, np.float32), np.empty(width, np.float32)
     for y in range(nearest.shape[0]):

@@ -9,6 +9,8 @@ MAX_ITERATIONS = 100
 
 
 class Voter(ThresholdVoter[Dual]):
+    """Moves two thresholds to halfway between their classes' means, and cuts at the upper."""
+
     def threshold(self, counts: np.ndarray) -> float:
         thresholds = np.array([256 / 3, 2 * 256 / 3])
         for _ in range(MAX_ITERATIONS):

@@ -12,7 +12,7 @@ VARIANCE_FLOOR = 24.0**2
 
 
 def posteriors(counts: np.ndarray, spec: Mixture) -> np.ndarray:
-    """(clusters, 256): the chance that a level belongs to each class, palest class first."""
+    """(clusters, 256): each level's chance of each class, palest first, with `spec` fitted to `counts`."""
     means = optimal_centres(counts, spec.clusters)[:, None]
     chances = 1.0 * (np.abs(LEVELS - means).argmin(0) == np.arange(spec.clusters)[:, None])
     for _ in range(ITERATIONS):
@@ -28,6 +28,8 @@ def posteriors(counts: np.ndarray, spec: Mixture) -> np.ndarray:
 
 
 class Voter(ThresholdVoter[Mixture]):
+    """Takes as many of the darkest levels as are likeliest to belong to a nuclear class."""
+
     def threshold(self, counts: np.ndarray) -> float:
         classes = posteriors(counts, self.spec).argmax(0)
         return 255 - int((classes >= self.spec.clusters - self.spec.nuclear).sum())

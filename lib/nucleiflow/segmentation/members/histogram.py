@@ -13,22 +13,25 @@ LOWEST_THRESHOLD = 64
 
 
 def histogram(samples: Sequence[Patch]) -> np.ndarray:
-    """Counts of the signal's levels; never zero, so that no class is empty."""
+    """(256,): the signal's levels in the analysed pixels of `samples`. None is 0, so no class is empty."""
     return sum((np.bincount(p.signal[p.analysed], minlength=256) for p in samples), np.full(256, 1e-3))
 
 
 def above(signal: np.ndarray, threshold: float) -> np.ndarray:
+    """255 where `signal` is above both `threshold` and LOWEST_THRESHOLD, and else 0."""
     return cv2.threshold(signal, max(threshold, LOWEST_THRESHOLD), 255, cv2.THRESH_BINARY)[1]
 
 
 def between(centres: np.ndarray, nuclear: int) -> float:
-    """Halfway from the `nuclear` highest of some ascending centres to the rest."""
+    """Halfway from the `nuclear` highest of the ascending `centres` to the rest."""
     return float(centres[-nuclear - 1] + centres[-nuclear]) / 2
 
 
 class ThresholdVoter(BaseVoter[Spec]):
+    """A member that fits one threshold of the signal for a slide."""
+
     def threshold(self, counts: np.ndarray) -> float:
-        """Levels above this are nuclear."""
+        """The level above which pixels are nuclear, given the `counts` of the 256 levels."""
         raise NotImplementedError
 
     def fit(self, samples: Sequence[Patch]) -> State:

@@ -7,7 +7,7 @@ from nucleiflow.settings.members import KMeans
 
 
 def optimal_classes(counts: np.ndarray, clusters: int) -> np.ndarray:
-    """The first level of each class, for the least squared error."""
+    """The first level of each of `clusters` classes, for the least squared error in `counts`."""
     n, total = (np.concatenate([[0], np.cumsum(x)]) for x in (counts, counts * LEVELS))
     # explained[i, j]: the sum of squares that one mean explains in levels i to j - 1.
     size = n - n[:, None]
@@ -24,10 +24,13 @@ def optimal_classes(counts: np.ndarray, clusters: int) -> np.ndarray:
 
 
 def optimal_centres(counts: np.ndarray, clusters: int) -> np.ndarray:
+    """The mean level of each of the best `clusters` classes of the histogram `counts`, ascending."""
     starts = optimal_classes(counts, clusters)
     return np.add.reduceat(counts * LEVELS, starts) / np.add.reduceat(counts, starts)
 
 
 class Voter(ThresholdVoter[KMeans]):
+    """Takes the `nuclear` darkest classes."""
+
     def threshold(self, counts: np.ndarray) -> float:
         return optimal_classes(counts, self.spec.clusters)[-self.spec.nuclear] - 1

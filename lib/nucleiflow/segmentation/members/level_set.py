@@ -21,13 +21,16 @@ SIZE_CLASSES = ((0.1, 0.5, 0), (0.5, 2, 1), (2, 10, 2))
 
 
 def nuclear_membership(level: np.ndarray, centres: Sequence[float]) -> np.ndarray:
-    """Of the upper of two clusters, at fuzziness 2."""
+    """How far each `level` belongs to the upper of two `centres`, from 0 to 1, at fuzziness 2."""
     low, high = (level - centres[0]) ** 2, (level - centres[1]) ** 2
     return low / (low + high + 1e-6)
 
 
 def without_bias(patch: Patch, centres: Sequence[float]) -> np.ndarray:
-    """Optical density is a logarithm already, so uneven staining adds to it."""
+    """The haematoxylin of `patch`, less a smooth field of its departures from the two `centres`.
+
+    The field is subtracted, not divided out, because optical density is a logarithm already.
+    """
     level = corrected = patch.haematoxylin.astype(np.float32)
     for _ in range(BIAS_ROUNDS):
         nuclear = nuclear_membership(corrected, centres)
@@ -38,6 +41,7 @@ def without_bias(patch: Patch, centres: Sequence[float]) -> np.ndarray:
 
 
 def by_size_class(mask: np.ndarray) -> np.ndarray:
+    """Opens each piece of the uint8 `mask` by its size class, drops those in none, and fills holes."""
     _, pieces, statistics, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
     sizes = statistics[:, cv2.CC_STAT_AREA] / (np.pi * to_px(NUCLEUS_RADIUS_UM) ** 2)
     united = np.zeros_like(mask)
@@ -48,6 +52,8 @@ def by_size_class(mask: np.ndarray) -> np.ndarray:
 
 
 class Voter(BaseVoter[LevelSet]):
+    """Fits two centres of haematoxylin, and moves a level set by each pixel's membership of them."""
+
     def fit(self, samples: Sequence[Patch]) -> State:
         levels = np.concatenate([[0, 255], *(p.haematoxylin[p.analysed] for p in samples)])
         centres = np.percentile(levels, [30, 95]).tolist()
@@ -72,6 +78,10 @@ class Voter(BaseVoter[LevelSet]):
 
 @kernel
 def _move(surface: np.ndarray, force: np.ndarray, out: np.ndarray) -> None:
+    """One step of the level set, which is positive inside nuclei.
+
+    `surface`, `force` and `out` are float32 (h, w). The border of `out` is left as it is.
+    """
     for y in range(1, surface.shape[0] - 1):
         up, row, down, push, moved = surface[y - 1], surface[y], surface[y + 1], force[y], out[y]
         for x in range(len(row) - 2):

@@ -17,6 +17,8 @@ BLOCK_PX = 64
 
 
 class Voter(ThresholdVoter[MeanShift]):
+    """Takes the regions whose mean signal is above Otsu's threshold."""
+
     def threshold(self, counts: np.ndarray) -> float:
         return otsu_threshold(counts)
 

@@ -15,23 +15,26 @@ FuzzySpec = TypeVar("FuzzySpec", bound=Fuzzy)
 
 MAX_ITERATIONS = 15
 SETTLED_LEVELS = 0.25
-FITTED_PX = 96  # the centres settle on the corner of each sample as well as on all of it
+FITTED_PX = 96  # a corner of each sample gives much the same centres as all of it, for less work
 
 
 def per_pixel(tables: np.ndarray, signal: np.ndarray) -> np.ndarray:
-    """(clusters, 256) to (clusters, h, w)."""
+    """(clusters, h, w): the uint8 `signal` looked up in each of (clusters, 256) `tables`."""
     return np.stack([cv2.LUT(signal, table) for table in tables.astype(np.float32)])
 
 
 def box_sums(planes: np.ndarray, side_px: int) -> np.ndarray:
+    """The sum over a box of `side_px` round each pixel of (clusters, h, w) `planes`."""
     # Not a running sum, whose rounding would depend on where the tile begins.
     ones = np.ones(side_px, np.float32)
     return np.stack([cv2.sepFilter2D(plane, -1, ones, ones) for plane in planes])
 
 
 class NeighbourlyVoter(BaseVoter[FuzzySpec]):
+    """Fits fuzzy centres, and takes the pixels whose greatest membership is of a nuclear one."""
+
     def memberships(self, centres: np.ndarray, signal: np.ndarray) -> np.ndarray:
-        """(clusters, h, w), summing to one."""
+        """(clusters, h, w): the share of each pixel of `signal` that belongs to each of `centres`."""
         raise NotImplementedError
 
     def fit(self, samples: Sequence[Patch]) -> State:

@@ -31,6 +31,8 @@ _CHANCES = np.rint(255 / (1 + np.exp((coding.LOGIT_ZERO - _LEVELS) * coding.LOGI
 
 
 class Voter(BaseVoter[Network]):
+    """Fits a gain that brings the slide's stain to the usual strength, and runs the network."""
+
     def check(self) -> None:
         self._session()
 
@@ -64,6 +66,16 @@ def _gain(stain: StainStatistics) -> float:
 
 @lru_cache(maxsize=2)
 def load_session(model: bytes, device: str) -> "InferenceSession":
+    """A network that is ready to run on one thread.
+
+    Args:
+        model: The contents of its ONNX file.
+        device: A key of PROVIDERS.
+
+    Raises:
+        InputError: CUDA is asked for, and cannot be used.
+        LookupError: The file is not a network of this FORMAT.
+    """
     import onnxruntime
     from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
@@ -75,8 +87,8 @@ def load_session(model: bytes, device: str) -> "InferenceSession":
         raise no_cuda
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_mem_pattern = False  # every size of window would keep buffers of its own
-    options.log_severity_level = 3  # it would list the full weights as unused
+    options.enable_mem_pattern = False  # or every size of window would keep its own buffers
+    options.log_severity_level = 3  # or it would warn that the full weights are unused
     try:
         session = onnxruntime.InferenceSession(model, options, providers=[PROVIDERS[device]])
     except (errors.InvalidProtobuf, errors.InvalidArgument, errors.InvalidGraph, errors.Fail) as error:
@@ -90,7 +102,13 @@ def load_session(model: bytes, device: str) -> "InferenceSession":
 
 @kernel
 def _shuffle(logits: np.ndarray, chances: np.ndarray, maps: np.ndarray) -> None:
-    """Each cell of `logits` holds a 2 x 2 block of each map."""
+    """Unpacks the network's output to full resolution.
+
+    Args:
+        logits: uint8 (h / 2, w / 2, 8): a 2 x 2 block of foreground, then one of depth.
+        chances: uint8 (256,), the sigmoid of each coded logit.
+        maps: uint8 (2, h, w), filled with foreground and depth.
+    """
     for y in range(maps.shape[1]):
         for plane in range(2):
             source, row = logits[y // 2].reshape(-1)[4 * plane + 2 * (y % 2) :], maps[plane, y]

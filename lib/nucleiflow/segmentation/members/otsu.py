@@ -8,9 +8,12 @@ from nucleiflow.settings.members import Otsu
 
 
 def otsu_threshold(counts: np.ndarray) -> float:
+    """The last level of the paler class of the histogram `counts`."""
     return optimal_classes(counts, 2)[1] - 1
 
 
 class Voter(ThresholdVoter[Otsu]):
+    """Takes the darker of two classes."""
+
     def threshold(self, counts: np.ndarray) -> float:
         return otsu_threshold(counts)

@@ -8,6 +8,8 @@ from nucleiflow.settings.members import Sdwfcm
 
 
 class Voter(NeighbourlyVoter[Sdwfcm]):
+    """Lengthens a pixel's distance to the centres that its neighbours are far from."""
+
     def memberships(self, centres: np.ndarray, signal: np.ndarray) -> np.ndarray:
         own = per_pixel(distances(centres), signal)
         around = box_sums(own, 3 if self.spec.neighbours == 8 else 5) - own

@@ -8,6 +8,8 @@ from nucleiflow.settings.members import SpatialFcm
 
 
 class Voter(NeighbourlyVoter[SpatialFcm]):
+    """Favours the clusters that a pixel's neighbours belong to."""
+
     def memberships(self, centres: np.ndarray, signal: np.ndarray) -> np.ndarray:
         shares = per_pixel(memberships(distances(centres), self.spec.fuzziness), signal)
         shares *= box_sums(shares, 5)

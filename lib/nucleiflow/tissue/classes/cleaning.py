@@ -8,7 +8,16 @@ from nucleiflow.tissue.squares import SQUARE_UM
 
 
 def clean(codes: np.ndarray, code: int, cleaning: Cleaning) -> np.ndarray:
-    """Cleans class `code` of a class map. Squares of 0 stay so, and the tissue's edge erodes nothing."""
+    """Cleans one class. The squares that it gives up go to the nearest other class.
+
+    Args:
+        codes: The uint8 class map. Squares of 0 stay so, and the tissue's edge erodes nothing.
+        code: The class to clean.
+        cleaning: What to do, in micrometres.
+
+    Returns:
+        A new class map.
+    """
     analysed = codes > 0
     own = _grown(codes == code, cleaning.dilate_um) & analysed
     own &= ~_grown(analysed & ~own, cleaning.erode_um)

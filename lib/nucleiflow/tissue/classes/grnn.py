@@ -11,6 +11,8 @@ _RIDGE = 0.01
 
 @dataclass(frozen=True)
 class Grnn:
+    """Stored patterns that vote for their classes, each by a Gaussian of `spread` in its distance."""
+
     centre: np.ndarray  # (features,)
     projection: np.ndarray  # (features, features): makes the scatter within classes round
     patterns: np.ndarray  # (n, features), projected
@@ -18,16 +20,22 @@ class Grnn:
     spread: float
 
     def votes(self, features: np.ndarray) -> np.ndarray:
-        """Each class's share of the vote, along a new last axis in place of the features."""
+        """(..., classes): each class's share of the vote, for `features` of shape (..., features)."""
         distances = _distances((features - self.centre) @ self.projection, self.patterns)
         return _shares(distances, self.targets, self.spread)
 
 
 def fit(features: np.ndarray, targets: np.ndarray, points: np.ndarray) -> tuple[Grnn, np.ndarray]:
-    """The network, and the class that each point gets when it is left out.
+    """Fits a network, with the spread that has the least squared error when each point is left out.
 
-    `points` numbers, from 0, the point that each window lies around. A point's windows overlap, so they
-    are left out together. The spread is the one with the least squared error under that test.
+    Args:
+        features: (windows, features).
+        targets: Each window's class, from 0.
+        points: The point, from 0, that each window lies around. A point's windows overlap, so they are left
+            out together.
+
+    Returns:
+        The network, and the class that each point gets when it is left out.
     """
     kept = _thinned(targets, points)
     trials = []

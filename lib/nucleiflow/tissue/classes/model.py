@@ -17,12 +17,15 @@ FEATURE_COUNTS = {"fourier": 19, "glcm": 25}
 
 
 class TissueModel(BaseModel):
+    """A `Grnn`, with its classes' names and the kind of features that it takes."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
     format: Literal["nucleiflow tissue classes"]
     version: Literal[1]
     classes: list[str] = Field(min_length=2, max_length=MAX_CLASSES)
     texture: Texture
+    # The file's format fixes the key's name.
     window_squares: int = Field(alias="window_cells", ge=3, le=MAX_WINDOW_SQUARES)
     leave_one_out_accuracy: float
     spread: float = Field(gt=0)
@@ -47,6 +50,15 @@ class TissueModel(BaseModel):
     def of(
         cls, network: Grnn, classes: list[str], texture: Texture, window_squares: int, accuracy: float
     ) -> Self:
+        """The model to save.
+
+        Args:
+            network: The fitted network.
+            classes: The names of its targets, in order.
+            texture: The kind of features that it was fitted to.
+            window_squares: The side of the windows that they describe.
+            accuracy: The share of points that were classed rightly when left out.
+        """
         return cls(
             format="nucleiflow tissue classes",
             version=1,
@@ -62,6 +74,7 @@ class TissueModel(BaseModel):
         )
 
     def network(self) -> Grnn:
+        """The network, ready to vote."""
         centre, projection, patterns, targets = map(
             np.array, (self.centre, self.projection, self.patterns, self.targets)
         )
@@ -69,7 +82,7 @@ class TissueModel(BaseModel):
 
 
 def load_model(settings: TissueClassSettings) -> TissueModel:
-    """Also checks that the settings clean only classes that the model has."""
+    """Reads the model that `settings` name, and checks that they clean only classes that it has."""
     if settings.model is None:
         raise InputError("tissue_classes.model is not set. Make a model with `nucleiflow tissue train`.")
     try:

@@ -18,4 +18,5 @@ CLASS_COLOURS = (
 
 
 def css_colours(names: list[str]) -> dict[str, str]:
+    """A CSS colour for each of the classes `names`, by its place in the list."""
     return {name: f"rgb{CLASS_COLOURS[i % len(CLASS_COLOURS)]}" for i, name in enumerate(names)}

@@ -23,6 +23,8 @@ POINTS_PER_REGION = 12
 
 
 class ClassExample(NamedTuple):
+    """A point of known tissue class. `square` is the box of the one square that holds it."""
+
     class_name: str
     picture: Picture
     square: Box
@@ -30,6 +32,8 @@ class ClassExample(NamedTuple):
 
 
 class Trained(NamedTuple):
+    """A model, with the examples that were used."""
+
     model: TissueModel
     examples: list[ClassExample]
     left_out_classes: list[str]
@@ -39,7 +43,14 @@ class Trained(NamedTuple):
 def examples_of(
     picture: Picture, grid: Grid, annotation: Annotation, window_squares: int
 ) -> Iterator[ClassExample]:
-    """A point is one example. A region gives a few, a window apart."""
+    """A point is one example. A region gives a few, at least a window apart.
+
+    Args:
+        picture: The slide that was annotated.
+        grid: Its grid.
+        annotation: Its class, or else its name, is the examples' class.
+        window_squares: The side of a window.
+    """
     shape = shapely.transform(annotation.geometry, lambda xy: xy * (grid.mpp_x, grid.mpp_y) / SQUARE_UM)
     region = shape.intersection(shapely.box(0, 0, *picture.shape[::-1])) if shape.area else None
     for x, y in _spread_over(region, window_squares) if region else shapely.get_coordinates(shape):
@@ -49,6 +60,13 @@ def examples_of(
 
 
 def train(examples: Sequence[ClassExample], texture: Texture, window_squares: int) -> Trained:
+    """Fits a model. Too few classes or points, or too many classes, raise InputError.
+
+    Args:
+        examples: Up to MAX_POINTS of each class are used, evenly spread through the list.
+        texture: The kind of features.
+        window_squares: The side of a window; odd.
+    """
     counts = Counter(example.class_name for example in examples)
     _check(counts)
     classes = sorted(counts)

@@ -16,13 +16,19 @@ from nucleiflow.tissue.squares import SQUARE_PX, squares_under
 
 _STRIDE = 4  # texture pixels to a square
 _LEVELS = 16
-_BATCH_SQUARES = 192  # their distances to the patterns fit in the processor's cache
+_BATCH_SQUARES = 192  # few enough for their distances to stay in the processor's cache
 _RING_EDGES = (1e-6, 0.08, 0.13, 0.19, 0.27, 0.37, 0.5, 1)  # cycles per texture pixel
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A slide on the analysis grid. Its methods take boxes of squares."""
+    """A slide on the analysis grid. Its methods take boxes of squares.
+
+    Args:
+        read: Gives the uint8 RGB pixels of a box of the analysis grid.
+        shape_px: The shape of that grid.
+        glass: The colour of the slide's glass.
+    """
 
     read: Callable[[Box], np.ndarray]
     shape_px: tuple[int, int]
@@ -30,16 +36,18 @@ class Picture:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """In squares."""
         return squares_under(Box(0, 0, *self.shape_px)).shape
 
     def pixels(self, squares: Box) -> np.ndarray:
-        """Squares cut by the slide's edge are made whole with their mirror image."""
+        """The RGB of the box `squares`. A square cut by the slide's edge is completed by mirroring."""
         whole = scaled(squares, SQUARE_PX)
         rgb = self.read(whole.clipped(self.shape_px))
         missing = np.subtract((*whole.shape, 3), rgb.shape)
         return np.pad(rgb, [(0, count) for count in missing], "symmetric") if missing.any() else rgb
 
     def features(self, squares: Box, texture: Texture, window_squares: int) -> np.ndarray:
+        """`describe` for the box `squares`, with `texture` and `window_squares`, in its true surroundings."""
         seen = squares.grown(window_squares // 2 + 1).clipped(self.shape)
         return describe(self.pixels(seen), self.glass, texture, window_squares)[within(squares, seen)]
 
@@ -73,7 +81,17 @@ def block_counts(mask: np.ndarray, side: int) -> np.ndarray:
 
 
 def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_squares: int) -> np.ndarray:
-    """(rows, columns, features) for analysis pixels whose sides are whole squares. Edges are mirrored."""
+    """Describes the window round each square. The image is mirrored at its edges.
+
+    Args:
+        rgb: uint8 pixels of the analysis grid, in whole squares.
+        glass: The colour of the slide's glass.
+        texture: Rings of the Fourier amplitude, or co-occurrence statistics.
+        window_squares: The side of a window; odd.
+
+    Returns:
+        (rows, columns, features): the texture's, then twelve of colour.
+    """
     rows, columns = rgb.shape[0] // SQUARE_PX, rgb.shape[1] // SQUARE_PX
     small = cv2.resize(rgb, (columns * _STRIDE, rows * _STRIDE), interpolation=cv2.INTER_AREA)
     density = cv2.LUT(small, np.ascontiguousarray(density_table(glass).T[:, None], np.float32))
@@ -136,7 +154,13 @@ def _ring_amplitudes(grey: np.ndarray, side: int) -> np.ndarray:
 
 @kernel
 def _cooccurrence(levels: np.ndarray, side: int, out: np.ndarray) -> None:
-    """Contrast, energy, entropy and greatest probability at 0, 90 and 45 degrees, then the mean level."""
+    """Contrast, energy, entropy and greatest probability at 0, 90 and 45 degrees, then the mean level.
+
+    Args:
+        levels: uint8 (h, w), below _LEVELS, in texture pixels and padded so that every window fits.
+        side: That of a window, in texture pixels.
+        out: float32 (rows, columns, 13), filled for each square.
+    """
     counts = np.zeros((_LEVELS, _LEVELS), np.int32)
     logs = np.zeros(2 * side * side)
     for count in range(1, len(logs)):
