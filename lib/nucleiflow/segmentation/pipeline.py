@@ -72,9 +72,9 @@ def fit(
         settings: The method and its recipe.
     """
     samples = [(evened_colour(rgb, grid), analysed) for rgb, analysed in samples]
-    pixels = np.concatenate(
-        [np.empty((0, 3), np.uint8), *(rgb[::2, ::2][on[::2, ::2]] for rgb, on in samples)]
-    )
+    # `compress` picks whole pixels several times faster than a boolean index does.
+    picked = (rgb[::2, ::2].reshape(-1, 3).compress(on[::2, ::2].ravel(), 0) for rgb, on in samples)
+    pixels = np.concatenate([np.empty((0, 3), np.uint8), *picked])
     stain = StainStatistics.of(pixels[:: len(pixels) // STATISTICS_PIXELS + 1], glass)
     preparation = Preparation(stain, settings.recipe)
     patches = [preparation.patch(rgb, analysed) for rgb, analysed in samples]

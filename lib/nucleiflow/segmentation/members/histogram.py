@@ -14,7 +14,8 @@ LOWEST_THRESHOLD = 64
 
 def histogram(samples: Sequence[Patch]) -> np.ndarray:
     """(256,): the signal's levels in the analysed pixels of `samples`. None is 0, so no class is empty."""
-    return sum((np.bincount(p.signal[p.analysed], minlength=256) for p in samples), np.full(256, 1e-3))
+    counts = (cv2.calcHist([p.signal], [0], p.analysed.view(np.uint8), [256], [0, 256]) for p in samples)
+    return sum((each.ravel() for each in counts), np.full(256, 1e-3))
 
 
 def above(signal: np.ndarray, threshold: float) -> np.ndarray:
