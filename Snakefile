@@ -1,39 +1,48 @@
 # From H&E slides to a table of every nucleus.
 #
-#     snakemake --cores N --config slides=PATH out=DIR
+#     snakemake --cores N --config slides=PATH out=DIR [DIR/cohort.csv] [DIR/slides/<slide>/nuclei.csv]
 #
-# DIR/cohort.csv  DIR/report.html  DIR/config.yaml  DIR/slides/<slide>/  DIR/logs/<slide>.log
+# A slide goes through inspect, tile, classify, segment, merge, report and publish; small ones share a batch.
+# docs/snakemake.md shows how to build on these rules.
 
 from snakemake.utils import min_version
 
-from nucleiflow.workflow.wiring import Planner
+from nucleiflow.workflow.wiring import Wiring
 
 min_version("9.27")
 
+nf_is_main = len(workflow.included_stack) == 1
 
-configfile: workflow.source_path("config/config.yaml")
+if nf_is_main:
 
-
-# Checks the settings and inputs, and admits only the slides that need work.
-planner = Planner(config, workflow)
-
-
-pathvars:
-    runs=planner.runs,
+    configfile: workflow.source_path("config/config.yaml")
 
 
-rule all:
-    input:
-        lambda _: f"{planner.runs}/{planner.plan.run}/report.html",
+wiring = Wiring(config, workflow, rules, nf_is_main)
+slide_names = wiring.slide_names
+
+# Under `include:`, the default target and the handlers are the user's. A module has a name.
+if nf_is_main or __name__:
+
+    rule all:
+        input:
+            wiring.files.table,
+            wiring.opened,
+
+    onsuccess:
+        wiring.finish(has_failed=False)
+
+    onerror:
+        wiring.finish(has_failed=True)
 
 
-include: "rules/slide.smk"
+include: "rules/admit.smk"
+include: "rules/inspect.smk"
+include: "rules/tile.smk"
+include: "rules/classify.smk"
+include: "rules/segment.smk"
+include: "rules/merge.smk"
+include: "rules/report.smk"
+include: "rules/batch.smk"
+include: "rules/publish.smk"
 include: "rules/cohort.smk"
-
-
-onsuccess:
-    planner.finish()
-
-
-onerror:
-    planner.finish()

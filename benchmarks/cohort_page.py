@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 import numpy as np
 
-from nucleiflow.cohort.folder import OutputFolder
+from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.registry import Registry
-from nucleiflow.cohort.records.table import UNFINISHED, CohortTable
+from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.report.cohort import write_cohort_report
 from nucleiflow.report.page import THUMBNAIL
 from nucleiflow.settings import Settings
@@ -26,7 +26,7 @@ def main(results: Path, out: Path, slides: int) -> None:
     folder = OutputFolder(results)
     registry = Registry.read(folder.registry)
     assert registry, f"{results} holds no run"
-    table, rng, rows = CohortTable(folder, registry, UNFINISHED), np.random.default_rng(0), []
+    table, rng, rows = CohortTable(folder, registry), np.random.default_rng(0), []
     done = [row for row in table.rows if row["pooled"]]
     for number in range(slides):
         model = done[rng.integers(len(done))]
@@ -38,7 +38,7 @@ def main(results: Path, out: Path, slides: int) -> None:
         name = f"slide-{number:05}"
         rows.append(row | {"slide": name, "new": number > slides - 20})
         (out / "slides" / name).mkdir(parents=True, exist_ok=True)
-        shutil.copy(folder.results(model["slide"]) / THUMBNAIL, out / "slides" / name)
+        shutil.copy(folder.slides / model["slide"] / THUMBNAIL, out / "slides" / name)
 
     start = time.process_time()
     write_cohort_report(out, rows, Settings(), table.sheet_columns)

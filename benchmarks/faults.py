@@ -16,7 +16,7 @@ from pathlib import Path
 
 import click
 
-from nucleiflow.cohort.folder import OutputFolder
+from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.verification import faults_in_slide
 from nucleiflow.demo import write_slide
 
@@ -38,7 +38,7 @@ def outcome(out: Path) -> dict[Path, bytes]:
 def is_sound(out: Path) -> bool:
     """At any moment, whatever is published is whole."""
     folder = OutputFolder(out)
-    return not any(any(faults_in_slide(folder.results(name))) for name in folder.published())
+    return not any(any(faults_in_slide(folder.slides / name)) for name in folder.published())
 
 
 def kill(run: subprocess.Popen[str], with_jobs: bool) -> None:
@@ -49,7 +49,7 @@ def kill(run: subprocess.Popen[str], with_jobs: bool) -> None:
 
 def fill_disk(run: subprocess.Popen[str], out: Path) -> int:
     """Takes all the room from the moment that tiles are being segmented until the run gives up."""
-    while run.poll() is None and not any(out.glob(".nucleiflow/work/*/segment")):
+    while run.poll() is None and not any(out.glob(".nucleiflow/work/*/segment/*.partial")):
         time.sleep(0.02)
     ballast = out.parent / "ballast"
     with ballast.open("wb", buffering=0) as file:

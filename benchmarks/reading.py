@@ -14,8 +14,10 @@ import openslide
 
 from nucleiflow.core.boxes import scaled
 from nucleiflow.settings import Settings
-from nucleiflow.steps.inspect import Inspection, inspect
+from nucleiflow.steps import stage_folders
+from nucleiflow.steps.inspect import inspect
 from nucleiflow.steps.tile import tile
+from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
 
 
@@ -35,7 +37,7 @@ def read_with_openslide(path: Path, inspection: Inspection) -> None:
 def time_steps(path: Path, mpp: float | None) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        job = SlideJob("slide", path, Settings(mpp=mpp), root / "work", root / "scratch", root / "results")
+        job = SlideJob("slide", path, Settings(mpp=mpp), stage_folders(root), root / "scratch")
         seconds = {
             "inspect": cpu_seconds(lambda: inspect(job)),
             "tile": cpu_seconds(lambda: tile(job)),

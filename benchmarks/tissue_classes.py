@@ -19,6 +19,7 @@ import numpy as np
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.demo import save_slide
 from nucleiflow.settings import Settings
+from nucleiflow.steps import stage_folders
 from nucleiflow.steps.classify import classify
 from nucleiflow.steps.inspect import inspect
 from nucleiflow.steps.tile import tile
@@ -68,7 +69,7 @@ def write_mosaic(folder: Path, textures: list[np.ndarray], rng: np.random.Genera
 
 def prepared_job(slide: Path, folder: Path, model: Path) -> SlideJob:
     settings = Settings.model_validate({"method": "classical", "tissue_classes": {"model": model}})
-    job = SlideJob(slide.stem, slide, settings, folder / "work", folder / "scratch", folder / "results")
+    job = SlideJob(slide.stem, slide, settings, stage_folders(folder), folder / "scratch")
     inspect(job)
     tile(job)
     return job

@@ -1,19 +1,22 @@
-# The cohort's table and report, written on every run.
+rule analysed:
+    """Waits for the pending slides. They differ from run to run, which `cohort` would take for a change."""
+    input:
+        wiring.outcomes,
+    output:
+        touch(wiring.files.analysed),
+    localrule: True
 
 
 rule cohort:
-    """Publishes cohort.csv and report.html by rename, and keeps copies for `snakemake --report`."""
+    """The table and the report of the whole cohort, failed slides included."""
     input:
-        planner.last_jobs,
+        wiring.files.analysed,
     output:
-        table=report("<runs>/{run}/cohort.csv", category="Cohort", labels={"file": "cohort.csv"}),
-        page=report("<runs>/{run}/report.html", category="Cohort", labels={"file": "report.html"}),
+        table=report(str(wiring.files.table), category="Cohort", labels={"file": "cohort.csv"}),
+        page=report(str(wiring.files.report), category="Cohort", labels={"file": "report.html"}),
+        manifest=wiring.files.manifest,
     log:
-        "<runs>/{run}/cohort.log",
+        wiring.files.state / "cohort.log",
     localrule: True
-    conda:
-        "../envs/nucleiflow.yaml"
-    params:
-        places=planner.places,
-    script:
-        "../scripts/close.py"
+    run:
+        wiring.write_cohort()

@@ -1,6 +1,7 @@
 """Find and measure every nucleus in H&E images."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -8,8 +9,13 @@ if TYPE_CHECKING:
     from nucleiflow.api.measure import measure
     from nucleiflow.api.segment import segment
 
-__all__ = ["measure", "roi", "segment"]
+__all__ = ["SNAKEFILE", "measure", "roi", "segment"]
 __version__ = "0.1.0.dev0"
+
+_PACKAGE = Path(__file__).parent
+_WORKFLOW = _PACKAGE / "snakemake_files" if (_PACKAGE / "snakemake_files").is_dir() else _PACKAGE.parents[1]
+SNAKEFILE = str(_WORKFLOW / "Snakefile")
+"""The workflow, for Snakemake's `module` and `include`: in the package if it came as a wheel, else the checkout."""
 
 _HOMES = {"measure": "nucleiflow.api.measure", "segment": "nucleiflow.api.segment"}
 

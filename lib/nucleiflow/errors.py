@@ -7,3 +7,10 @@ class InputError(ValueError):
 
 class SlideError(InputError):
     """One slide cannot be analysed as it is, so a retry would fail too. The other slides go on."""
+
+
+def cannot_read(error: OSError | InputError) -> str:
+    """The message for an `error` in opening one of the user's files."""
+    if isinstance(error, InputError):
+        return str(error)
+    return f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions."

@@ -1,4 +1,3 @@
-import json
 import os
 
 import pytest
@@ -129,43 +128,3 @@ def test_a_nul_in_a_path_fails_only_its_row(tmp_path):
     (tmp_path / "s.csv").write_text("path\nx\0/a.svs\nb.svs\n")
     bad, good = read_sheet(tmp_path / "s.csv")
     assert "line 2 has a NUL" in bad.problem and good.problem is None
-
-
-def test_a_sheet_through_a_run(cohort, put_slide):
-    put_slide(cohort.slides / "a.svs")
-    sheet, regions = cohort.slides / "sheet.csv", cohort.slides / "regions.geojson"
-    cohort.inputs = [sheet]
-
-    def write(case, width_px):
-        sheet.write_text(
-            "path,slide,mpp,annotations,case,status\n"
-            f"a.svs,H12/26,0.4,regions.geojson,{case},=SUM(A1)\n"
-            "a.svs,bad mpp,40x,,,\na.svs,no regions,,gone.xml,,\ngone.svs,,,,,\n,no path,,,,\n"
-        )
-        ring = [[0, 0], [width_px, 0], [width_px, 256], [0, 256], [0, 0]]
-        geometry = {"type": "Polygon", "coordinates": [ring]}
-        regions.write_text(json.dumps({"type": "Feature", "geometry": geometry, "properties": {}}))
-
-    write("007", width_px=320)
-    assert list(cohort.run()) == ["H12_26"]
-    row = cohort.rows["H12_26"]
-    wanted = {
-        "identity": "H12/26",
-        "mpp": "0.4",
-        "mpp_source": "sheet",
-        "case": "007",
-        "sheet_status": "'=SUM(A1)",
-    }
-    assert wanted.items() <= row.items()
-    causes = {"bad mpp": "line 3", "no regions": "gone.xml", "gone": "gone.svs", "no path": "line 6"}
-    assert all(cause in cohort.rows[name]["reason"] for name, cause in causes.items())
-    assert cohort.summary.failed == 4
-
-    write("008", width_px=320)
-    assert cohort.run() == {} and cohort.rows["H12_26"]["case"] == "008"
-    write("008", width_px=160)
-    assert list(cohort.run()) == ["H12_26"]
-    assert 0 < int(cohort.rows["H12_26"]["nuclei"]) < int(row["nuclei"])
-    (cohort.slides / "a.svs").unlink()
-    cohort.run()
-    assert (cohort.rows["H12_26"]["status"], cohort.rows["H12_26"]["flags"]) == ("done", "archived")

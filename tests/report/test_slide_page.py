@@ -11,10 +11,12 @@ from nucleiflow.report import maps
 from nucleiflow.report.fields import choose_fields
 from nucleiflow.report.scan import Tally
 from nucleiflow.settings import Settings
+from nucleiflow.steps import stage_folders
 from nucleiflow.steps.inspect import inspect
 from nucleiflow.steps.merge import merge
 from nucleiflow.steps.report import report
 from nucleiflow.steps.segment import segment
+from nucleiflow.steps.tile import tile
 from nucleiflow.stores.job import SlideJob
 
 
@@ -22,11 +24,11 @@ def analysed(folder, name, shape, settings=None, **look):
     write_slide(folder / "a.svs", shape, mpp=0.4, **look)
     settings = Settings(method="classical", **settings or {})
     job = SlideJob(
-        name, folder / "a.svs", settings, folder / "work", folder / "scratch", folder, timings={"merge": 1.5}
+        name, folder / "a.svs", settings, stage_folders(folder), folder / "scratch", timings={"merge": 1.5}
     )
-    for step in (inspect, segment, merge, report):
+    for step in (inspect, tile, segment, merge, report):
         step(job)
-    return folder / "report.html"
+    return job.folders["report"] / "report.html"
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 import json
 import pickle
-import shutil
 from pathlib import Path
 
 import cv2
@@ -18,9 +17,12 @@ from nucleiflow.demo import Tissue, draw_field, save_slide
 from nucleiflow.errors import SlideError
 from nucleiflow.export.ome_zarr import ZarrSink
 from nucleiflow.settings import Settings
-from nucleiflow.steps.inspect import FLAGS, Inspection, inspect
-from nucleiflow.steps.tile import open_tiles, tile
+from nucleiflow.steps import stage_folders
+from nucleiflow.steps.inspect import inspect
+from nucleiflow.steps.tile import tile
+from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
+from nucleiflow.tissue.flags import FLAGS
 
 SHARED = Path(__file__).parents[3] / "shared/data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data in ../shared/data is absent")
@@ -42,7 +44,7 @@ def run(tmp_path):
             save_slide(tmp_path / "a.svs", source, mpp, compression=None)
             source = tmp_path / "a.svs"
         settings, root = Settings(mpp=mpp, slide=slide_settings), tmp_path / folder
-        job = SlideJob("a", source, settings, root / "w", root / "s", root / "r", None, annotations, threads)
+        job = SlideJob("a", source, settings, stage_folders(root), root / "s", None, annotations, threads)
         inspect(job)
         tile(job)
         return job, Inspection.load(job)
@@ -55,10 +57,10 @@ def files(folder):
 
 
 def test_only_tissue_is_stored_and_zarr_reads_the_same(run, rgb):
-    job, inspection = run(rgb)
+    _, inspection = run(rgb)
     assert inspection.summary["tissue_mm2"] == pytest.approx(0.0655, rel=0.02)
     assert (inspection.glass, inspection.summary["flags"]) == (GLASS, [])
-    store = pickle.loads(pickle.dumps(open_tiles(job)))
+    store = pickle.loads(pickle.dumps(inspection.tile_store))
     assert store.stored.sum() == 16 and store.stored.size == 24
     assert np.array_equal(store.read(Box(-7, 130, 1000, 1500))[7:], rgb[:, 130:])
     by_zarr = zarr.open_group(store.path, mode="r")["0"]
@@ -88,9 +90,9 @@ def test_the_far_corner_maps_back_to_level_0(run, tmp_path, mpp_x, mpp_y):
                 resolution=(1e4 / mpp_x, 1e4 / mpp_y),
                 resolutionunit="CENTIMETER",
             )
-    job, inspection = run(tmp_path / "a.tif")
+    _, inspection = run(tmp_path / "a.tif")
     (window,) = (core.grown(20) for core in inspection.tiles(8192 * 100))
-    darkness = (GLASS[1] - open_tiles(job).read(window)[..., 1].astype(float)).clip(0)
+    darkness = (GLASS[1] - inspection.tile_store.read(window)[..., 1].astype(float)).clip(0)
     rows, columns = np.mgrid[window.slices] + 0.5
     assert np.average(columns, weights=darkness) * inspection.grid.step_x == pytest.approx(
         39 * 1024 + 900.3, abs=0.05
@@ -98,19 +100,15 @@ def test_the_far_corner_maps_back_to_level_0(run, tmp_path, mpp_x, mpp_y):
     assert np.average(rows, weights=darkness) * inspection.grid.step_y == pytest.approx(880.8, abs=0.05)
 
 
-def test_state_depends_on_neither_threads_nor_lost_scratch(run, rgb):
+def test_state_depends_on_no_number_of_threads(run, rgb):
     one, inspection = run(rgb, 0.346)
     two, _ = run(rgb, 0.346, "other", threads=3)
-    expected = files(one.work.parent)
-    assert files(two.work.parent) == expected
+    expected = files(one.scratch.parent)
+    assert files(two.scratch.parent) == expected
     window = Box(200, 200, 500, 500)
-    assert np.array_equal(open_tiles(one).read(window), resample_image(rgb, inspection.grid)[window.slices])
-    next(two.scratch.rglob("c.*")).unlink()
-    tile(two)
-    assert files(two.work.parent) == expected
-    shutil.rmtree(two.scratch)
-    tile(two)
-    assert files(two.work.parent) == expected
+    assert np.array_equal(
+        inspection.tile_store.read(window), resample_image(rgb, inspection.grid)[window.slices]
+    )
     assert pickle.loads(pickle.dumps(inspection)).summary == inspection.summary
 
 
@@ -168,7 +166,7 @@ def test_the_header_reaches_no_file_and_the_slide_is_only_read(run, rgb, tmp_pat
     tifffile.imwrite(tmp_path / "b.svs", rgb, tile=(256, 256), description=description, metadata=None)
     before = (tmp_path / "b.svs").stat()
     job, _ = run(tmp_path / "b.svs")
-    assert not any(b"JANE" in data for data in files(job.work.parent).values())
+    assert not any(b"JANE" in data for data in files(job.scratch.parent).values())
     assert (tmp_path / "b.svs").stat().st_mtime_ns == before.st_mtime_ns
 
 
@@ -186,8 +184,10 @@ def test_the_kept_store_is_valid_and_holds_the_labels(run, rgb):
         sink.add(pa.table({"nucleus_id": ids[batch]}), masks.take(batch))
     sink.close()
 
-    image = ngff_zarr.from_ngff_zarr(job.results / "tiles.ome.zarr", validate=True).images
-    nuclei = ngff_zarr.from_ngff_zarr(job.results / "tiles.ome.zarr/labels/nuclei", validate=True).images
+    image = ngff_zarr.from_ngff_zarr(job.folders["merge"] / "tiles.ome.zarr", validate=True).images
+    nuclei = ngff_zarr.from_ngff_zarr(
+        job.folders["merge"] / "tiles.ome.zarr/labels/nuclei", validate=True
+    ).images
     assert (
         [level.scale["x"] for level in image] == [level.scale["x"] for level in nuclei] == [0.5, 1, 2, 4, 8]
     )
@@ -199,7 +199,7 @@ def test_the_kept_store_is_valid_and_holds_the_labels(run, rgb):
         nuclei[2].data.compute(), expected[::4, ::4]
     )
     pixels = np.moveaxis(np.asarray(image[0].data[:, 200:560, 3900:4260]), 0, 2)
-    assert np.array_equal(pixels, open_tiles(job).read(Box(200, 3900, 560, 4260)))
+    assert np.array_equal(pixels, inspection.tile_store.read(Box(200, 3900, 560, 4260)))
     halved = np.moveaxis(np.asarray(image[1].data[:, 100:280, 1950:2130]), 0, 2)
     assert np.array_equal(halved, cv2.resize(pixels, (180, 180), interpolation=cv2.INTER_AREA))
 

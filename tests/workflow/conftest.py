@@ -1,3 +1,7 @@
+import json
+import os
+import re
+import shutil
 import subprocess
 import sys
 import time
@@ -5,7 +9,100 @@ from pathlib import Path
 
 import pytest
 
+from nucleiflow.cohort.inputs.discovery import discover
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.settings.loading import load_settings
+from nucleiflow.workflow.admission import admit
+
 COMMAND = Path(sys.executable).with_name("nucleiflow")
+
+
+class Study:
+    """A folder of slides and its results, which the installed command takes through Snakemake."""
+
+    def __init__(self, root, read_rows):
+        self.root, self.slides, self.out = root, root / "in", root / "out"
+        self.inputs = [self.slides]
+        self._read_rows = read_rows
+
+    def start(self, *settings, options=(), fault=None):
+        """`fault` is described in faulty/sitecustomize.py."""
+        command = [
+            COMMAND,
+            "run",
+            *self.inputs,
+            "--out",
+            self.out,
+            "--cores",
+            "1",
+            "--set",
+            "method=classical",
+        ]
+        command += [*(part for setting in settings for part in ("--set", setting)), *options]
+        faulty = {"FAULT": json.dumps(fault), "PYTHONPATH": str(Path(__file__).with_name("faulty"))}
+        return subprocess.Popen(
+            command,
+            env=os.environ | (faulty if fault else {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *settings, status=0, **options):
+        """Returns the stages that ran, by slide."""
+        before = self._started()
+        with self.start(*settings, **options) as run:
+            self.said = run.communicate(timeout=600)[0]
+        assert status is None or run.returncode == status, self.said
+        self.status = run.returncode
+        ran = {name: stages[len(before.get(name, ())) :] for name, stages in self._started().items()}
+        return {name: stages for name, stages in ran.items() if stages}
+
+    def plan(self, *settings):
+        """What admission alone decides."""
+        chosen, folder = load_settings(None, ["method=classical", *settings]), OutputFolder(self.out)
+        return admit(discover(self.inputs, folder), folder, chosen, forced=lambda name: ())
+
+    def sheet(self, *lines):
+        self.inputs = [self.root / "sheet.csv"]
+        self.inputs[0].write_text("\n".join(lines) + "\n")
+
+    @property
+    def rows(self):
+        return self._read_rows(self.out)
+
+    def cells(self, *columns):
+        return {name: " ".join(row[column] for column in columns).strip() for name, row in self.rows.items()}
+
+    def dates(self, pattern="[!.]*"):
+        """When each file that matches, or lies below a match, was last written."""
+        paths = [path for top in self.out.glob(pattern) for path in (top, *top.rglob("*")) if path.is_file()]
+        return {path: path.stat().st_mtime_ns for path in paths}
+
+    def _started(self):
+        logs = self.out.glob("logs/*.log")
+        return {log.stem: re.findall(r"(\w+) started$", log.read_text(), re.MULTILINE) for log in logs}
+
+
+@pytest.fixture
+def study(tmp_path, cohort_rows):
+    return Study(tmp_path, cohort_rows)
+
+
+@pytest.fixture(scope="session")
+def _first_night(tmp_path_factory, cohort_rows, put_slide):
+    study = Study(tmp_path_factory.mktemp("first"), cohort_rows)
+    put_slide(study.slides / "a.svs")
+    assert study.run() == {"a": ["inspect", "tile", "segment", "merge", "report"]}
+    return study
+
+
+@pytest.fixture
+def finished(study, _first_night):
+    """A study in which slide `a` is done. It is a copy, so its next run finds the slide at another path."""
+    shutil.copytree(_first_night.root, study.root, dirs_exist_ok=True)
+    return study
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ import yaml
 from click.testing import CliRunner
 
 from nucleiflow.cli import main
-from nucleiflow.cohort.folder import OutputFolder
+from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.workflow.locks import lock_folder
 
 ROOT = Path(__file__).parents[2]
@@ -133,7 +133,9 @@ def test_the_conda_environment_has_the_projects_dependencies():
     assert listed == project["dependencies"] + project["optional-dependencies"]["distributed"]
 
 
-@pytest.mark.parametrize("module", ["nucleiflow.cli", "nucleiflow.workflow.launch", "nucleiflow.cohort.job"])
+@pytest.mark.parametrize(
+    "module", ["nucleiflow.cli", "nucleiflow.workflow.launch", "nucleiflow.workflow.wiring"]
+)
 def test_starting_up_loads_no_numerical_library(module):
     check = f"import sys, {module}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,71 +1,125 @@
-"""Kills, crashes and a full disk."""
+"""Kills, crashes, lost files and a full disk."""
 
 import os
-import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.planner import check_request, plan_run
-from nucleiflow.settings import Settings
-from nucleiflow.workflow.closing import close_run
-from nucleiflow.workflow.status import current_rows
+import pytest
+from click.testing import CliRunner
+
+from nucleiflow.cli import main
+from nucleiflow.workflow.locks import is_held
 
 FAULTS = Path(__file__).parents[2] / "benchmarks/faults.py"
-# A job in which slide `a` meets a fault as soon as it is inspected.
-JOB = """
-import ctypes, pathlib, sys, time
-import nucleiflow.cohort.worker as worker
-from nucleiflow.cohort.job import run_job
-
-run_stage = worker.SlideWorker._run
-def faulty(self, stage):
-    if self._record.name == "a":
-        {fault}
-    run_stage(self, stage)
-worker.SlideWorker._run = faulty
-sys.exit(len(run_job(pathlib.Path(sys.argv[1]), sys.argv[2], "0001", "report", 1)))
-"""
+ALL = ["inspect", "tile", "segment", "merge", "report"]
+KILL = "os.killpg(0, 9)"
 
 
-def planned(tmp_path):
-    folder = OutputFolder(tmp_path / "out")
-    entries = check_request([tmp_path / "in"], folder, Settings())
-    return folder, plan_run(entries, folder, Settings(), cores=1)
+def starting(stage, slide="a"):
+    return rf"mkdir .*/work/{slide}/{stage}/\w+\.partial$"
 
 
-def start_job(folder, plan, fault):
-    return subprocess.Popen([sys.executable, "-c", JOB.format(fault=fault), folder.root, plan.run])
+def say(command, study):
+    return CliRunner().invoke(main, [command, str(study.out)]).stdout
 
 
-def test_a_slide_that_kills_its_process_spares_its_batch(tmp_path, put_slide, cohort_rows):
-    put_slide(tmp_path / "in/a.svs")
-    put_slide(tmp_path / "in/b.svs", seed=1)
-    folder, plan = planned(tmp_path)
-    assert start_job(folder, plan, "ctypes.string_at(0)").wait() == 1
-    close_run(folder, plan.run)
-    a, b = cohort_rows(folder.root).values()
-    assert (a["status"], b["status"]) == ("failed", "done") and "Segmentation fault" in a["reason"]
-    assert "string_at" in folder.log("a").read_text()
+def test_a_slide_that_kills_its_process_spares_its_batch(study, put_slide):
+    put_slide(study.slides / "a.svs"), put_slide(study.slides / "b.svs", seed=1)
+    ran = study.run("run.retries=1", fault=[starting("tile"), "ctypes.string_at(0)"], status=1)
+    assert ran == {"a": ["inspect", "tile", "tile"], "b": ALL}
+    assert study.cells("status") == {"a": "failed", "b": "done"}
+    assert "(Segmentation fault) in tile" in study.rows["a"]["reason"]
+    assert "string_at" in (study.out / "logs/a.log").read_text()
+    assert study.run() == {"a": ALL[1:]}
 
 
-def test_a_new_run_ends_an_orphaned_job_first(tmp_path, put_slide, wait_until):
-    put_slide(tmp_path / "in/a.svs")
-    folder, plan = planned(tmp_path)
-    job = start_job(folder, plan, "time.sleep(600)")
-    try:
-        wait_until(lambda: current_rows(folder)[0]["status"] == "running")
-        assert planned(tmp_path)[1].slides == ["a"]
-        assert job.wait(60) == 1
-    finally:
-        folder.plan(plan.run).unlink(missing_ok=True)
-    assert current_rows(folder)[0]["status"] == "waiting"
+def test_a_failed_rerun_leaves_the_results_in_place_and_the_next_run_resumes(finished):
+    dates = finished.dates("slides")
+    full_disk = [starting("merge"), "raise OSError(28, 'No space left on device')"]
+    finished.run("tile_px=512", "run.retries=0", fault=full_disk, status=1)
+    assert finished.cells("status", "nuclei", "pooled") == {"a": "failed  False"}
+    assert "disk is full" in finished.rows["a"]["reason"] and finished.dates("slides") == dates
+    assert finished.plan().tickets == {}
+    assert finished.run("tile_px=512") == {"a": ["merge", "report"]}
+
+
+def test_a_slide_that_changes_during_its_run_is_not_published(study, put_slide):
+    slide = put_slide(study.slides / "a.svs")
+    study.run(fault=[starting("report"), f"open({str(slide)!r}, 'ab', 0).write(b'more')"])
+    assert study.cells("status") == {"a": "waiting"} and not (study.out / "slides/a").exists()
+    assert study.run() == {"a": ALL}
+
+
+def test_a_slide_that_a_node_cannot_see_fails_and_runs_next_time(study, put_slide):
+    put_slide(study.slides / "a.svs")
+    unmount = f"os.rename({str(study.slides)!r}, {str(study.root / 'away')!r})"
+    study.run("run.retries=0", fault=[starting("inspect"), unmount], status=1)
+    assert "Cannot read" in study.rows["a"]["reason"]
+    (study.root / "away").rename(study.slides)
+    assert study.run() == {"a": ALL}
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        r"rename .*/merge/\w+$",
+        r"rename .*/slides/a$",
+        r"rename .*/work/a/publish$",
+        r"rename .*partial-report.html$",
+    ],
+    ids=["gathering", "setting aside", "between the renames", "writing a page"],
+)
+def test_a_kill_while_publishing_is_mended(finished, data_files, moment):
+    before = data_files(finished.out)
+    finished.run("tile_px=512", fault=[moment, KILL], status=-9)
+    assert finished.rows["a"]["status"] == "waiting" and "interrupted" in say("status", finished)
+    assert "segment" not in finished.run("tile_px=512")["a"]
+    assert data_files(finished.out) == before and "missing: 0" in say("verify", finished)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, path.stat().st_size // 2)])
+def test_each_lost_or_cut_working_file_is_made_again(finished, data_files, damage):
+    before = data_files(finished.out)
+    finished.run("tile_px=512", options=["--", "--until", "tile"])
+    assert finished.plan("tile_px=512").tickets["a"].stages == ALL[2:]
+    files = [*finished.dates(".nucleiflow/work/a/*/*/"), *finished.dates(".nucleiflow/scratch")]
+    for path in (path for path in files if path.stat().st_size):
+        content, stage = path.read_bytes(), "tile" if "scratch" in path.parts else path.parts[-3]
+        damage(path)
+        assert (
+            stage
+            in finished.plan("roi.seed=1", "tile_px=512" if stage == "tile" else "tile_px=1536")
+            .tickets["a"]
+            .stages
+        )
+        path.write_bytes(content)
+    for path in finished.dates(".nucleiflow"):
+        damage(path)
+    assert finished.run("tile_px=512") == {"a": ALL} and data_files(finished.out) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_jobs_end_on_sigterm_and_orphans_with_the_next_run(study, put_slide, wait_until, number):
+    put_slide(study.slides / "a.svs")
+    with study.start(fault=[starting("segment"), "time.sleep(600)"]) as run:
+        try:
+            wait_until(lambda: "running  a: segment" in say("status", study))
+            (lock,) = study.out.glob(".nucleiflow/runs/*/a.lock")
+            run.send_signal(number)
+            assert run.wait(60) == (143 if number == signal.SIGTERM else -9)
+            assert (lock.exists() and is_held(lock)) == (number == signal.SIGKILL)
+            assert study.run() == {"a": ALL[2:]}
+            assert "Traceback" not in run.communicate(timeout=60)[0]
+        finally:
+            subprocess.run(["kill", "-9", "--", f"-{run.pid}"], capture_output=True)
 
 
 def test_the_same_command_recovers_from_kills_and_a_full_disk():
-    can_mount = shutil.which("unshare") and os.system("unshare --mount --map-root-user true") == 0
-    options = ["--kills", "2", "--seed", "0", "--batched", "--full-disk" if can_mount else "--no-full-disk"]
+    if os.system("unshare --mount --map-root-user true"):
+        pytest.skip("needs `unshare`, and the right to mount")
+    options = ["--kills", "2", "--seed", "0", "--batched"]
     done = subprocess.run([sys.executable, FAULTS, *options], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count(": recovered") == 2 + bool(can_mount)
+    assert done.stdout.count(": recovered") == 3

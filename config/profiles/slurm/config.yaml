@@ -3,6 +3,5 @@ executor: slurm
 jobs: 100
 scheduler: greedy
 latency-wait: 60
-# sacct would wait for ever on a cluster that keeps no accounts.
-slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 10
+# In a copy of this profile for a cluster that keeps no accounts, add `slurm-status-command: squeue`.

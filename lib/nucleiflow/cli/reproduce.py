@@ -23,7 +23,7 @@ def command(
     ctx: click.Context, folder: Path, out: Path, moved_to: Path | None, cores: int | None, profile: str | None
 ) -> None:
     """Analyse DIR's slides again, as its provenance records, and compare. Exits with 1 if any differs."""
-    from nucleiflow.cohort.folder import OutputFolder
+    from nucleiflow.cohort.records.folder import OutputFolder
     from nucleiflow.workflow.reproduction import differences, recorded, rerun
 
     old, new = OutputFolder.existing(folder), OutputFolder(out.absolute())

@@ -18,7 +18,7 @@ MAX_UNASKED = 50
 )
 def command(folder: Path, lists_all: bool) -> None:
     """Show done, running, waiting and failed slides, with reasons and logs."""
-    from nucleiflow.cohort.folder import OutputFolder
+    from nucleiflow.cohort.records.folder import OutputFolder
     from nucleiflow.workflow.status import current_rows
 
     rows = current_rows(OutputFolder.existing(folder))
@@ -28,5 +28,5 @@ def command(folder: Path, lists_all: bool) -> None:
             log = f"\n{'':9}log: {folder / row['log']}" if row["log"] else ""
             click.echo(f"{row['status']:9}{row['slide']}: {row['reason']}{log}")
         elif lists_all or counts["done"] <= MAX_UNASKED:
-            click.echo(", ".join([f"{'done':9}{row['slide']}: {row['nuclei']:,} nuclei", *row["flags"]]))
+            click.echo(", ".join([f"{'done':9}{row['slide']}: {int(row['nuclei']):,} nuclei", *row["flags"]]))
     click.echo(", ".join(f"{counts[status]} {status}" for status in STATUSES) + ".")

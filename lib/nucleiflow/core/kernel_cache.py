@@ -1,9 +1,9 @@
 """Where compiled kernels are kept, and how jobs that start together share the compiling."""
 
-import hashlib
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,18 +13,43 @@ from numba.core import config, event
 from platformdirs import user_cache_path
 
 import nucleiflow
+from nucleiflow.core.checksums import digest
+from nucleiflow.core.host import has_room
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+_IMPORT = re.compile(r"^from (nucleiflow[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_TURN_WAIT_S = 120
+_has_room = cache(has_room)
+
 
 @cache
 def cache_folder() -> Path:
-    """One for each install and kind of CPU: unlike nodes that shared one could swap each other's code."""
-    installed_ns = Path(nucleiflow.__file__).stat().st_mtime_ns
-    kind = hashlib.sha256(f"{installed_ns} {get_host_cpu_features().flatten()}".encode()).hexdigest()[:8]
+    """One for each state of the kernels' source and kind of CPU, since unlike nodes may share a home."""
+    kind = digest([_source_hash(), get_host_cpu_features().flatten()])
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("nucleiflow") / "kernels")
     return root / f"{nucleiflow.__version__}-{get_host_cpu_name()}-{kind}"
+
+
+@cache
+def _source_hash() -> str:
+    """Of every module with kernels, and all that it imports. Numba itself looks only at a kernel's own file."""
+    package = Path(nucleiflow.__file__).parent
+    sources = {
+        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path.read_text("utf-8")
+        for path in package.rglob("*.py")
+    }
+    reached = [
+        name for name, source in sorted(sources.items()) if re.search(r"^@(sub)?kernel", source, re.MULTILINE)
+    ]
+    for name in reached:
+        for module, names in _IMPORT.findall(sources[name]):
+            imported = {module, *(f"{module}.{one}" for one in re.findall(r"\w+", names))}
+            reached += sorted(imported & sources.keys() - set(reached))
+    return digest([sources[name] for name in reached])
 
 
 def use_cache_folder() -> None:
@@ -36,17 +61,18 @@ def use_cache_folder() -> None:
 def compiling_once(fallback: Path, warms_cache: bool) -> Iterator[None]:
     """Says so when kernels compile. Until the cache is warm, one process compiles each and the rest load it.
 
-    `fallback` holds the cache for a user with no home to write to.
+    Args:
+        fallback: Holds the cache for a user whose home is absent, read-only or full.
+        warms_cache: Whether every kernel of a run has been compiled after this block.
     """
     from filelock import FileLock
 
     folder = cache_folder()
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        os.environ["NUMBA_CACHE_DIR"] = str(fallback)
+    if not _has_room(folder):
+        os.environ["NUMBA_CACHE_DIR"] = f"{fallback}-{os.getuid()}"
         cache_folder.cache_clear()
         folder = cache_folder()
+        folder.mkdir(parents=True, exist_ok=True)
         config.reload_config()
     use_cache_folder()
     warm = folder / "warm"
@@ -67,8 +93,11 @@ class _Turns(event.Listener):
         self._lock = lock
 
     def on_start(self, _: event.Event) -> None:
-        if self._lock:
-            self._lock.acquire()
+        try:
+            if self._lock:
+                self._lock.acquire(_TURN_WAIT_S)
+        except OSError:  # Its holder is stuck, or the home has no locks. Compiling twice does no harm.
+            self._lock = None
 
     def on_end(self, _: event.Event) -> None:
         if self._lock:

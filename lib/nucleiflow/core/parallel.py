@@ -1,4 +1,4 @@
-"""Runs a step's work under Dask, within the job's threads or on the user's cluster."""
+"""Runs a stage's work under Dask, within the job's threads or on the user's cluster."""
 
 import pickle
 from collections.abc import Callable, Sequence
@@ -11,7 +11,6 @@ import dask.threaded
 from dask.task_spec import Task, TaskRef
 
 import nucleiflow
-from nucleiflow.stores.job import SlideJob
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,29 +19,50 @@ CONNECT_TIMEOUT_S = 30
 
 
 def run_tiles(
-    work: Callable[[Item], Result], tiles: Sequence[Item], keep: Callable[[Item, Result], None], job: SlideJob
+    work: Callable[[Item], Result],
+    tiles: Sequence[Item],
+    keep: Callable[[Item, Result], None],
+    threads: int,
+    progress: Callable[[int, int], None],
+    dask_address: str | None,
 ) -> None:
-    """`work` must pickle. `keep` gets each result in this process, one at a time and in any order."""
+    """Does the same work on every tile.
+
+    Args:
+        work: Makes a tile's result. It must pickle.
+        tiles: What `work` is called with.
+        keep: Gets each tile and its result in this process, one at a time and in any order.
+        threads: How many tiles are worked on at once.
+        progress: Is told how many tiles are done, and of how many.
+        dask_address: A scheduler whose workers take the place of the threads.
+    """
     lock, finished = Lock(), count(1)
 
     def keep_and_count(tile: Item, result: Result) -> None:
         with lock:
             keep(tile, result)
-            job.progress(next(finished), len(tiles))
+            progress(next(finished), len(tiles))
 
     def run_tile(index: int) -> None:
         keep_and_count(tiles[index], work(tiles[index]))
 
-    if job.settings.run.dask_address and tiles:
-        _run_on_cluster(work, tiles, keep_and_count, job.settings.run.dask_address)
+    if dask_address and tiles:
+        _run_on_cluster(work, tiles, keep_and_count, dask_address)
     else:
-        _run_graph([Task(("tile", index), run_tile, index) for index in range(len(tiles))], job.threads)
+        _run_graph([Task(("tile", index), run_tile, index) for index in range(len(tiles))], threads)
 
 
 def run_in_order(
     prepare: Callable[[int], Result], total: int, writers: Sequence[Callable[[Result], object]], threads: int
 ) -> None:
-    """Prepares items side by side, and gives them to each writer in order. Few are held at once."""
+    """Prepares items side by side, and writes them in order. Few are held at once.
+
+    Args:
+        prepare: Makes the item of an index.
+        total: How many items there are.
+        writers: Each gets every item, in order.
+        threads: How many threads share the work.
+    """
     tasks = []
     for index in range(total):
         earlier = index - threads - 1

@@ -1,5 +1,6 @@
 """Reading the small files that users name, without blocking or filling the memory."""
 
+import os
 import stat
 from pathlib import Path
 from typing import NamedTuple
@@ -18,22 +19,26 @@ class Decoded(NamedTuple):
     encoding: str
 
 
-def require_regular_file(path: Path, error: type[InputError] = InputError) -> None:
+def require_regular_file(path: Path, error: type[InputError] = InputError) -> os.stat_result:
     """Refuses a folder, pipe or device, since reading the last two may never end.
 
     Args:
         path: A link is followed.
         error: What to raise for anything but an ordinary file.
 
+    Returns:
+        What `stat` says of the file.
+
     Raises:
         OSError: If `path` is missing or out of reach, as opening it would.
     """
-    kind = stat.S_IFMT(path.stat().st_mode)
+    kind = stat.S_IFMT((status := path.stat()).st_mode)
     if kind != stat.S_IFREG:
         raise error(
             f"{path} is {_SPECIAL_KINDS.get(kind, 'a device')}, not an ordinary file. "
             "Put the file itself in its place."
         )
+    return status
 
 
 def read_bytes(path: Path, max_mb: int = MAX_FILE_MB) -> bytes:

@@ -1,19 +1,20 @@
 """tiles.ome.zarr, for napari: the stored tissue as a pyramid, and the nuclei as a label image."""
 
 import shutil
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import zarr
 
-from nucleiflow.core.boxes import blocks, scaled
+from nucleiflow.core.boxes import blocks, scaled, within
 from nucleiflow.core.grid import Box
 from nucleiflow.core.kernel import kernel
 from nucleiflow.core.masks import Masks
 from nucleiflow.export.pyramid import SHARD_PX, level_count, write_pyramid
-from nucleiflow.steps.tile import open_tiles, tile
+from nucleiflow.slides.slide import Slide
 from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tiles import CHUNK_PX, image_metadata
@@ -22,15 +23,15 @@ CHANNELS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 
 
 class ZarrSink:
-    """Nuclei wait in scratch space as runs of analysis pixels, in one file for each row of shards."""
+    """Nuclei wait on disk as runs of analysis pixels, in one file for each row of shards."""
 
     def __init__(self, job: SlideJob, inspection: Inspection) -> None:
-        self._job, self._grid = job, inspection.grid
-        self._waiting = job.scratch / "label-runs"
-        shutil.rmtree(self._waiting, ignore_errors=True)
+        self._job, self._inspection, self._grid = job, inspection, inspection.grid
+        self._waiting = job.folders["merge"] / "label-runs"
         self._waiting.mkdir(parents=True)
 
     def add(self, table: pa.Table, masks: Masks) -> None:
+        """Takes the next nuclei: their rows in `table`, and their level-0 `masks`."""
         ids = np.array(table["nucleus_id"], np.int64)
         arguments = masks.boxes, masks.starts, masks.pixels, ids, self._grid.step_y, self._grid.step_x
         runs = np.empty((_sample_runs(*arguments, np.empty((0, 4), np.uint32)), 4), np.uint32)
@@ -41,11 +42,9 @@ class ZarrSink:
                 file.write(runs[bands == band].data)
 
     def close(self) -> None:
-        tile(self._job)
-        store = open_tiles(self._job)
-        # A Zarr array has one fill value for all its channels.
-        glass = round(store.glass[1])
-        store = replace(store, glass=(glass, glass, glass))
+        """Writes the store. The pixels come from the slide, since the tiles are gone by now."""
+        store = self._inspection.tile_store
+        glass = round(store.glass[1])  # A Zarr array has one fill value for all its channels.
         shards = [
             s
             for s in blocks(Box(0, 0, *store.shape), SHARD_PX)
@@ -58,7 +57,7 @@ class ZarrSink:
             for name, colour in CHANNELS.items()
         ]
         image = zarr.create_group(
-            self._job.results / "tiles.ome.zarr",
+            self._job.folders["merge"] / "tiles.ome.zarr",
             overwrite=True,
             attributes={"ome": image_metadata(self._job.name, levels) | {"omero": {"channels": channels}}},
         )
@@ -67,10 +66,21 @@ class ZarrSink:
             "image-label": {"source": {"image": "../../"}}
         }
         nuclei = labels.create_group("nuclei", attributes={"ome": description})
-        with zarr.config.set({"async.concurrency": self._job.threads}):
-            write_pyramid(image, store.shape, shards, store.read, np.uint8(glass))
+        with (
+            zarr.config.set({"async.concurrency": self._job.threads}),
+            self._inspection.open_slide() as slide,
+        ):
+            write_pyramid(image, store.shape, shards, partial(self._pixels, slide, glass), np.uint8(glass))
             write_pyramid(nuclei, store.shape, shards, self._labels, np.uint32(0))
         shutil.rmtree(self._waiting)
+
+    def _pixels(self, slide: Slide, glass: int, shard: Box) -> np.ndarray:
+        pixels, stored = np.full((*shard.shape, 3), glass, np.uint8), self._inspection.tile_store.stored
+        chunks = [box for box in blocks(shard, CHUNK_PX) if stored[box.top // CHUNK_PX, box.left // CHUNK_PX]]
+        with ThreadPoolExecutor(self._job.threads) as pool:
+            for chunk, rgb in zip(chunks, pool.map(slide.read_analysis, chunks), strict=True):
+                pixels[within(chunk, shard)] = rgb
+        return pixels
 
     def _runs_path(self, band: int) -> Path:
         return self._waiting / f"{band}.bin"
@@ -92,7 +102,14 @@ def _sample_runs(
     step_x: float,
     runs: np.ndarray,
 ) -> int:
-    """Counts the runs of analysis pixels with their centres in a mask, and fills in (y, start, stop, id)."""
+    """Counts the runs of analysis pixels that have their centres in a mask.
+
+    Args:
+        boxes, starts, pixels: The arrays of level-0 `Masks`: (n, 4) int64, (n + 1,) int64 and flat uint8.
+        ids: (n,) int64.
+        step_y, step_x: Level-0 pixels to an analysis pixel.
+        runs: (m, 4) uint32, filled with y, start, stop and id as far as it has room.
+    """
     count = 0
     for i in range(len(boxes)):
         top, left, bottom, right = boxes[i]
@@ -115,6 +132,7 @@ def _sample_runs(
 
 @kernel
 def _paint_runs(runs: np.ndarray, top: int, left: int, labels: np.ndarray) -> None:
+    """Draws (m, 4) uint32 `runs` into (height, width) uint32 `labels`, whose corner is `top`, `left`."""
     for i in range(len(runs)):
         if runs[i, 0] - top < len(labels):
             for x in range(max(runs[i, 1] - left, 0), min(runs[i, 2] - left, labels.shape[1])):

@@ -36,7 +36,7 @@ class RoiSink:
         self._settings, self._inspection, self._grid = job.settings.roi, inspection, inspection.grid
         self._shape = self._grid.height_px, self._grid.width_px
         self._resources = ExitStack()
-        path = self._resources.enter_context(written_whole(job.results / "rois.nfroi"))
+        path = self._resources.enter_context(written_whole(job.folders["merge"] / "rois.nfroi"))
         file = self._resources.enter_context(path.open("wb"))
         # Outlines alone are too little work to share out.
         pool = self._resources.enter_context(ThreadPoolExecutor(job.threads))
@@ -54,6 +54,7 @@ class RoiSink:
             self.close()
 
     def add(self, table: pa.Table, masks: Masks) -> None:
+        """Takes the next nuclei: their rows in `table`, and their level-0 `masks`."""
         ids = table["nucleus_id"].to_numpy()
         names = {name for name, _ in OUTLIERS.values()} & set(table.column_names)
         self._sampler.add(ids, masks.boxes, {name: table[name].to_numpy() for name in names})

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 from nucleiflow.core.boxes import blocks, scaled, within
 from nucleiflow.core.grid import Box
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
-from nucleiflow.tissue.classes.training import Example, Trained
+from nucleiflow.tissue.classes.training import ClassExample, Trained
 from nucleiflow.tissue.classes.windows import Picture
 
 _MAX_SLIDES = 4
@@ -57,7 +57,7 @@ def _panels(trained: Trained, picture: Picture, tissue: np.ndarray) -> tuple[Ima
     return plain, tinted
 
 
-def _view(examples: list[Example]) -> Box:
+def _view(examples: list[ClassExample]) -> Box:
     """The whole of a small slide. Of a large one, the part around the point that has most others near."""
     squares, shape = (
         np.array([example.square[:2] for example in examples]),

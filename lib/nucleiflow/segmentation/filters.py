@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from nucleiflow.core.grid import ANALYSIS_MPP
+from nucleiflow.core.threads import limit_opencv
 
-# Tiles are the unit of parallel work; OpenCV's own threads would overrun a job's allocation.
-cv2.setNumThreads(0)
+limit_opencv()
 
 
 def to_px(length_um: float) -> int:

@@ -1,6 +1,6 @@
 """Every setting, with its unit, default and meaning. Importing this loads no numerical library."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -8,26 +8,27 @@ from nucleiflow.settings.outputs import OutputSettings
 from nucleiflow.settings.report import ReportSettings
 from nucleiflow.settings.roi import RoiSettings
 from nucleiflow.settings.run import RunSettings
-from nucleiflow.settings.section import Section
+from nucleiflow.settings.section import Affects, Section
 from nucleiflow.settings.segmentation import Recipe, SegmentationSettings
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.settings.tissue_classes import TissueClassSettings
 
 
 class Settings(Section):
-    method: Literal["hybrid", "classical"] = "hybrid"
+    method: Annotated[Literal["hybrid", "classical"], Affects("inspect")] = "hybrid"
     """`hybrid` adds a small network's votes to the ensemble; `classical` uses no training data."""
-    tile_px: int = Field(1536, ge=128, le=8192)
+    tile_px: Annotated[int, Affects("segment", numbers=False)] = Field(1536, ge=128, le=8192)
     """The side of a tile, in analysis pixels. It changes speed and memory, not results."""
-    mpp: float | None = Field(None, gt=0)
+    # It counts only for the slides that use it, as one of their inputs.
+    mpp: Annotated[float | None, Affects(None)] = Field(None, gt=0)
     """Micrometres per pixel for slides whose own pixel size is absent or implausible."""
-    slide: SlideSettings = SlideSettings()
-    segmentation: SegmentationSettings = SegmentationSettings()
-    outputs: OutputSettings = OutputSettings()
-    roi: RoiSettings = RoiSettings()
-    tissue_classes: TissueClassSettings = TissueClassSettings()
-    report: ReportSettings = ReportSettings()
-    run: RunSettings = RunSettings()
+    slide: Annotated[SlideSettings, Affects("inspect")] = SlideSettings()
+    segmentation: Annotated[SegmentationSettings, Affects("inspect")] = SegmentationSettings()
+    outputs: Annotated[OutputSettings, Affects("merge", numbers=False)] = OutputSettings()
+    roi: Annotated[RoiSettings, Affects("merge", numbers=False)] = RoiSettings()
+    tissue_classes: Annotated[TissueClassSettings, Affects("classify")] = TissueClassSettings()
+    report: Annotated[ReportSettings, Affects(None)] = ReportSettings()
+    run: Annotated[RunSettings, Affects(None)] = RunSettings()
 
     @property
     def recipe(self) -> Recipe:

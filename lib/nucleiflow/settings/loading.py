@@ -37,6 +37,19 @@ def settings_from(config: Mapping[str, Any]) -> Settings:
     return _anchor_files(_validate(dict(flattened(_without_workflow_keys(config)))), {}, Path())
 
 
+def own_config(config: Mapping[str, Any], is_shared: bool) -> Mapping[str, Any]:
+    """Our part of Snakemake's `config`: what stands under `nucleiflow`, or else its top level.
+
+    If it `is_shared` with a user's own rules, keys that are not ours are left to them.
+    """
+    if not is_shared:
+        return config
+    if isinstance(config.get("nucleiflow"), Mapping):
+        return config["nucleiflow"]
+    ours = [*WORKFLOW_KEYS, *Settings.model_fields]
+    return {key: value for key, value in config.items() if str(key).partition(".")[0] in ours}
+
+
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each setting in `values` under its dotted key, after `prefix`. A mapping setting stays whole."""
     for name, value in values.items():

@@ -17,7 +17,9 @@ class RunSettings(Section):
     retry_failed: bool = False
     """Try again the slides that were refused in an earlier run, though nothing about them has changed."""
     batch_mb: float = Field(500, ge=0)
-    """Smaller slides share jobs, up to this size in all. A larger one has a job for each stage."""
+    """Smaller files share jobs, up to this size in all. A larger one has a job for each stage. 0 shares none."""
+    batch_mm2: float = Field(100, gt=0)
+    """The same for slides whose area of tissue is known from an earlier run, in place of their size."""
     scratch: str | None = None
     """A full path for temporary tiles, or a variable such as `$TMPDIR`. By default the output folder."""
     keep_checkpoints: bool = True

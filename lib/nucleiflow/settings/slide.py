@@ -1,10 +1,10 @@
 """How slides are read, and what counts as tissue."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from nucleiflow.settings.section import Section
+from nucleiflow.settings.section import Affects, Section
 
 
 class SlideSettings(Section):
@@ -22,5 +22,5 @@ class SlideSettings(Section):
     """What annotations do: analyse only inside them, only outside them, or everywhere."""
     excluded_classes: tuple[str, ...] = ("ignore", "exclude", "excluded", "artefact", "artifact")
     """Regions of these classes (or names, if unclassified) are always left out, in any letter case."""
-    keep_tiles: bool = False
+    keep_tiles: Annotated[bool, Affects("merge", numbers=False)] = False
     """Write tiles.ome.zarr for napari: the tissue as a pyramid, with the nuclei as a label image."""

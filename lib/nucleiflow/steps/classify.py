@@ -1,10 +1,7 @@
-"""Gives each analysed square of a slide a tissue class, and writes the class map, polygons and areas."""
+"""Gives each analysed square of a slide a tissue class."""
 
-import shutil
 from functools import partial
-from pathlib import Path
 
-import cv2
 import numpy as np
 
 from nucleiflow.core.boxes import scaled, within
@@ -12,7 +9,6 @@ from nucleiflow.core.files import write_text
 from nucleiflow.core.grid import Box
 from nucleiflow.core.parallel import run_tiles
 from nucleiflow.export.tissue_classes import write_class_files
-from nucleiflow.steps.tile import open_tiles
 from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tissue_classes import ClassAreas, TissueClasses
@@ -27,41 +23,33 @@ TILE_PX = 1024  # not the tile_px setting, so that the classes cannot depend on 
 
 
 def classify(job: SlideJob) -> None:
-    cv2.setNumThreads(0)
+    """Classifies the tiles of `job`'s slide with the model that its settings name."""
     inspection, model = Inspection.load(job), load_model(job.settings.tissue_classes)
     codes = np.zeros(inspection.squares.shape, np.uint8)
 
     def keep(squares: Box, found: np.ndarray) -> None:
         codes[squares.slices] = found
 
-    picture = Picture(open_tiles(job).read, inspection.grid.shape, inspection.glass)
+    picture = Picture(inspection.tile_store.read, inspection.grid.shape, inspection.glass)
     tiles = [squares_under(tile) for tile in inspection.tiles(TILE_PX)]
     run_tiles(
         partial(picture.classify, model=model, wanted=partial(_analysed_squares, inspection)),
         tiles,
         keep,
-        job,
+        job.threads,
+        job.progress,
+        job.settings.run.dask_address,
     )
     for code, name in enumerate(model.classes, 1):
         if name in job.settings.tissue_classes.clean:
             codes = clean(codes, code, job.settings.tissue_classes.clean[name])
 
-    folder, areas = _folder(job), _measure(codes, model.classes, inspection)
-    folder.mkdir(parents=True, exist_ok=True)
+    folder, areas = job.folders["classify"], _measure(codes, model.classes, inspection)
     np.save(folder / "codes.npy", codes)
     write_class_files(
         folder, TissueClasses(codes, areas.grid, areas.whole, areas.regions), inspection.origin_px
     )
     write_text(folder / "areas.json", areas.model_dump_json())
-
-
-def copy_class_files(job: SlideJob) -> None:
-    for path in _folder(job).glob("tissue_classes.*"):
-        shutil.copyfile(path, job.results / path.name)
-
-
-def _folder(job: SlideJob) -> Path:
-    return job.work / "classify"
 
 
 def _analysed_squares(inspection: Inspection, squares: Box) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The first step: pixel size, tissue and ink, regions, stain statistics, and the fitted ensemble."""
+"""Finds a slide's pixel size, tissue, ink and regions, and fits the stain and the ensemble to it."""
 
 import math
 
@@ -6,23 +6,21 @@ import cv2
 import imagecodecs
 import numpy as np
 
+from nucleiflow.cohort.records.work import FACTS, Facts
 from nucleiflow.segmentation import fit
 from nucleiflow.slides.annotations import read_regions
+from nucleiflow.slides.content import slide_sha256
 from nucleiflow.slides.survey import sample_tissue, survey
-from nucleiflow.stores.inspection import Findings, Inspection, folder_of, open_job_slide, save
+from nucleiflow.stores.inspection import Findings, open_job_slide, save
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.tissue.area import AnalysedArea
-from nucleiflow.tissue.flags import FLAGS
 from nucleiflow.tissue.staining import describe_staining
-
-__all__ = ["FLAGS", "Inspection", "inspect"]
 
 OVERVIEW_PX = 1600
 
 
 def inspect(job: SlideJob) -> None:
-    if (folder_of(job) / "findings.json").exists():
-        return
+    """Writes the findings, the map of squares and the overview of `job`'s slide."""
     settings = job.settings.slide
     with open_job_slide(job) as slide:
         annotations = read_regions(job.annotations, slide) if job.annotations else []
@@ -42,10 +40,15 @@ def inspect(job: SlideJob) -> None:
         annotations=[(a.name, a.class_name, a.geometry.wkb_hex, a.negative) for a in annotations],
         overview_step=min(math.ceil(max(squares.shape) / OVERVIEW_PX), *squares.shape),
     )
-    folder_of(job).mkdir(parents=True, exist_ok=True)
+    folder = job.folders["inspect"]
     picture = _reduced(overview, findings.overview_step)
-    (folder_of(job) / "overview.png").write_bytes(imagecodecs.png_encode(picture, level=1))
-    save(job, findings, squares)
+    (folder / "overview.png").write_bytes(imagecodecs.png_encode(picture, level=1))
+    save(folder, findings, squares)
+    Facts(
+        sha256=slide_sha256(job.path),
+        tissue_mm2=area.total_mm2,
+        fitted=findings.fitted.model_dump(mode="json"),
+    ).write(folder / FACTS)
 
 
 def _reduced(overview: np.ndarray, step: int) -> np.ndarray:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nucleiflow.core.files import write_text, written_whole
+from nucleiflow.cohort.records.work import SUMMARY
+from nucleiflow.core.files import write_text
 from nucleiflow.core.masks import Masks
 from nucleiflow.core.parallel import run_in_order
 from nucleiflow.core.tables import csv_text
@@ -38,10 +39,12 @@ class _Batch:
 
 
 def merge(job: SlideJob) -> None:
-    """Writes nuclei.*, rois.nfroi and regions.csv to `job.results`, and the summary to `job.work`."""
-    inspection, classes, checkpoints = Inspection.load(job), load_classes(job), Checkpoints(job.work)
-    if checkpoints.finished_tiles() != set(inspection.tiles(job.settings.tile_px)):
-        raise RuntimeError(f"{job.path}: some tiles have not been segmented. Run the same command again.")
+    """Writes nuclei.*, rois.nfroi, regions.csv and the summary of `job`'s slide."""
+    inspection, classes, checkpoints = (
+        Inspection.load(job),
+        load_classes(job),
+        Checkpoints(job.folders["segment"]),
+    )
     strip_counts = checkpoints.strip_counts()
     bands, regions = plan_bands(strip_counts), inspection.regions
     whole, by_region = Summary(), defaultdict[int, Summary](Summary)
@@ -75,18 +78,17 @@ def merge(job: SlideJob) -> None:
             | by_region[region.id].row(region.area_mm2, areas)
             for region, areas in zip(regions, class_areas, strict=True)
         ]
-        write_text(job.results / "regions.csv", csv_text([rows[0], *(row.values() for row in rows)]))
+        write_text(job.folders["merge"] / "regions.csv", csv_text([rows[0], *(row.values() for row in rows)]))
     summary = whole.row(inspection.summary["tissue_mm2"], classes.area_mm2 if classes else {})
-    write_text(job.work / "merge" / "summary.json", json.dumps(inspection.summary | summary, allow_nan=False))
+    write_text(job.folders["merge"] / SUMMARY, json.dumps(inspection.summary | summary, allow_nan=False))
 
 
 def _open_writers(
     job: SlideJob, inspection: Inspection, files: ExitStack
 ) -> list[Callable[[_Batch], object]]:
-    """Each file takes its name when `files` closes without an error."""
+    """The writers are closed with `files`."""
     csv_path, parquet_path, geojson_path = (
-        files.enter_context(written_whole(job.results / f"nuclei.{kind}"))
-        for kind in ("csv", "parquet", "geojson.gz")
+        job.folders["merge"] / f"nuclei.{kind}" for kind in ("csv", "parquet", "geojson.gz")
     )
     text = files.enter_context(csv_path.open("wb"))
     text.write(csv_file.HEADER)

@@ -5,10 +5,10 @@ import json
 from itertools import islice
 from typing import Any
 
-import cv2
 import numpy as np
 import pyarrow.parquet as pq
 
+from nucleiflow.cohort.records.work import SUMMARY
 from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import Box
 from nucleiflow.features.catalogue import COLUMNS
@@ -19,7 +19,6 @@ from nucleiflow.report.page import THUMBNAIL, write_page
 from nucleiflow.report.scan import PLOTTED, scan
 from nucleiflow.settings.loading import flattened
 from nucleiflow.slides.slide import Slide
-from nucleiflow.steps.classify import copy_class_files
 from nucleiflow.stores.inspection import Inspection, Overview
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tissue_classes import TissueClasses, load_classes
@@ -32,23 +31,21 @@ _MAX_REGIONS = 200
 
 
 def report(job: SlideJob) -> None:
-    cv2.setNumThreads(0)
+    """Writes report.html and the thumbnail of `job`'s slide, from its merged files."""
     inspection, classes = Inspection.load(job), load_classes(job)
     grid, overview = inspection.grid, inspection.overview()
-    summary = json.loads((job.work / "merge" / "summary.json").read_bytes())
-    with pq.ParquetFile(job.results / "nuclei.parquet") as table, inspection.open_slide() as slide:
+    summary = json.loads((job.folders["merge"] / SUMMARY).read_bytes())
+    with pq.ParquetFile(job.folders["merge"] / "nuclei.parquet") as table, inspection.open_slide() as slide:
         found = scan(table, grid, overview.um_per_px, FIELD_UM)
         fields = sample_fields(slide, table, found, _coverage(inspection, found.nuclei.sums.shape))
         rgb = _sharper(overview, slide)
-    if classes:
-        copy_class_files(job)
 
     analysed = overview.masks["analysed"]
     extent_um = np.array(analysed.shape) * overview.um_per_px
     regions = inspection.area.region_map.named[:_MAX_REGIONS]
-    (job.results / THUMBNAIL).write_bytes(pictures.thumbnail(rgb))
+    (job.folders["report"] / THUMBNAIL).write_bytes(pictures.thumbnail(rgb))
     write_page(
-        job.results / "report.html",
+        job.folders["report"] / "report.html",
         "slide.html",
         title=job.name,
         summary=summary,
@@ -65,7 +62,7 @@ def report(job: SlideJob) -> None:
         classes=css_colours(list(classes.area_mm2)) if classes else {},
         class_map=_class_map(classes, overview) if classes else None,
         fields=fields,
-        gallery=gallery(job.results / "rois.nfroi", grid.mpp_x),
+        gallery=gallery(job.folders["merge"] / "rois.nfroi", grid.mpp_x),
         histograms=[
             (PLOTTED[name], COLUMNS[name].unit, charts.histogram(values), summary.get(f"{name}_median"))
             for name, values in found.sample.items()
@@ -104,5 +101,5 @@ def _class_map(classes: TissueClasses, overview: Overview) -> str:
 
 
 def _region_rows(job: SlideJob) -> list[dict[str, Any]]:
-    with (job.results / "regions.csv").open(encoding="utf-8", newline="") as file:
+    with (job.folders["merge"] / "regions.csv").open(encoding="utf-8", newline="") as file:
         return list(islice(csv.DictReader(file), _MAX_REGIONS))

@@ -7,7 +7,6 @@ from nucleiflow.core.parallel import run_tiles
 from nucleiflow.features.nucleus import measure_nuclei
 from nucleiflow.segmentation import Segmenter, window_around
 from nucleiflow.segmentation.members.network import load_session
-from nucleiflow.steps.tile import open_tiles, tile
 from nucleiflow.stores.checkpoints import Checkpoints, Piece, cut_into_pieces
 from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
@@ -15,18 +14,18 @@ from nucleiflow.stores.tiles import TileStore
 
 
 def segment(job: SlideJob) -> None:
-    """Carries on from the tiles that an earlier try finished."""
-    tile(job)
+    """Checkpoints the nuclei of `job`'s slide. It carries on from the tiles that an earlier try finished."""
     inspection = Inspection.load(job)
     cores = inspection.tiles(job.settings.tile_px)
-    checkpoints = Checkpoints(job.work)
+    checkpoints = Checkpoints(job.folders["segment"])
     finished = checkpoints.finished_tiles()
     if not finished or not finished.issubset(cores):
         checkpoints.clear()
         finished = set()
     segmenter = Segmenter(inspection.fitted, job.settings, inspection.grid)
-    analyse = _TileAnalysis(inspection, open_tiles(job), segmenter)
-    run_tiles(analyse, [core for core in cores if core not in finished], checkpoints.add_tile, job)
+    analyse = _TileAnalysis(inspection, inspection.tile_store, segmenter)
+    left = [core for core in cores if core not in finished]
+    run_tiles(analyse, left, checkpoints.add_tile, job.threads, job.progress, job.settings.run.dask_address)
     if len(cores) > job.threads:  # The network's buffers are large by now, and the merge needs the room.
         load_session.cache_clear()
 

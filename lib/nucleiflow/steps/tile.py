@@ -13,44 +13,22 @@ from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tiles import CHUNK_PX, TileStore
 from nucleiflow.tissue import focus
 from nucleiflow.tissue.area import AnalysedArea
-from nucleiflow.tissue.squares import BLURRED, DAMAGED, SQUARE_PX, is_analysed, occupied_blocks
+from nucleiflow.tissue.squares import BLURRED, SQUARE_PX, is_analysed, occupied_blocks
 
-MARGIN_PX = 64  # of context round the analysed area
 TASK_CHUNKS = 8  # a side
 
 
-def open_tiles(job: SlideJob) -> TileStore:
-    return _store(job, Inspection.load(job))
-
-
 def tile(job: SlideJob) -> None:
-    inspection = Inspection.load(job)
-    store = _store(job, inspection)
-    if store.is_complete and inspection.findings.tiled:
-        return
-    store.create()
+    """Writes the tiles to `job`'s scratch space, and the inspection with blur and damage added."""
+    inspection = Inspection.load(job, after="inspect")
+    inspection.tile_store.create()
     with inspection.open_slide() as slide:
-        contrast = _copy(slide, store, job)
-    if not inspection.findings.tiled:
-        area = inspection.area
-        area.squares = area.squares.copy()
-        area.mark_damaged(slide.damaged)
-        sharpness = _mark_blurred(area, contrast, job.settings.slide.focus_threshold)
-        save(job, inspection.findings.model_copy(update={"focus": sharpness, "tiled": True}), area.squares)
-    store.finish()
-
-
-def _store(job: SlideJob, inspection: Inspection) -> TileStore:
-    shape = inspection.grid.shape
-    stored = np.zeros(scaled(Box(0, 0, *shape), 1 / CHUNK_PX).shape, bool)
-    for block in occupied_blocks(inspection.squares):
-        # Damage is still being found while the store is written, so it must not change the layout.
-        rows, columns = np.nonzero(is_analysed(inspection.squares[block.slices] & ~np.uint8(DAMAGED)))
-        tops, lefts = (rows + block.top) * SQUARE_PX, (columns + block.left) * SQUARE_PX
-        for y in (tops - MARGIN_PX, tops + SQUARE_PX - 1 + MARGIN_PX):
-            for x in (lefts - MARGIN_PX, lefts + SQUARE_PX - 1 + MARGIN_PX):
-                stored[y.clip(0, shape[0] - 1) // CHUNK_PX, x.clip(0, shape[1] - 1) // CHUNK_PX] = True
-    return TileStore(job.scratch / "tiles.ome.zarr", shape, inspection.glass, stored)
+        contrast = _copy(slide, inspection.tile_store, job)
+    area = inspection.area
+    area.squares = area.squares.copy()
+    area.mark_damaged(slide.damaged)
+    sharpness = _mark_blurred(area, contrast, job.settings.slide.focus_threshold)
+    save(job.folders["tile"], inspection.findings.model_copy(update={"focus": sharpness}), area.squares)
 
 
 def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:

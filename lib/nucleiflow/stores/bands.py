@@ -30,7 +30,7 @@ class Nuclei:
 
 
 def plan_bands(strip_counts: dict[int, int]) -> list[Band]:
-    """Bands follow from the nuclei alone, so every file is cut the same way whatever the tiles were."""
+    """Bands follow from the nuclei in each strip (`strip_counts`), so no file depends on the tiles."""
     bands: list[Band] = []
     next_id = 1
     for strip, count in strip_counts.items():
@@ -43,7 +43,7 @@ def plan_bands(strip_counts: dict[int, int]) -> list[Band]:
 
 
 def read_band(checkpoints: Checkpoints, band: Band, grid: Grid) -> Nuclei:
-    """Adds what depends on the nuclei of other tiles: ids, neighbours and outlines."""
+    """Reads a `band` of the `checkpoints`, and adds what needs other tiles: ids, neighbours and outlines."""
     above = range(band.strips.start - 1, band.strips.start)
     below = range(band.strips.stop, band.strips.stop + 1)
     centroids_above = checkpoints.centroids_um(above)

@@ -24,11 +24,10 @@ _ADDED_IN_MERGE = {"nucleus_id", *(c.name for c in GROUPS["Neighbours"] + GROUPS
 STORED = [column for column in COLUMNS.values() if column.name not in _ADDED_IN_MERGE]
 _RECORD = np.dtype([(column.name, column.kind) for column in STORED])
 _FORMAT_VERSION = zlib.crc32(f"1 {STRIP_UM} {_RECORD}".encode()) >> 1
+_PAGE_BYTES = 16384
 _SCHEMA = f"""
-    PRAGMA page_size = 16384;
+    PRAGMA page_size = {_PAGE_BYTES};
     BEGIN;
-    DROP TABLE IF EXISTS tiles;
-    DROP TABLE IF EXISTS pieces;
     CREATE TABLE tiles (top, "left", bottom, "right");
     CREATE TABLE pieces (strip, nuclei, centroids, boxes, bits, records);
     CREATE INDEX by_strip ON pieces (strip, nuclei);
@@ -49,6 +48,7 @@ class Piece(NamedTuple):
 
 
 def cut_into_pieces(columns: dict[str, np.ndarray], masks: Masks, grid: Grid) -> list[Piece]:
+    """Files a tile's nuclei, with their `columns` and level-0 `masks`, by the strips of `grid`."""
     records = np.empty(len(masks), _RECORD)
     for column in STORED:
         records[column.name] = column.rounded(columns[column.name])
@@ -66,21 +66,33 @@ def cut_into_pieces(columns: dict[str, np.ndarray], masks: Masks, grid: Grid) ->
 class Checkpoints:
     """Any number of threads may read, or one may write."""
 
-    def __init__(self, work: Path) -> None:
-        self.path = work / "segment" / "nuclei.sqlite"
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder: Path) -> None:
+        """`folder` is the segment stage's."""
+        self.path = folder / "nuclei.sqlite"
 
     def finished_tiles(self) -> set[Box]:
-        with self._transaction() as database:
-            if database.execute("PRAGMA user_version").fetchone() != (_FORMAT_VERSION,):
-                return set()
-            return {Box(*row) for row in database.execute("SELECT * FROM tiles")}
+        """None counts if the file has been cut or is of another format."""
+        try:
+            with self._transaction() as database:
+                checks = [
+                    database.execute(f"PRAGMA {name}").fetchone() for name in ("user_version", "quick_check")
+                ]
+                tiles = {Box(*row) for row in database.execute("SELECT * FROM tiles")}
+                (pages,) = database.execute("PRAGMA page_count").fetchone()
+        except sqlite3.DatabaseError:
+            return set()
+        is_sound = checks == [(_FORMAT_VERSION,), ("ok",)] and self.path.stat().st_size == pages * _PAGE_BYTES
+        return tiles if is_sound else set()
 
     def clear(self) -> None:
+        """Starts a new file."""
+        for path in self.path.parent.glob(f"{self.path.name}*"):
+            path.unlink()
         with self._transaction() as database:
             database.executescript(_SCHEMA)
 
     def add_tile(self, core: Box, pieces: list[Piece]) -> None:
+        """Records that the tile `core` is finished, with the `pieces` that it owns."""
         with self._transaction() as database:
             database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", pieces)
             database.execute("INSERT INTO tiles VALUES (?, ?, ?, ?)", [int(side) for side in core])
@@ -91,12 +103,15 @@ class Checkpoints:
             return dict(database.execute("SELECT strip, sum(nuclei) FROM pieces GROUP BY 1 ORDER BY 1"))
 
     def centroids_um(self, strips: range) -> np.ndarray:
+        """(n, 2): x and y of the nuclei in `strips`."""
         return np.frombuffer(b"".join(self._blobs("centroids", strips)), np.float64).reshape(-1, 2)
 
     def records(self, strips: range) -> np.ndarray:
+        """The stored columns of the nuclei in `strips`, as a structured array."""
         return np.frombuffer(b"".join(self._blobs("records", strips)), _RECORD)
 
     def masks(self, strips: range) -> Masks:
+        """The masks of the nuclei in `strips`, in the order of `records`."""
         boxes = [np.frombuffer(blob, np.int64).reshape(-1, 4) for blob in self._blobs("boxes", strips)]
         pixels = [
             np.unpackbits(np.frombuffer(bits, np.uint8), count=box_starts(own)[-1])
@@ -111,6 +126,8 @@ class Checkpoints:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
+        if not self.path.exists():
+            self.path.touch()  # SQLite would close the file to the group, whatever the umask.
         # A slide has one job at a time, and many cluster file systems have no locks.
         address = f"{self.path.absolute().as_uri()}?nolock=1"
         with closing(sqlite3.connect(address, uri=True)) as database, database:

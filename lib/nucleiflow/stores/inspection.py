@@ -1,28 +1,29 @@
-"""What is known about a slide before its nuclei are looked for, and how that is kept in `work/inspect`."""
+"""What is known about a slide before its nuclei are looked for, and how that is kept."""
 
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-import cv2
 import imagecodecs
 import numpy as np
 import shapely
 from pydantic import BaseModel
 
-from nucleiflow.core.files import written_whole
+from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.segmentation import Fitted
 from nucleiflow.slides.slide import Slide, open_slide
 from nucleiflow.stain.density import Glass
 from nucleiflow.stores.job import SlideJob
+from nucleiflow.stores.tiles import CHUNK_PX, TileStore
 from nucleiflow.tissue import squares as bits
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.regions import Annotation, Region
-from nucleiflow.tissue.squares import SQUARE_UM, has, is_analysed
+from nucleiflow.tissue.squares import SQUARE_PX, SQUARE_UM, has, is_analysed
 from nucleiflow.tissue.staining import Staining
 
+CONTEXT_PX = 64  # stored round the analysed area
 FLAGGED_INK_MM2, FLAGGED_BLUR_SHARE, FLAGGED_FOLD_SHARE = 0.02, 0.05, 0.02
 
 
@@ -40,7 +41,6 @@ class Findings(BaseModel):
     annotations: list[tuple[str, str, str, bool]]  # the geometry is WKB, in hexadecimal
     overview_step: int  # squares for each pixel of overview.png
     focus: float | None = None  # this, and the map's blurred and damaged squares, come from `tile`
-    tiled: bool = False
 
 
 class Overview(NamedTuple):
@@ -50,43 +50,43 @@ class Overview(NamedTuple):
 
 
 def open_job_slide(job: SlideJob) -> Slide:
-    cv2.setNumThreads(0)  # the job's own threads are all that it may use
+    """Opens the slide of `job`, with its pixel size and its rule for damage."""
     skip_damage = job.settings.slide.damaged_areas == "skip"
     return open_slide(
         job.path, job.settings.mpp, sheet_mpp=job.sheet_mpp, skip_damage=skip_damage, threads=job.threads
     )
 
 
-def folder_of(job: SlideJob) -> Path:
-    return job.work / "inspect"
-
-
-def save(job: SlideJob, findings: Findings, squares: np.ndarray) -> None:
-    """The findings go last: they mark the state as complete."""
-    with written_whole(folder_of(job) / "squares.npy") as path, path.open("wb") as file:
-        np.save(file, squares)
-    with written_whole(folder_of(job) / "findings.json") as path:
-        path.write_text(findings.model_dump_json())
+def save(folder: Path, findings: Findings, squares: np.ndarray) -> None:
+    """Keeps `findings` and the map of `squares` in a stage's `folder`."""
+    np.save(folder / "squares.npy", squares)
+    (folder / "findings.json").write_text(findings.model_dump_json(), encoding="utf-8")
 
 
 class Inspection:
     """Small when pickled: the map of squares stays in its file."""
 
-    def __init__(self, job: SlideJob, findings: Findings) -> None:
-        self._job, self.findings = replace(job, progress=SlideJob.progress), findings
+    def __init__(self, job: SlideJob, findings: Findings, folder: Path) -> None:
+        self._job, self.findings, self._folder = replace(job, progress=SlideJob.progress), findings, folder
         self.grid, self.glass, self.fitted = findings.grid, findings.glass, findings.fitted
         self.origin_px = findings.origin_px
 
     @classmethod
-    def load(cls, job: SlideJob) -> Self:
-        return cls(job, Findings.model_validate_json((folder_of(job) / "findings.json").read_bytes()))
+    def load(cls, job: SlideJob, after: Literal["inspect", "tile"] = "tile") -> Self:
+        """What is known of `job`'s slide `after` a stage. Tiling adds blur and damage to the inspection."""
+        folder = job.folders[after]
+        return cls(job, Findings.model_validate_json((folder / "findings.json").read_bytes()), folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._job, self.findings)
+        return type(self), (self._job, self.findings, self._folder)
 
     @cached_property
     def squares(self) -> np.ndarray:
-        return np.asarray(np.load(folder_of(self._job) / "squares.npy", mmap_mode="r"))
+        return np.asarray(np.load(self._folder / "squares.npy", mmap_mode="r"))
+
+    @cached_property
+    def tile_store(self) -> TileStore:
+        return TileStore(self._job.scratch / "tiles.ome.zarr", self.grid.shape, self.glass, self._chunks())
 
     @cached_property
     def area(self) -> AnalysedArea:
@@ -101,17 +101,21 @@ class Inspection:
         return self.area.regions
 
     def open_slide(self) -> Slide:
+        """What was not scanned reads as this slide's glass."""
         slide = open_job_slide(self._job)
         slide.set_glass(self.glass)
         return slide
 
     def tiles(self, tile_px: int) -> list[Box]:
+        """The tiles of side `tile_px` that hold analysed squares."""
         return self.area.tiles(tile_px)
 
     def analysed(self, window: Box) -> np.ndarray:
+        """Which pixels of an analysis `window` are analysed."""
         return self.area.mask(window)
 
     def nucleus_columns(self, x_px: np.ndarray, y_px: np.ndarray) -> dict[str, np.ndarray]:
+        """The region and the quality flags at each level-0 point (`x_px`, `y_px`)."""
         rows = (y_px * self.grid.mpp_y / SQUARE_UM).astype(int).clip(0, self.squares.shape[0] - 1)
         columns = (x_px * self.grid.mpp_x / SQUARE_UM).astype(int).clip(0, self.squares.shape[1] - 1)
         squares, region_map = self.squares[rows, columns], self.area.region_map
@@ -159,9 +163,22 @@ class Inspection:
     def overview(self) -> Overview:
         """The whole slide at low power, with a mask of the same shape for each kind of area."""
         step = self.findings.overview_step
-        rgb = imagecodecs.png_decode((folder_of(self._job) / "overview.png").read_bytes())
+        rgb = imagecodecs.png_decode((self._job.folders["inspect"] / "overview.png").read_bytes())
         squares = self.squares[step // 2 :: step, step // 2 :: step][: rgb.shape[0], : rgb.shape[1]]
         return Overview(rgb, step * SQUARE_UM, _layers(squares))
+
+    def _chunks(self) -> np.ndarray:
+        """Which chunks of the tile store hold analysed squares, or the context round them."""
+        shape = self.grid.shape
+        stored = np.zeros(scaled(Box(0, 0, *shape), 1 / CHUNK_PX).shape, bool)
+        for block in bits.occupied_blocks(self.squares):
+            # Damage is still being found while the store is written, so it must not change the layout.
+            rows, columns = np.nonzero(is_analysed(self.squares[block.slices] & ~np.uint8(bits.DAMAGED)))
+            tops, lefts = (rows + block.top) * SQUARE_PX, (columns + block.left) * SQUARE_PX
+            for y in (tops - CONTEXT_PX, tops + SQUARE_PX - 1 + CONTEXT_PX):
+                for x in (lefts - CONTEXT_PX, lefts + SQUARE_PX - 1 + CONTEXT_PX):
+                    stored[y.clip(0, shape[0] - 1) // CHUNK_PX, x.clip(0, shape[1] - 1) // CHUNK_PX] = True
+        return stored
 
 
 def _layers(squares: np.ndarray) -> dict[str, np.ndarray]:

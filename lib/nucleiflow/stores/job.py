@@ -1,4 +1,4 @@
-"""What every step is told about its slide."""
+"""What every stage is told about its slide."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,15 +16,14 @@ class SlideJob:
     name: str
     path: Path
     settings: Settings
-    work: Path
-    """Lasts through a crash. Each step keeps its state and checkpoints in `work / <step>`."""
+    folders: Mapping[str, Path]
+    """By stage. A stage writes only to its own, which exists, and reads those of the stages before it."""
     scratch: Path
-    """May be local to the node, and may vanish between runs."""
-    results: Path
-    """Where the outputs are put together, before they are published by one rename."""
+    """Holds the tiles. It may be local to the node."""
     sheet_mpp: float | None = None
     annotations: Path | None = None
     threads: int = 1
     progress: Callable[[int, int], None] = _silent
+    """Is told how many items are done, and of how many."""
     timings: Mapping[str, float] = field(default_factory=dict)
-    """Wall seconds of the steps done so far."""
+    """Wall seconds of the stages done so far."""

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from nucleiflow.core.boxes import blocks, within
-from nucleiflow.core.files import written_whole
 from nucleiflow.core.grid import ANALYSIS_MPP, Box
 from nucleiflow.stain.density import Glass
 
@@ -32,17 +31,11 @@ class TileStore:
     glass: Glass
     stored: np.ndarray  # bool, one for each chunk
 
-    @property
-    def is_complete(self) -> bool:
-        """Cleaners of scratch space remove single files, so every shard is looked for."""
-        return (self.path / "zarr.json").exists() and all(
-            self._shard_path(shard.top, shard.left).exists() for shard in self._shards()
-        )
-
     def create(self) -> None:
-        """Lays out the shards. Then `write` each stored chunk, and `finish`."""
-        (self.path / "zarr.json").unlink(missing_ok=True)
+        """Lays out the shards. Then `write` each stored chunk."""
         (self.path / "0").mkdir(parents=True, exist_ok=True)
+        group = {"zarr_format": 3, "node_type": "group", "attributes": {"ome": image_metadata("tiles", 1)}}
+        (self.path / "zarr.json").write_text(json.dumps(group))
         (self.path / "0" / "zarr.json").write_text(json.dumps(self._array_metadata()))
         for shard in self._shards():
             index = np.full((SHARD_CHUNKS, SHARD_CHUNKS, 2), ABSENT, "<u8")
@@ -52,6 +45,7 @@ class TileStore:
             self._shard_path(shard.top, shard.left).write_bytes(index.tobytes())
 
     def write(self, row: int, column: int, rgb: np.ndarray) -> None:
+        """Stores `rgb` as the chunk at `row` and `column`. At the slide's edge, glass fills it up."""
         chunk = np.empty((CHUNK_PX, CHUNK_PX, 3), np.uint8)
         if rgb.shape != chunk.shape:
             chunk[:] = self._glass_row
@@ -60,13 +54,8 @@ class TileStore:
             file.seek(self._offsets[row, column])
             file.write(chunk.data)
 
-    def finish(self) -> None:
-        with written_whole(self.path / "zarr.json") as path:
-            attributes = {"ome": image_metadata("tiles", levels=1)}
-            path.write_text(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}))
-
     def read(self, window: Box) -> np.ndarray:
-        """The uint8 RGB pixels of an analysis window; glass where nothing is stored."""
+        """The uint8 RGB pixels of an analysis `window`; glass where nothing is stored."""
         out = np.empty((*window.shape, 3), np.uint8)
         for part in blocks(window, CHUNK_PX):
             row, column = part.top // CHUNK_PX, part.left // CHUNK_PX
@@ -124,7 +113,10 @@ class TileStore:
 
 
 def image_metadata(name: str, levels: int, channels: bool = True) -> dict[str, Any]:
-    """OME-Zarr's description of a pyramid that starts at the analysis grid and halves at each level."""
+    """OME-Zarr's description of an image called `name`, with or without colour `channels`.
+
+    The first of its `levels` is the analysis grid, and each next one halves it.
+    """
     axes = [{"name": "c", "type": "channel"}] * channels
     axes += [{"name": axis, "type": "space", "unit": "micrometer"} for axis in "yx"]
     datasets = [

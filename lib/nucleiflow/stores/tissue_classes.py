@@ -27,7 +27,7 @@ class TissueClasses:
     region_area_mm2: list[dict[str, float]]
 
     def at(self, x_px: np.ndarray, y_px: np.ndarray) -> np.ndarray:
-        """The name of the class at each level-0 point."""
+        """The name of the class at each level-0 point (`x_px`, `y_px`)."""
         rows = (y_px * self.grid.mpp_y / SQUARE_UM).astype(int)
         columns = (x_px * self.grid.mpp_x / SQUARE_UM).astype(int)
         codes = np.zeros(len(rows), np.uint8)
@@ -42,8 +42,9 @@ class TissueClasses:
 
 
 def load_classes(job: SlideJob) -> TissueClasses | None:
+    """The classes of `job`'s slide, or None if its settings name no model."""
     if job.settings.tissue_classes.model is None:
         return None
-    areas = ClassAreas.model_validate_json((job.work / "classify" / "areas.json").read_bytes())
-    codes = np.asarray(np.load(job.work / "classify" / "codes.npy", mmap_mode="r"))
+    areas = ClassAreas.model_validate_json((job.folders["classify"] / "areas.json").read_bytes())
+    codes = np.asarray(np.load(job.folders["classify"] / "codes.npy", mmap_mode="r"))
     return TissueClasses(codes, areas.grid, areas.whole, areas.regions)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-import cv2
-
 from nucleiflow.core.files import write_text, written_whole
+from nucleiflow.core.threads import limit_opencv
 from nucleiflow.errors import InputError
 from nucleiflow.report.preview import draw_preview
 from nucleiflow.settings.slide import SlideSettings
@@ -43,7 +42,7 @@ def train_model(
         window_squares: The side of a window; odd.
         mpp: Micrometres per pixel, for slides that have no plausible value.
     """
-    cv2.setNumThreads(0)
+    limit_opencv()
     examples: list[ClassExample] = []
     tissue = {}
     with ExitStack() as slides:

@@ -1,76 +1,71 @@
 """The end of a run: the cohort's table and report, and the last lines."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection
 
-from nucleiflow.cohort.checksums import file_sha256
-from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.records.registry import Registry
-from nucleiflow.cohort.records.stored import Stored
-from nucleiflow.cohort.records.table import UNFINISHED, CohortTable, Row
-from nucleiflow.errors import InputError
-from nucleiflow.workflow.plan import Plan
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.registry import Registry, Setback
+from nucleiflow.cohort.records.table import QUEUED, CohortTable, written_rows
+from nucleiflow.cohort.records.verification import Manifest
+from nucleiflow.core.checksums import file_sha256
+from nucleiflow.core.files import write_text
+from nucleiflow.core.tables import as_text
+from nucleiflow.settings import Settings
+from nucleiflow.workflow.plan import PLAN, Plan
+
+UNFINISHED = Setback(
+    status="failed",
+    reason="Its job never started, or was stopped by hand, memory, time or the cluster. The same command resumes it.",
+)
 
 _MAX_LISTED = 20
 
 
-class Summary(Stored):
-    lines: list[str]
-    failed: int
+def write_cohort(folder: OutputFolder, new: Collection[str], unfinished: Setback = QUEUED) -> None:
+    """Writes the table, the report and the manifest.
 
-
-class Manifest(Stored):
-    """The SHA-256 of the cohort's own files, as the last run left them."""
-
-    files: dict[str, str]
-    slides: list[str]
-    """Those that were done."""
-
-
-def close_run(folder: OutputFolder, run: str) -> Summary:
+    Args:
+        folder: The output folder.
+        new: The names of the slides that this run admitted.
+        unfinished: Is said of slides that have neither current results nor a recorded failure.
+    """
     from nucleiflow.report.cohort import write_cohort_report
 
-    registry, plan = Registry.read(folder.registry), Plan.read(folder.plan(run))
-    if not registry or not plan:
-        raise InputError(f"A later run has taken over {folder.root}.")
-    table = CohortTable(folder, registry, UNFINISHED)
-    table.write()
-    admitted = set(plan.slides)
-    for row in table.rows:
-        row["new"] = row["slide"] in admitted
-        if row["new"] and row["status"] != "done":
-            folder.set_aside(row["slide"])
-    drift = write_cohort_report(folder.root, table.rows, plan.settings, table.sheet_columns)
+    registry = Registry.model_validate_json(folder.registry.read_bytes())
+    table = CohortTable(folder, registry, unfinished)
+    write_text(folder.table, table.text())
+    for row, record in zip(table.rows, registry.records, strict=True):
+        row.update(new=record.name in new, annotations=record.annotations, sheet=record.sheet)
+    drift = write_cohort_report(folder.root, table.rows, Settings(**registry.settings), table.sheet_columns)
     files = {path.name: file_sha256(path) for path in (folder.table, folder.report, folder.config)}
     done = [row["slide"] for row in table.rows if row["status"] == "done"]
-    Manifest(files=files, slides=done).write(folder.manifest)
-    summary = Summary(
-        lines=[*_setbacks(table.rows), *drift, *_totals(table.rows, folder)],
-        failed=sum(row["status"] == "failed" for row in table.rows),
-    )
-    summary.write(folder.summary(run))
-    return summary
+    Manifest(files=files, slides=done, drift=drift).write(folder.manifest)
 
 
-def _setbacks(rows: Sequence[Row]) -> list[str]:
-    """Failures before waiting slides, and this run's before older ones."""
+def close_run(folder: OutputFolder, plan: Plan, has_failed: bool) -> int:
+    """Prints the last lines of `plan`'s run in `folder`, and returns its exit status.
+
+    If a job `has_failed`, or Snakemake was told to stop early, the cohort's rule has not run, so its work is
+    done here.
+    """
+    new = {ticket.record.name for ticket in plan.tickets.values()}
+    if not folder.manifest.exists():
+        write_cohort(folder, new, UNFINISHED if has_failed else QUEUED)
+    (folder.runs / plan.run / PLAN).unlink(missing_ok=True)
+    rows, manifest, new = written_rows(folder.table), Manifest.read(folder.manifest), set(map(as_text, new))
     troubled = [row for row in rows if row["status"] != "done"]
-    troubled.sort(key=lambda row: (row["status"], not row["new"], row["slide"]))
+    troubled.sort(key=lambda row: (row["status"], row["slide"] not in new))
     lines = [f"{row['status'].capitalize()}: {row['slide']}: {row['reason']}" for row in troubled]
     if len(lines) > _MAX_LISTED:
         lines[_MAX_LISTED:] = [f"... and {len(lines) - _MAX_LISTED} more, which `nucleiflow status` lists."]
-    return lines
-
-
-def _totals(rows: Sequence[Row], folder: OutputFolder) -> list[str]:
-    statuses = Counter(row["status"] for row in rows)
-    new = sum(row["new"] and row["status"] == "done" for row in rows)
-    flags = Counter(flag for row in rows for flag in row["flags"])
-    flagged = ", ".join(f"{flag} {count}" for flag, count in flags.most_common())
-    return [
-        *([f"Flags: {flagged}."] if flags else []),
-        f"Slides: {statuses['done']} done ({new} in this run), {statuses['failed']} failed, "
-        f"{statuses['waiting']} waiting.",
-        f"Table:  {folder.table}",
-        f"Report: {folder.report}",
+    lines += [
+        *(f"Error: {complaint}" for complaint in plan.complaints),
+        *(manifest.drift if manifest else ()),
     ]
+    if flags := Counter(flag for row in rows for flag in row["flags"].split(";") if flag):
+        lines.append(f"Flags: {', '.join(f'{flag} {count}' for flag, count in flags.most_common())}.")
+    counts = Counter(row["status"] for row in rows)
+    done = f"{counts['done']} done ({sum(row['status'] == 'done' and row['slide'] in new for row in rows)} in this run)"
+    lines.append(f"Slides: {done}, {counts['failed']} failed, {counts['waiting']} waiting.")
+    print(*lines, f"Table:  {folder.table}", f"Report: {folder.report}", sep="\n", flush=True)
+    return 1 if has_failed or counts["failed"] or plan.complaints else 0

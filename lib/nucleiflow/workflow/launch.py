@@ -1,31 +1,23 @@
-"""Starts Snakemake on the packaged workflow, in this process, so that killing the command kills the run."""
+"""Starts Snakemake on the packaged workflow."""
 
-import gc
-import io
 import json
-import logging
 import shutil
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stderr
+from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
-from typing import Any
 
 import nucleiflow
-from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.planner import check_request
+from nucleiflow.cohort.inputs.discovery import discover
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.core.host import suit_host
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
+from nucleiflow.workflow import slurm
+from nucleiflow.workflow.supervision import supervise
 
-_PROFILES = ("local", "slurm")
-
-
-def workflow_folder() -> Path:
-    """In the package if it came as a wheel, else the checkout."""
-    package = Path(nucleiflow.__file__).parent
-    return package / "snakemake_files" if (package / "snakemake_files").is_dir() else package.parents[1]
+_ONLY_READ = {"-n", "--dry-run", "--dryrun", "--dag", "--rulegraph", "--filegraph", "--list-rules", "--lint"}
 
 
 def launch(
@@ -36,69 +28,78 @@ def launch(
     profile: str | None = None,
     snakemake_args: Sequence[str] = (),
 ) -> int:
-    """Returns the exit status."""
-    folder = OutputFolder(out.absolute())
-    check_request(inputs, folder, settings)
-    arguments = [
-        *("--snakefile", str(workflow_folder() / "Snakefile")),
-        *("--profile", _profile(profile or "local")),
-        *(("--cores", str(cores)) if cores else ()),
-    ]
+    """Runs the workflow, and returns the exit status.
+
+    Args:
+        inputs: Slides, folders and sample sheets.
+        out: The output folder.
+        settings: Of the run.
+        cores: By default, all of this machine's.
+        profile: `slurm`, or any Snakemake profile.
+        snakemake_args: Passed on. Paths for `--report` and `--conda-prefix` start at the working directory.
+    """
+    folder, home = OutputFolder(out.absolute()), Path(nucleiflow.SNAKEFILE).parent
+    if folder.is_in_use():
+        folder.check_safe_for(inputs)
+    else:
+        discover(inputs, folder)  # A wrong first call leaves no folder behind.
     config = {"slides": [str(path.absolute()) for path in inputs], "out": str(folder.root)}
-    is_dry = not {"--dry-run", "-n"}.isdisjoint(snakemake_args)
+    arguments = ["--snakefile", nucleiflow.SNAKEFILE, *(("--cores", str(cores)) if cores else ())]
+    is_ours = profile in (None, "local", "slurm")
+    arguments += [
+        "--profile",
+        str(home / "config" / "profiles" / (profile or "local")) if is_ours else str(profile),
+    ]
     try:
         with (
-            TemporaryDirectory() if is_dry else nullcontext(folder.state) as workdir,
-            _config_file(config | settings.model_dump(mode="json"), Path(workdir)) as file,
+            nullcontext(folder.state)
+            if _ONLY_READ.isdisjoint(snakemake_args)
+            else TemporaryDirectory() as state
         ):
-            if "{" not in str(workdir):  # Snakemake cannot work in a folder with a brace in its path.
-                arguments += ["--directory", str(workdir)]
-            arguments += ["--configfile", file, "--replace-workflow-config", *snakemake_args]
-            return _snakemake(arguments, is_quiet=not profile and not snakemake_args)
+            watch = _watch_slurm(Path(state)) if profile == "slurm" else None
+            suit_host(folder.root, Path(state))
+            if watch and not watch.has_accounting:  # The plugin would take sacct, and wait for ever.
+                arguments += ["--slurm-status-command", "squeue"]
+            if "{" not in str(state):  # Snakemake cannot work in a folder with a brace in its path.
+                arguments += ["--directory", str(state)]
+            # Jobs on a cluster read the file too, so it cannot lie in this machine's temporary folder.
+            with NamedTemporaryFile("w", prefix="config-", suffix=".json", dir=state) as file:
+                json.dump(config | settings.model_dump(mode="json"), file)
+                file.flush()
+                arguments += [
+                    "--configfile",
+                    file.name,
+                    "--replace-workflow-config",
+                    *_anchored(snakemake_args),
+                ]
+                return supervise(
+                    arguments, not profile and not snakemake_args, folder, watch, settings.run.retries
+                )
     except OSError as error:
         raise InputError(f"Cannot write to {error.filename or out}: {error.strerror}.") from error
 
 
-def _profile(name: str) -> str:
-    if name == "slurm" and not find_spec("snakemake_executor_plugin_slurm"):
+def _watch_slurm(workdir: Path) -> slurm.Watch:
+    if not find_spec("snakemake_executor_plugin_slurm"):
         raise InputError(
             "The slurm profile needs a Snakemake plugin. Install nucleiflow with its `slurm` extra."
         )
-    if name == "slurm" and not shutil.which("sbatch"):
+    if not shutil.which("sbatch"):
         raise InputError(
             "The slurm profile needs `sbatch` on the PATH. Run this on the cluster's login node."
         )
-    return str(workflow_folder() / "config" / "profiles" / name) if name in _PROFILES else name
+    return slurm.Watch(Path.cwd() if "{" in str(workdir) else workdir)
 
 
-@contextmanager
-def _config_file(config: dict[str, Any], folder: Path) -> Iterator[str]:
-    """Jobs on a cluster read it too, so it cannot lie in this machine's temporary folder."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile("w", prefix="config-", suffix=".json", dir=folder) as file:
-        json.dump(config, file)
-        file.flush()
-        yield file.name
-
-
-def _snakemake(arguments: list[str], is_quiet: bool) -> int:
-    gc.set_threshold(100_000)  # Else a short run keeps searching Snakemake's modules for garbage.
-    from snakemake.cli import args_to_api, parse_args
-    from snakemake.logging import logger
-
-    if is_quiet:  # The jobs report their own progress. `--quiet` would hide errors too.
-        logger.addFilter(lambda record: record.levelno >= logging.WARNING)
-    try:
-        with redirect_stderr(io.StringIO() if is_quiet else sys.stderr):
-            parser, options = parse_args(arguments)
-    except SystemExit as stop:  # Snakemake has said what is wrong with the call, or shown its help.
-        return 2 if stop.code else 0
-    for name in ("report", "conda_prefix"):  # These would start at Snakemake's hidden working directory.
-        if getattr(options, name):
-            setattr(options, name, Path(getattr(options, name)).absolute())
-    try:
-        return 0 if args_to_api(options, parser) else 1
-    except SystemExit as stop:
-        return int(stop.code or 0)
-    finally:
-        gc.freeze()  # Likewise at exit.
+def _anchored(arguments: Sequence[str]) -> list[str]:
+    """These paths would else start at Snakemake's hidden working directory."""
+    options = ("--report", "--conda-prefix")
+    split = [
+        part
+        for one in arguments
+        for part in (one.split("=", 1) if one.partition("=")[0] in options else [one])
+    ]
+    pairs = zip(["", *split], split, strict=False)
+    return [
+        str(Path(one).absolute()) if before in options and one[:1] != "-" else one for before, one in pairs
+    ]

@@ -1,68 +1,52 @@
 """One run at a time. These locks belong to processes, so that a kill leaves none behind."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from nucleiflow.cohort.folder import OutputFolder, remove
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.work import remove
 from nucleiflow.errors import InputError
-from nucleiflow.workflow.plan import Plan
+from nucleiflow.workflow import slurm
+from nucleiflow.workflow.plan import PLAN
 
 _PROBE_GRACE_S = 1  # `nucleiflow status` holds a lock for a moment.
-_ORPHAN_WAIT_S = 300
+JOB_WAIT_S = 300
 
 
-def lock_folder(folder: OutputFolder) -> FileLock:
-    """The lock lasts as long as the object returned."""
-    lock = FileLock(folder.lock, thread_local=False)
+def take_lock(path: Path, wait_s: float, otherwise: str) -> FileLock:
+    """Locks `path` for as long as the result lives. After `wait_s`, raises InputError with `otherwise`."""
+    lock = FileLock(path, thread_local=False)
     try:
-        lock.acquire(timeout=_PROBE_GRACE_S)
+        lock.acquire(timeout=wait_s)
     except Timeout:
-        raise InputError(
-            f"Another run is still going in {folder.root}, so this one does nothing. "
-            "`nucleiflow status` shows how far it is."
-        ) from None
+        raise InputError(otherwise) from None
     return lock
 
 
+def lock_folder(folder: OutputFolder) -> FileLock:
+    """Keeps other runs out of `folder`."""
+    going = f"Another run is still going in {folder.root}, so this one does nothing."
+    return take_lock(folder.lock, _PROBE_GRACE_S, f"{going} `nucleiflow status` shows how far it is.")
+
+
 def is_held(lock: Path) -> bool:
+    """Whether a process holds `lock`. Only someone who can write to the folder can tell."""
     try:
         with FileLock(lock, blocking=False):
             return False
-    except Timeout:
-        return True
-    except OSError:  # Only someone who can write to the folder can ask.
-        return False
+    except OSError as error:
+        return isinstance(error, Timeout)
 
 
-def end_earlier_runs(folder: OutputFolder) -> None:
-    """Stops the jobs that outlived their run, waits until they are gone, and clears up."""
-    for earlier in sorted(folder.runs.glob("[!.]*/")):
-        plan = Plan.read(folder.plan(earlier.name))
-        folder.plan(earlier.name).unlink(missing_ok=True)
-        if plan and plan.is_on_cluster and not folder.summary(earlier.name).exists():
-            _cancel_slurm_jobs(earlier.name)
-        for lock in earlier.glob("*.lock"):
-            try:
-                with FileLock(lock, timeout=_ORPHAN_WAIT_S):
-                    pass
-            except Timeout:
-                raise InputError(
-                    f"A job of an earlier run still holds {lock}. End it, and run again."
-                ) from None
-        remove(earlier)
-    for kind in ("metadata", "incomplete"):  # Snakemake's records of those jobs.
-        for path in folder.state.glob(f".snakemake/{kind}/*"):
-            path.unlink()
-
-
-def _cancel_slurm_jobs(run: str) -> None:
-    """Queued jobs would stop by themselves, but only after waiting for their turn."""
-    if not shutil.which("squeue"):
-        return
-    queue = subprocess.run(["squeue", "--me", "--noheader", "--format=%i %k"], capture_output=True, text=True)
-    if jobs := [line.split()[0] for line in queue.stdout.splitlines() if run in line]:
-        print(f"Cancelling Slurm jobs left by an earlier run: {', '.join(jobs)}", flush=True)
-        subprocess.run(["scancel", *jobs])
+def end_jobs(folder: OutputFolder, but: str = "") -> None:
+    """Stops the jobs of every run in `folder` `but` one, waits until they are gone, and clears up."""
+    for run in sorted(set(folder.runs.glob("*/")) - {folder.runs / but}):
+        if (run / PLAN).exists():
+            (run / PLAN).unlink()
+            slurm.cancel_jobs(folder.state)
+        for lock in run.glob("*.lock"):
+            take_lock(
+                lock, JOB_WAIT_S, f"A job of an earlier run still holds {lock}. End it, and run again."
+            ).release()
+        remove(run)

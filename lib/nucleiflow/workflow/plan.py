@@ -5,13 +5,12 @@ from math import ceil
 
 from pydantic import BaseModel
 
-from nucleiflow.cohort.records.registry import Record
+from nucleiflow.cohort.records.registry import Record, Registry
 from nucleiflow.cohort.records.stored import Stored
-from nucleiflow.cohort.survey import Finding
 from nucleiflow.settings import Settings
 from nucleiflow.settings.run import RunSettings
-from nucleiflow.workflow.stages import Recipe
 
+PLAN = "plan.json"
 MAX_BATCH_SLIDES = 50
 
 _MB_PER_THREAD = 8
@@ -24,78 +23,95 @@ _SECONDS_PER_MM2 = 8  # Four times the usual cost, for dense tissue on a slow no
 _MM2_PER_MB = 1  # Until a slide has been inspected: what a 20x scan holds.
 
 
-class Batch(BaseModel):
-    """One large slide, or several small ones."""
+class Ticket(BaseModel):
+    """A slide that this run is to publish."""
 
-    records: list[Record]
-    rules: list[str]
-    """Each has one job, which runs whatever is outstanding up to its own stage."""
+    record: Record
+    stages: list[str]
+    forced: list[str] = []
+    """Stages whose earlier work is thrown away."""
+    tissue_mm2: float | None = None
+    kills: int = 0
+    """How many jobs in a row were killed while they worked on it."""
+    batch: str | None = None
+    """None if it has a job for each stage."""
     threads: int = 1
 
     @property
-    def largest_mb(self) -> float:
-        return max(record.size for record in self.records) / 1e6
-
-    def memory_mb(self, settings: Settings, threads: int, attempt: int) -> int:
-        for_tiles = threads * _THREAD_MEMORY_MB * (settings.tile_px / 1536) ** 2
-        for_slide = min(self.largest_mb, 1000)  # Its masks, its index, or a picture that is decoded whole.
-        return attempt * (settings.run.memory_mb or ceil(_BASE_MEMORY_MB + for_tiles + for_slide))
-
-    def minutes(self, tissue_mm2: Sequence[float | None], threads: int, attempt: int) -> int:
-        area_mm2 = sum(
-            record.size / 1e6 * _MM2_PER_MB if known is None else known
-            for record, known in zip(self.records, tissue_mm2, strict=True)
-        )
-        # Snakemake adds up the times of a group, so each job asks for a share.
-        jobs = len(set(self.rules) - {"inspect"})
-        seconds = len(self.records) * _SECONDS_PER_SLIDE + area_mm2 * _SECONDS_PER_MM2 / threads
-        return attempt * ceil(_BASE_MINUTES + seconds / 60 / jobs)
+    def size_mb(self) -> float:
+        return self.record.size / 1e6
 
 
 class Plan(Stored):
-    """Jobs stop as soon as their plan is gone, which is how a later run ends its orphans."""
+    """Jobs stop as soon as their plan is gone, which is how they are ended."""
 
     run: str
     settings: Settings
-    recipe: Recipe
-    batches: dict[str, Batch]
-    is_on_cluster: bool
+    registry: Registry
+    tickets: dict[str, Ticket]
+    """By work id."""
+    displaced: list[str]
+    """The folders of results that were made from other content than their slide now has."""
+    complaints: list[str]
+    """What is wrong with the call, though the run can go on."""
+    is_table_stale: bool
 
-    @property
-    def slides(self) -> list[str]:
-        return [record.name for batch in self.batches.values() for record in batch.records]
-
-
-def form_batches(findings: Sequence[Finding], run: RunSettings, cores: int | None) -> dict[str, Batch]:
-    """`cores` is None on a cluster. Small slides skip to the last rule, and so pay for one start-up."""
-    admitted = [finding for finding in findings if finding.stages]
-    batches = [
-        Batch(records=[one.record], rules=[*(name for name in one.stages if name != "report"), "publish"])
-        for one in admitted
-        if one.record.size >= run.batch_mb * 1e6
-    ]
-    small = [one.record for one in admitted if one.record.size < run.batch_mb * 1e6]
-    batches += [Batch(records=records, rules=["publish"]) for records in _share_out(small, run, cores or 1)]
-    for batch in batches:
-        batch.threads = run.threads or _threads(batch.largest_mb, len(batches), cores)
-    return {f"{number:04}": batch for number, batch in enumerate(batches, 1)}
+    def tickets_of(self, work_id: str | None, batch: str | None) -> list[Ticket]:
+        """Those of one job, which is named by a slide's `work_id` or by a `batch`."""
+        if batch:
+            return [ticket for ticket in self.tickets.values() if ticket.batch == batch]
+        return [self.tickets[work_id]] if work_id in self.tickets else []
 
 
-def _share_out(records: list[Record], run: RunSettings, cores: int) -> list[list[Record]]:
-    if not records:
-        return []
-    sizes_mb = [record.size / 1e6 for record in records]
-    at_once = ceil(cores / (run.threads or _useful_threads(max(sizes_mb))))
-    needed = max(len(records) / MAX_BATCH_SLIDES, sum(sizes_mb) / run.batch_mb)
-    count = min(len(records), at_once * ceil(needed / at_once))
-    by_size = sorted(records, key=lambda record: record.size)
-    return [sorted(by_size[first::count], key=lambda record: record.name) for first in range(count)]
+def share_jobs(tickets: Sequence[Ticket], run: RunSettings, cores: int | None, may_batch: bool) -> None:
+    """Sets each ticket's batch and threads. A process costs two seconds of imports, so small slides share one.
+
+    Args:
+        tickets: The slides of the run.
+        run: Its settings.
+        cores: Of this machine, or None on a cluster.
+        may_batch: If not, every slide has a job for each stage.
+    """
+
+    def share(ticket: Ticket) -> float:
+        return (
+            ticket.size_mb / run.batch_mb if ticket.tissue_mm2 is None else ticket.tissue_mm2 / run.batch_mm2
+        )
+
+    small = sorted((one for one in tickets if may_batch and run.batch_mb and share(one) < 1), key=share)
+    jobs = []
+    if small:
+        at_once = ceil((cores or 1) / (run.threads or _useful_threads(small)))
+        needed = max(len(small) / MAX_BATCH_SLIDES, sum(map(share, small)))
+        count = min(len(small), at_once * ceil(needed / at_once))
+        jobs = [small[first::count] for first in range(count)]
+        for index, ticket in enumerate(small):
+            ticket.batch = f"{index % count + 1:04}"
+    jobs += [[ticket] for ticket in tickets if not ticket.batch]
+    for job in jobs:
+        useful = _useful_threads(job)
+        for ticket in job:
+            ticket.threads = run.threads or (
+                cores // min(len(jobs), ceil(cores / useful)) if cores else useful
+            )
 
 
-def _useful_threads(size_mb: float) -> int:
-    return min(1 + int(size_mb / _MB_PER_THREAD), _USUAL_THREADS)
+def memory_mb(tickets: Sequence[Ticket], settings: Settings, threads: int) -> int:
+    """For the first try of a job that takes `tickets` on `threads`, under `settings`."""
+    for_tiles = threads * _THREAD_MEMORY_MB * (settings.tile_px / 1536) ** 2
+    largest_mb = max((ticket.size_mb for ticket in tickets), default=0)
+    for_slide = min(largest_mb, 1000)  # Its masks, its index, or a picture that is decoded whole.
+    return settings.run.memory_mb or ceil(_BASE_MEMORY_MB + for_tiles + for_slide)
 
 
-def _threads(size_mb: float, batches: int, cores: int | None) -> int:
-    useful = _useful_threads(size_mb)
-    return cores // min(batches, ceil(cores / useful)) if cores else useful
+def minutes(tickets: Sequence[Ticket], threads: int, share: float) -> int:
+    """For the first try of a job that does a `share` of the work on `tickets`, on `threads`."""
+    area_mm2 = sum(one.size_mb * _MM2_PER_MB if one.tissue_mm2 is None else one.tissue_mm2 for one in tickets)
+    return ceil(
+        _BASE_MINUTES
+        + share * (len(tickets) * _SECONDS_PER_SLIDE + area_mm2 * _SECONDS_PER_MM2 / threads) / 60
+    )
+
+
+def _useful_threads(tickets: Sequence[Ticket]) -> int:
+    return min(1 + int(max(ticket.size_mb for ticket in tickets) / _MB_PER_THREAD), _USUAL_THREADS)

@@ -10,19 +10,21 @@ from typing import Any
 
 import yaml
 
-from nucleiflow.cohort.checksums import digest
-from nucleiflow.cohort.folder import OutputFolder
+from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance
-from nucleiflow.cohort.records.registry import Registry
+from nucleiflow.cohort.records.recovery import known_records
+from nucleiflow.cohort.records.registry import Record
+from nucleiflow.core.checksums import digest
 from nucleiflow.errors import InputError
 
 _HOLDS_TIMINGS = "report.html"
 
 
 def recorded(folder: OutputFolder) -> list[Provenance]:
-    records = {name: Provenance.read(folder.results(name) / PROVENANCE) for name in folder.published()}
+    """The provenance of every slide that has results in `folder`."""
+    records = {name: Provenance.of(folder.slides / name) for name in folder.published()}
     if damaged := [name for name, provenance in records.items() if provenance is None]:
-        raise InputError(f"{folder.results(damaged[0]) / PROVENANCE} is missing or damaged.")
+        raise InputError(f"{folder.slides / damaged[0] / PROVENANCE} is missing or damaged.")
     if not records:
         raise InputError(f"{folder.root} has no finished slides.")
     return [provenance for provenance in records.values() if provenance]
@@ -35,12 +37,18 @@ def rerun(
     moved_to: Path | None,
     run_args: Sequence[str],
 ) -> None:
-    """One run for each set of settings, since archived slides keep those they were analysed with."""
+    """One run for each set of settings, since archived slides keep those they were analysed with.
+
+    Args:
+        originals: The slides to analyse again.
+        old, new: The folder that they are from, and the one to write.
+        moved_to: Where the slides' files may be found now.
+        run_args: For `nucleiflow run`.
+    """
     if new.root.resolve() == old.root.resolve() or (new.is_in_use() and not _requests(new).exists()):
         raise InputError(f"{new.root} already holds results. Choose a new folder.")
     new.check_safe_for([])
-    registry = Registry.read(old.registry)
-    last_seen = {record.name: record.path for record in registry.records} if registry else {}
+    known = {record.name: record for record in known_records(old)}
     by_settings = defaultdict(list)
     for provenance in originals:
         by_settings[digest(_result_settings(provenance))].append(provenance)
@@ -48,14 +56,14 @@ def rerun(
     for key, group in by_settings.items():
         config, sheet = _requests(new) / f"{key}.yaml", _requests(new) / f"{key}.csv"
         config.write_text(yaml.safe_dump(_result_settings(group[0])), encoding="utf-8")
-        _write_sheet(sheet, [_sheet_row(one, moved_to, last_seen.get(one.slide.name)) for one in group])
+        _write_sheet(sheet, [_sheet_row(one, moved_to, known.get(one.slide.name)) for one in group])
         command = [sys.executable, "-m", "nucleiflow", "run", sheet, "--out", new.root, "--config", config]
         subprocess.run([*map(str, command), *run_args])
 
 
 def differences(original: Provenance, new: OutputFolder) -> list[str]:
-    """Empty when every data file has the same bytes. Otherwise those that do not, and possible causes."""
-    again = Provenance.read(new.results(original.slide.name) / PROVENANCE)
+    """The data files in `new` that differ from the `original`, and possible causes. Empty if none does."""
+    again = Provenance.of(new.slides / original.slide.name)
     if again is None:
         return ["it could not be analysed again"]
     names = sorted((original.outputs.keys() | again.outputs.keys()) - {_HOLDS_TIMINGS})
@@ -77,14 +85,14 @@ def _result_settings(provenance: Provenance) -> dict[str, Any]:
     return {key: value for key, value in provenance.settings.items() if key != "run"}
 
 
-def _sheet_row(provenance: Provenance, moved_to: Path | None, last_seen: Path | None) -> dict[str, Any]:
+def _sheet_row(provenance: Provenance, moved_to: Path | None, record: Record | None) -> dict[str, Any]:
     slide = provenance.slide
     return {
-        "path": _find(slide.path, moved_to, last_seen),
+        "path": _find(slide.path, moved_to, record.path if record else None),
         "slide": slide.name,
         "mpp": slide.sheet_mpp,
         "annotations": slide.annotations and _find(slide.annotations, moved_to),
-        **slide.columns,
+        **(record.columns if record else {}),
     }
 
 

@@ -1,9 +1,9 @@
 """Where each slide stands now."""
 
-from nucleiflow.cohort.folder import OutputFolder
+from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.registry import Registry, Setback
-from nucleiflow.cohort.records.table import UNFINISHED, CohortTable, Row
-from nucleiflow.cohort.state import SlideState
+from nucleiflow.cohort.records.table import CohortTable, Row, written_rows
+from nucleiflow.cohort.records.work import Work
 from nucleiflow.errors import InputError
 from nucleiflow.workflow.locks import is_held
 
@@ -12,18 +12,19 @@ _INTERRUPTED = Setback(status="waiting", reason="The last run was interrupted. T
 
 
 def current_rows(folder: OutputFolder) -> list[Row]:
-    """The rows of cohort.csv as they would be now, with `running` for slides that a job is working on."""
-    registry = Registry.read(folder.registry)
-    if registry is None:
-        raise InputError(f"No run has started in {folder.root}.")
-    if folder.summary(registry.run).exists():
-        unfinished = UNFINISHED
-    else:
-        unfinished = _QUEUED if is_held(folder.lock) else _INTERRUPTED
-    rows = CohortTable(folder, registry, unfinished).rows
-    for row in rows:
-        if row["status"] != "done":
-            state = SlideState.of(folder, row["slide"])
-            if state.batch and is_held(folder.batch_lock(registry.run, state.batch)):
-                row.update(status="running", reason=state.activity)
+    """The rows of `folder`'s table as they would be now, with `running` for slides that a job is working on."""
+    registry = None if folder.manifest.exists() else Registry.read(folder.registry)
+    if not registry:
+        if not folder.table.exists():
+            raise InputError(f"No run has started in {folder.root}.")
+        return [
+            row | {"flags": list(filter(None, row["flags"].split(";")))} for row in written_rows(folder.table)
+        ]
+    rows = CohortTable(folder, registry, _QUEUED if is_held(folder.lock) else _INTERRUPTED).rows
+    running = {lock.stem for lock in folder.runs.glob("*/*.lock") if is_held(lock)}
+    for row, record in zip(rows, registry.records, strict=True):
+        if record.work_id in running:
+            row.update(
+                status="running", reason=Work(folder, record, registry.fingerprint).last_activity().text
+            )
     return rows

@@ -7,19 +7,18 @@ import shapely
 
 from nucleiflow.demo import write_slide
 from nucleiflow.settings import Settings
+from nucleiflow.steps import stage_folders
 from nucleiflow.steps.inspect import inspect
 from nucleiflow.steps.merge import merge
 from nucleiflow.steps.segment import segment
+from nucleiflow.steps.tile import tile
 from nucleiflow.stores.job import SlideJob
 
 REGIONS = [("=left", (0, 0, 450, 900)), ("right", (450, 0, 1000, 400)), ("right", (450, 400, 1000, 900))]
 
 
 def folders(root):
-    paths = {name: root / name for name in ("work", "scratch", "results")}
-    for path in paths.values():
-        path.mkdir(parents=True, exist_ok=True)
-    return paths
+    return {"folders": stage_folders(root), "scratch": root / "scratch"}
 
 
 @pytest.fixture(scope="package")
@@ -34,27 +33,26 @@ def finished(tmp_path_factory):
     (root / "a.geojson").write_text(json.dumps(features))
     settings = Settings(method="classical")
     job = SlideJob("a", root / "a.svs", settings, **folders(root), annotations=root / "a.geojson")
-    for step in (inspect, segment, merge):
+    for step in (inspect, tile, segment, merge):
         step(job)
     return job
 
 
 @pytest.fixture
 def again(finished, tmp_path):
-    """The same slide, inspected but not segmented, in small tiles."""
+    """The same slide, tiled but not segmented, in small tiles."""
     job = replace(
         finished, settings=Settings(method="classical", tile_px=200), **folders(tmp_path / "job é?#")
     )
-    shutil.copytree(finished.work / "inspect", job.work / "inspect")
+    shutil.copytree(finished.folders["inspect"], job.folders["inspect"], dirs_exist_ok=True)
+    tile(job)
     return job
 
 
 @pytest.fixture
 def assert_same_bytes(finished):
     def files(job):
-        return {
-            path.name: path.read_bytes() for path in [*job.results.iterdir(), job.work / "merge/summary.json"]
-        }
+        return {path.name: path.read_bytes() for path in job.folders["merge"].iterdir()}
 
     def check(job):
         merge(job)

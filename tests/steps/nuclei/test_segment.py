@@ -10,9 +10,7 @@ import pytest
 
 from nucleiflow.segmentation import Segmenter
 from nucleiflow.settings import Settings
-from nucleiflow.steps.merge import merge
 from nucleiflow.steps.segment import segment
-from nucleiflow.steps.tile import tile
 from nucleiflow.stores.checkpoints import Checkpoints
 
 
@@ -21,7 +19,6 @@ def on_cluster(job, address):
 
 
 def test_tiles_and_threads_change_no_byte_and_open_no_socket(again, assert_same_bytes, monkeypatch):
-    tile(again)
     monkeypatch.setattr(socket, "socket", None)
     job = replace(again, threads=3)
     segment(job)
@@ -40,40 +37,43 @@ def test_a_failed_tile_stops_the_slide_and_a_rerun_does_only_the_rest(again, ass
     monkeypatch.setattr(Segmenter, "find", failing_once)
     with pytest.raises(MemoryError):
         segment(again)
-    with pytest.raises(RuntimeError, match="not been segmented"):
-        merge(again)
-    assert not list(again.results.iterdir())
-    shutil.rmtree(again.scratch)
     segment(again)
     assert len(cores) == len(set(cores)) + 1
     assert_same_bytes(again)
 
 
 def test_a_write_that_finds_no_room_loses_only_its_tile(again, finished, assert_same_bytes):
-    tile(again)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(
-        resource.RLIMIT_FSIZE, (Checkpoints(finished.work).path.stat().st_size // 2, limits[1])
+        resource.RLIMIT_FSIZE, (Checkpoints(finished.folders["segment"]).path.stat().st_size // 2, limits[1])
     )
     try:
         with pytest.raises(sqlite3.OperationalError):
             segment(again)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert Checkpoints(again.work).finished_tiles()
+    assert Checkpoints(again.folders["segment"]).finished_tiles()
+    segment(again)
+    assert_same_bytes(again)
+
+
+@pytest.mark.parametrize("kept", [0, 0.3, 0.999])
+def test_checkpoints_that_were_cut_are_made_again(again, assert_same_bytes, kept):
+    segment(again)
+    path = Checkpoints(again.folders["segment"]).path
+    os.truncate(path, int(kept * path.stat().st_size))
     segment(again)
     assert_same_bytes(again)
 
 
 def test_checkpoints_of_other_tiles_are_not_mixed_in(again, finished, assert_same_bytes):
-    shutil.copytree(finished.work / "segment", again.work / "segment")
+    shutil.copytree(finished.folders["segment"], again.folders["segment"], dirs_exist_ok=True)
     segment(again)
     assert_same_bytes(again)
 
 
 def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(again, assert_same_bytes):
     distributed = pytest.importorskip("distributed")
-    tile(again)
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=1, **options) as cluster:
         first_worker = cluster.workers[0].pid

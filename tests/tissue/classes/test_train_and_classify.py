@@ -14,9 +14,11 @@ from nucleiflow.demo import Tissue, draw_field, save_slide
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
 from nucleiflow.settings.tissue_classes import TissueClassSettings
+from nucleiflow.steps import stage_folders
 from nucleiflow.steps.classify import classify
-from nucleiflow.steps.inspect import Inspection, inspect
+from nucleiflow.steps.inspect import inspect
 from nucleiflow.steps.tile import tile
+from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tissue_classes import load_classes
 from nucleiflow.tissue.classes.model import load_model
@@ -74,7 +76,9 @@ def train(slide, tmp_path):
 def classified(slide, folder, name="run", clean=None, **job_options):
     classes = {"model": folder / "model.json", "clean": clean or {}}
     settings = Settings(method="classical", tissue_classes=classes)
-    job = SlideJob("a", slide, settings, *(folder / name / part for part in "abc"), **job_options)
+    job = SlideJob(
+        "a", slide, settings, stage_folders(folder / name), folder / name / "scratch", **job_options
+    )
     for step in (inspect, tile, classify):
         step(job)
     return job, load_classes(job)
@@ -103,10 +107,10 @@ def test_map_polygons_and_region_areas_agree(train, slide, tmp_path):
     assert left == pytest.approx({"stroma": box_mm2, "epithelium": 0, "lymphocytes": 0}, abs=1e-4)
     assert across["stroma"] / box_mm2 == pytest.approx(0.25, abs=0.05)
 
-    codes = np.asarray(Image.open(job.work / "classify/tissue_classes.png"))
-    features = json.loads(gzip.decompress((job.work / "classify/tissue_classes.geojson.gz").read_bytes()))[
-        "features"
-    ]
+    codes = np.asarray(Image.open(job.folders["classify"] / "tissue_classes.png"))
+    features = json.loads(
+        gzip.decompress((job.folders["classify"] / "tissue_classes.geojson.gz").read_bytes())
+    )["features"]
     areas_um2 = {
         feature["properties"]["classification"]["name"]: shapely.geometry.shape(feature["geometry"]).area
         * MPP**2
@@ -118,7 +122,7 @@ def test_map_polygons_and_region_areas_agree(train, slide, tmp_path):
 
 
 def test_the_work_can_be_sent_to_a_cluster(train, slide, tmp_path, monkeypatch):
-    def run_copies(work, tiles, keep, job):
+    def run_copies(work, tiles, keep, *_):
         for squares in tiles:
             keep(squares, pickle.loads(pickle.dumps(work))(squares))
 

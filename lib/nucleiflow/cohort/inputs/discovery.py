@@ -6,38 +6,51 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from nucleiflow.cohort.checksums import cannot_read
-from nucleiflow.cohort.folder import OutputFolder
 from nucleiflow.cohort.inputs.sheet import Entry, full_path, read_sheet
+from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.core.tables import TABLE_SUFFIXES
-from nucleiflow.errors import InputError
+from nucleiflow.errors import InputError, cannot_read
 from nucleiflow.slides.formats import find_slides, is_slide, slide_stem, whole_slide
 
 
-def discover(inputs: Sequence[Path], out: OutputFolder) -> list[Entry]:
-    """Raises InputError for a wrong call. What is wrong with one slide is left to that slide's row."""
+class Request(NamedTuple):
+    entries: list[Entry]
+    empty: list[Path]
+    """The inputs of which no slide exists, as when a disk is not mounted."""
+
+
+def discover(inputs: Sequence[Path], out: OutputFolder) -> Request:
+    """Finds the slides of `inputs`, but none among the results in `out`.
+
+    Raises InputError for a wrong call. What is wrong with one slide is left to that slide's row.
+    """
     out.check_safe_for(inputs)
     try:
-        found = [_printable(entry) for path in inputs for entry in _entries(full_path(path), out)]
+        by_input = {path: list(map(_printable, _entries(path, out))) for path in map(full_path, inputs)}
     except OSError as error:
         raise InputError(cannot_read(error)) from error
+    found = [entry for entries in by_input.values() for entry in entries]
+    in_sheets = {entry.path for entry in found if entry.sheet}
     # A file that was given twice is one slide, unless a sheet gives it two names.
-    entries = list({(entry.path, entry.is_named and entry.identity): entry for entry in found}.values())
+    wanted = (entry for entry in found if entry.sheet or entry.path not in in_sheets)
+    entries = list({(entry.path, entry.is_named and entry.identity): entry for entry in wanted}.values())
     names = Counter(entry.identity for entry in entries if entry.is_named)
     if repeated := [name for name, count in names.items() if count > 1]:
         raise InputError(f"Two sheets name a slide {repeated[0]!r}. Give each slide its own name.")
-    if not out.registry.exists() and not any(os.path.lexists(entry.path) for entry in entries):
+    empty = [path for path, own in by_input.items() if not any(os.path.exists(one.path) for one in own)]  # noqa: PTH110
+    if len(empty) == len(by_input) and not (out.registry.exists() or out.table.exists() or out.published()):
         missing = f": there is no {entries[0].path}" if entries else ""
         raise InputError(f"Found no slides in {', '.join(map(str, inputs))}{missing}.")
-    return entries
+    return Request(entries, empty)
 
 
 def _entries(path: Path, out: OutputFolder) -> Iterator[Entry]:
     if path.is_dir() and not is_slide(path):
         yield from _in_folder(path, out)
     elif path.suffix.lower() in TABLE_SUFFIXES:
-        yield from (replace(entry, path=whole_slide(entry.path)) for entry in read_sheet(path))
+        yield from (replace(entry, path=whole_slide(entry.path), sheet=path) for entry in read_sheet(path))
     elif path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"Cannot read {path} as a sample sheet. Save it as xlsx or CSV.")
     elif path.exists() or slide_stem(path) != path.name:

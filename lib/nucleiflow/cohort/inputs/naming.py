@@ -1,4 +1,4 @@
-"""Which known slide an entry is, and what a new slide is called."""
+"""What slides are called."""
 
 import re
 import unicodedata
@@ -6,53 +6,60 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from nucleiflow.cohort.checksums import digest
+from nucleiflow.cohort.inputs.identity import Sighting
 from nucleiflow.cohort.inputs.sheet import Entry
-from nucleiflow.cohort.records.registry import Source
+from nucleiflow.cohort.records.registry import Record
+from nucleiflow.core.checksums import digest
 from nucleiflow.slides.formats import slide_stem
 
 MAX_NAME_BYTES = 200
 
 _UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f]|^[.\s]|[.\s]$")
+_WORK_ID_LETTERS = 19  # Snakemake takes twenty repeats in a wildcard for a cycle.
 
 
-def identify(entries: Sequence[Entry], known: Iterable[Source]) -> list[str]:
-    """A distinct identity for each entry, which is the one it had in earlier runs.
+def name_slides(
+    records: Sequence[Record], sightings: Sequence[Sighting], others: Sequence[Record], folders: Iterable[str]
+) -> None:
+    """Sets identities and names. A slide keeps its name when its file is renamed; only a sheet changes it.
 
-    Two folders may each hold a `1.svs`. The later one is then `<its folder>/1.svs`, and stays so.
+    Args:
+        records: The slides that were given.
+        sightings: One for each of them.
+        others: The rest of the cohort.
+        folders: The names that results have.
     """
-    by_identity = {source.identity: source for source in known}
-    by_path = {source.path: source.identity for source in by_identity.values() if not source.is_named}
-    plain = Counter(entry.identity for entry in entries)
-    chosen = {index: entry.identity for index, entry in enumerate(entries) if entry.is_named}
-    taken = set(chosen.values())
-
-    def claim(index: int, options: Iterable[str | None]) -> None:
-        if index not in chosen and (free := next((one for one in options if one and one not in taken), None)):
-            chosen[index] = free
-            taken.add(free)
-
-    for index, entry in enumerate(entries):
-        claim(index, [by_path.get(entry.path)])
-    moved = {index: entry for index, entry in enumerate(entries) if index not in chosen}
-    for index, entry in moved.items():
-        claim(index, (one for one in _qualified(entry) if one in by_identity and one not in plain))
-    for index, entry in moved.items():
-        claim(index, [entry.identity])
-    for index, entry in moved.items():
-        claim(index, [*_qualified(entry), f"{entry.identity} ({digest([str(entry.path), index])})"])
-    return [chosen[index] for index in range(len(entries))]
+    for record, seen in zip(records, sightings, strict=True):
+        has_moved = seen.known and seen.known.record.path != record.path and not record.is_named
+        record.identity = seen.entry.identity if seen.entry.is_named else "" if has_moved else record.identity
+    identities, unnamed = {record.identity for record in [*records, *others]}, {}
+    for record, seen in zip(records, sightings, strict=True):
+        record.identity = record.identity or _free_identity(seen.entry, identities)
+        old, published = seen.known or (None, None)
+        own = (record.name, record.former_name)
+        record.former_name = published.slide.name if published and published.slide.name in own else None
+        if not old or (seen.entry.is_named and record.identity != old.identity):
+            if _safe(record.identity) in own:
+                record.name = _safe(record.identity)
+            else:
+                unnamed[record.identity] = seen.entry
+    names = _new_names(unnamed, [*folders, *(record.name for record in [*records, *others])])
+    for record in records:
+        record.name = names.get(record.identity, record.name)
+        record.former_name = None if record.former_name == record.name else record.former_name
 
 
-def _qualified(entry: Entry) -> list[str]:
-    """The entry's identity with ever more of its parent folders."""
-    parts = entry.path.parts[1:]
-    depth = len(PurePosixPath(entry.identity).parts)
-    return ["/".join(parts[-count:]) for count in range(depth + 1, len(parts) + 1)]
+def _free_identity(entry: Entry, taken: set[str]) -> str:
+    """The identity of `entry`, with as many parent folders as set it apart from those `taken`, which it joins."""
+    parts, depth = entry.path.parts[1:], len(PurePosixPath(entry.identity).parts)
+    qualified = ("/".join(parts[-count:]) for count in range(depth + 1, len(parts) + 1))
+    options = [entry.identity, *qualified, f"{entry.identity} ({digest([str(entry.path), len(taken)])})"]
+    taken.add(identity := next(option for option in options if option not in taken))
+    return identity
 
 
-def new_names(entries: Mapping[str, Entry], taken: Iterable[str]) -> dict[str, str]:
-    """A folder name for each new identity: its stem where that is unique, else the identity itself."""
+def _new_names(entries: Mapping[str, Entry], taken: Iterable[str]) -> dict[str, str]:
+    """A folder name for each of `entries`, by identity: its stem, or if that is `taken`, the identity itself."""
     used = set(map(_folded, taken))
     stems = {
         identity: _safe(identity if entry.is_named else slide_stem(entry.path))
@@ -61,13 +68,22 @@ def new_names(entries: Mapping[str, Entry], taken: Iterable[str]) -> dict[str, s
     wanted = Counter([*used, *map(_folded, stems.values())])
     names = {identity: stem for identity, stem in stems.items() if wanted[_folded(stem)] == 1}
     used.update(map(_folded, names.values()))
-    for identity in sorted(stems.keys() - names.keys()):
+    for identity in sorted(stems.keys() - names.keys(), key=lambda one: (not entries[one].is_named, one)):
         name = _safe(identity)
         while _folded(name) in used:
             name = f"{name}-{digest(identity)[:6]}"
         names[identity] = name
         used.add(_folded(name))
     return names
+
+
+def free_work_id(name: str, taken: set[str]) -> str:
+    """A slide's `name` in a few plain letters. In lower case, it joins those that are `taken`."""
+    work_id = plain = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:_WORK_ID_LETTERS]
+    while work_id.lower() in taken:
+        work_id = f"{plain}-{digest([name, work_id])[:6]}"
+    taken.add(work_id.lower())
+    return work_id
 
 
 def _safe(name: str) -> str:

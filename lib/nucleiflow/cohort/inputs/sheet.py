@@ -24,6 +24,7 @@ class Entry:
     columns: dict[str, str] = field(default_factory=dict)
     problem: str | None = None
     """Why it cannot be analysed as it was given."""
+    sheet: Path | None = None
 
 
 def read_sheet(sheet: Path) -> list[Entry]:

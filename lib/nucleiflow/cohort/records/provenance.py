@@ -1,24 +1,24 @@
 """provenance.json: what a slide's results were made from, and their checksums."""
 
+import json
 import os
 import platform
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from nucleiflow import __version__
-from nucleiflow.cohort.checksums import digest, file_sha256
-from nucleiflow.cohort.records.registry import Source
+from nucleiflow.cohort.records.registry import Origin
+from nucleiflow.cohort.records.stages import Fingerprint
 from nucleiflow.cohort.records.stored import Stored
-from nucleiflow.cohort.state import Timing
-from nucleiflow.workflow.stages import Recipe
+from nucleiflow.core.checksums import digest
+from nucleiflow.settings import Settings
 
 PROVENANCE = "provenance.json"
-MPP_FROM_SETTING = "setting"
 
 _LIBRARIES = (
     "dask", "imagecodecs", "isal", "llvmlite", "numba", "numpy", "onnxruntime", "opencv-python-headless",
@@ -32,34 +32,52 @@ class Output(BaseModel):
     sha256: str
 
 
+class Timing(BaseModel):
+    wall_s: float
+    cpu_s: float
+
+
+class _FirstRecipe(BaseModel):
+    """Format 1 hashed its settings in another way, so the fingerprint is made again from them."""
+
+    files: dict[str, str]
+    mpp: float | None
+
+
 class Published(Stored):
     """The part of the record that every run reads."""
 
-    slide: Source
+    slide: Origin
     sha256: str
     """Of the slide."""
-    recipe: Recipe
+    recipe: Fingerprint | _FirstRecipe = Field(union_mode="left_to_right")
     summary: dict[str, Any]
     outputs: dict[str, Output]
+    run: str = ""
 
     @classmethod
-    def whole(cls, results: Path) -> "Published | None":
-        """None unless the folder has every output, at its recorded size."""
+    def of(cls, results: Path) -> Self | None:
+        """From a slide's folder of `results`, in today's terms. None if it is absent or damaged."""
         published = cls.read(results / PROVENANCE)
-        try:
-            # Plain strings: pathlib would take most of the time of a run with nothing to do.
-            is_whole = published and all(
-                os.stat(f"{results}/{name}").st_size == output.size  # noqa: PTH116
-                for name, output in published.outputs.items()
-            )
-        except OSError:
-            return None
-        return published if is_whole else None
+        if published and isinstance(first := published.recipe, _FirstRecipe):
+            rest = json.loads((results / PROVENANCE).read_bytes())
+            published.recipe = _fingerprint(json.dumps([rest["settings"], first.files, rest["algorithms"]]))
+            published.slide.content_key, published.slide.setting_mpp = published.sha256, first.mpp
+        return published
 
-    def is_current(self, source: Source, recipe: Recipe, stage: str = "report") -> bool:
-        has_other_mpp = self.summary["mpp_source"] == MPP_FROM_SETTING and self.recipe.mpp != recipe.mpp
-        is_same_recipe = self.recipe.hashes[stage] == recipe.hashes[stage]
-        return is_same_recipe and self.slide.inputs == source.inputs and not has_other_mpp
+    @property
+    def fingerprint(self) -> Fingerprint:
+        assert isinstance(self.recipe, Fingerprint)
+        return self.recipe
+
+    @property
+    def used_mpp_setting(self) -> bool:
+        return self.summary["mpp_source"] == "setting"
+
+    def is_current(self, slide: Origin, fingerprint: Fingerprint) -> bool:
+        """Whether these are the results that `slide` would get under `fingerprint`."""
+        is_same_slide = (self.slide.name, self.slide.inputs) == (slide.name, slide.inputs)
+        return is_same_slide and self.fingerprint.hashes == fingerprint.hashes
 
 
 class Provenance(Published):
@@ -70,31 +88,33 @@ class Provenance(Published):
     fitted: dict[str, Any]
     timings: dict[str, Timing]
     seal: str = ""
-    """A hash of the rest of this record."""
-
-    def expected_seal(self) -> str:
-        return digest(self.model_dump(mode="json", exclude={"seal"}))
 
 
-def describe_outputs(results: Path, threads: int = 1) -> dict[str, Output]:
-    files = sorted(path for path in results.rglob("*") if path.is_file() and path != results / PROVENANCE)
-    with ThreadPoolExecutor(threads) as pool:
-        return {
-            path.relative_to(results).as_posix(): Output(size=path.stat().st_size, sha256=sha256)
-            for path, sha256 in zip(files, pool.map(file_sha256, files), strict=True)
-        }
+def seal_of(record: Mapping[str, Any]) -> str:
+    """The hash of all but the seal of a `record`, as JSON holds it."""
+    return digest({key: value for key, value in record.items() if key != "seal"})
+
+
+def is_whole(folder: Path, outputs: Mapping[str, Output]) -> bool:
+    """Whether `folder` has all these `outputs`, at their recorded sizes."""
+    try:
+        # Plain strings: pathlib would take most of the time of a run with nothing to do.
+        return all(os.stat(f"{folder}/{name}").st_size == file.size for name, file in outputs.items())  # noqa: PTH116
+    except OSError:
+        return False
 
 
 @cache
 def versions() -> dict[str, str]:
+    """Of nucleiflow, Python, the CPU and the libraries in this process."""
     from llvmlite.binding import get_host_cpu_name
 
-    installed = {
-        name: metadata.version(name) for name in _LIBRARIES if any(metadata.distributions(name=name))
-    }
-    return {
-        "nucleiflow": __version__,
-        "python": platform.python_version(),
-        "cpu": f"{platform.machine()} {get_host_cpu_name()}",
-        **installed,
-    }
+    found = {name: metadata.version(name) for name in _LIBRARIES if any(metadata.distributions(name=name))}
+    cpu = f"{platform.machine()} {get_host_cpu_name()}"
+    return {"nucleiflow": __version__, "python": platform.python_version(), "cpu": cpu, **found}
+
+
+@cache
+def _fingerprint(recorded: str) -> Fingerprint:
+    settings, files, algorithms = json.loads(recorded)
+    return Fingerprint.recorded(Settings.model_validate(settings), files, algorithms)

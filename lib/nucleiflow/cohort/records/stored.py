@@ -1,20 +1,22 @@
 """What every JSON file of the output folder has in common."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from nucleiflow.core.files import write_text
 from nucleiflow.errors import InputError
 
+FORMAT_VERSION = 2
+
 
 class Stored(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
-        """None when the file is absent or damaged: whatever it stood for is then done again."""
+        """None when `path` is absent or damaged: whatever it stood for is then done again."""
         try:
             return cls.model_validate_json(path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
@@ -25,4 +27,5 @@ class Stored(BaseModel):
             return None
 
     def write(self, path: Path) -> None:
+        """Replaces `path` in one step."""
         write_text(path, self.model_dump_json(indent=1) + "\n")

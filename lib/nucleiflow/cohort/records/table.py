@@ -1,29 +1,23 @@
 """cohort.csv: one truthful row for each slide."""
 
 import csv
-import io
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.records.provenance import Published
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.provenance import Published, is_whole
 from nucleiflow.cohort.records.registry import Record, Registry, Setback
-from nucleiflow.cohort.state import SlideState
-from nucleiflow.core.files import write_text
-from nucleiflow.core.tables import as_text
-from nucleiflow.workflow.stages import Recipe
+from nucleiflow.cohort.records.work import Failure
+from nucleiflow.core.tables import csv_text
 
 Row = dict[str, Any]
 
 QUEUED = Setback(status="waiting", reason="Queued. If no run is going, the same command resumes it.")
-UNFINISHED = Setback(
-    status="failed",
-    reason="Its job never started, or was stopped by hand, memory or time. The same command resumes it.",
-)
 
-_FIRST_COLUMNS = ("slide", "status", "reason", "flags", "nuclei", "tissue_mm2", "nuclei_per_mm2", "mpp")
-_LAST_COLUMNS = ("pooled", "settings_hash", "duplicate_of", "identity", "path", "sha256", "arrived", "log")
+FIRST_COLUMNS = ("slide", "status", "reason", "flags", "nuclei", "tissue_mm2", "nuclei_per_mm2", "mpp")
+LAST_COLUMNS = ("pooled", "settings_hash", "duplicate_of", "identity", "path", "sha256", "arrived", "log")
 _NOT_POOLED = {"old_settings", "not_he"}
 
 
@@ -32,52 +26,67 @@ class CohortTable:
         self,
         folder: OutputFolder,
         registry: Registry,
-        unfinished: Setback,
+        unfinished: Setback = QUEUED,
         published: Iterable[Published | None] | None = None,
     ) -> None:
-        """`unfinished` is said of slides with neither results nor a recorded setback."""
+        """Makes the rows, in the order of arrival.
+
+        Args:
+            folder: The output folder.
+            registry: Its slides and settings.
+            unfinished: Is said of slides that have neither current results nor a recorded failure.
+            published: Each record's whole results, if they have been read already.
+        """
         records = registry.records
         if published is None:
-            published = (Published.whole(folder.results(record.name)) for record in records)
-        self.rows = [
-            _row(record, results, folder, registry.recipe, unfinished)
-            for record, results in zip(records, published, strict=True)
-        ]
-        """In the order of arrival."""
-        _flag_duplicates(self.rows)
-        own = dict.fromkeys([*_FIRST_COLUMNS, *(key for row in self.rows for key in row), *_LAST_COLUMNS])
+            published = (whole_results(folder, record.name) for record in records)
+        pairs = zip(records, published, strict=True)
+        self.rows = [_row(record, results, folder, registry, unfinished) for record, results in pairs]
+        _pool_each_content_once(self.rows)
+        own = dict.fromkeys([*FIRST_COLUMNS, *(key for row in self.rows for key in row), *LAST_COLUMNS])
         self.sheet_columns = _add_sheet_columns(self.rows, records, reserved={*own, "new"})
-        measured = [key for key in own if key not in (*_FIRST_COLUMNS, *_LAST_COLUMNS)]
-        self.columns = [*_FIRST_COLUMNS, *self.sheet_columns, *measured, *_LAST_COLUMNS]
-        self._path = folder.table
+        measured = [key for key in own if key not in (*FIRST_COLUMNS, *LAST_COLUMNS)]
+        self.columns = [*FIRST_COLUMNS, *self.sheet_columns, *measured, *LAST_COLUMNS]
 
-    def write(self) -> None:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(map(as_text, self.columns))
-        for row in sorted(self.rows, key=lambda row: row["slide"]):
-            writer.writerow([_cell(row.get(column)) for column in self.columns])
-        write_text(self._path, text.getvalue())
+    def text(self) -> str:
+        rows = [
+            row | {"flags": ";".join(row["flags"])} for row in sorted(self.rows, key=lambda row: row["slide"])
+        ]
+        return csv_text([self.columns, *(map(row.get, self.columns) for row in rows)])
+
+
+def whole_results(folder: OutputFolder, slide: str) -> Published | None:
+    """None unless `folder` has every output of `slide`."""
+    published = Published.of(folder.slides / slide)
+    return published if published and is_whole(folder.slides / slide, published.outputs) else None
+
+
+def written_rows(table: Path) -> list[dict[str, str]]:
+    """The rows of a cohort.csv at `table`, as text. There are none if it is absent."""
+    if not table.exists():
+        return []
+    with table.open(encoding="utf-8", errors="replace", newline="") as file:
+        return list(csv.DictReader(file, restval=""))
 
 
 def _row(
-    record: Record, published: Published | None, folder: OutputFolder, recipe: Recipe, unfinished: Setback
+    record: Record, published: Published | None, folder: OutputFolder, registry: Registry, unfinished: Setback
 ) -> Row:
-    log = folder.log(record.name)
+    log = folder.logs / f"{record.name}.log"
     row = {
         "slide": record.name,
         "identity": record.identity,
         "path": str(record.path),
         "arrived": record.arrived,
-        "log": f"{log.parent.name}/{log.name}" if log.exists() else None,
+        "log": f"{folder.logs.name}/{log.name}" if log.exists() else None,
     }
-    if record.held or not published or not (record.is_archived or published.is_current(record, recipe)):
-        setback = record.held or SlideState.of(folder, record.name).setback or unfinished
+    fingerprint = registry.fingerprint
+    if record.held or not published or not (record.is_archived or published.is_current(record, fingerprint)):
+        setback = record.held or Failure.read(folder.work / record.work_id / "failure.json") or unfinished
         return {**row, "status": setback.status, "reason": setback.reason, "flags": [], "pooled": False}
-    flags = list(published.summary["flags"])
-    if record.is_archived:
-        flags.append("archived")
-    if published.recipe.settings_hash != recipe.settings_hash:
+    flags = [*published.summary["flags"], *["archived"] * record.is_archived]
+    has_other_mpp = published.used_mpp_setting and published.slide.setting_mpp != registry.settings["mpp"]
+    if has_other_mpp or published.fingerprint.settings_hash != fingerprint.settings_hash:
         flags.append("old_settings")
     return {
         **published.summary,
@@ -86,21 +95,22 @@ def _row(
         "reason": "",
         "flags": flags,
         "pooled": _NOT_POOLED.isdisjoint(flags),
-        "settings_hash": published.recipe.settings_hash,
+        "settings_hash": published.fingerprint.settings_hash,
         "sha256": published.sha256,
     }
 
 
-def _flag_duplicates(rows: Sequence[Row]) -> None:
+def _pool_each_content_once(rows: Sequence[Row]) -> None:
+    """The one that is pooled is the first to arrive, unless it is archived and another is not."""
     by_content = defaultdict(list)
-    for row in rows:
+    for row in sorted(rows, key=lambda row: (not row["pooled"], "archived" in row["flags"])):
         if "sha256" in row:
             by_content[row["sha256"]].append(row)
     for first, *others in by_content.values():
+        for row in others:
+            row.update(flags=[*row["flags"], "duplicate"], duplicate_of=first["slide"], pooled=False)
         if others:
-            for row in (first, *others):
-                row["flags"].append("duplicate")
-                row["duplicate_of"] = (others[0] if row is first else first)["slide"]
+            first.update(flags=[*first["flags"], "duplicate"], duplicate_of=others[0]["slide"])
 
 
 def _add_sheet_columns(rows: Sequence[Row], records: Sequence[Record], reserved: set[str]) -> list[str]:
@@ -115,9 +125,3 @@ def _add_sheet_columns(rows: Sequence[Row], records: Sequence[Record], reserved:
     for row, record in zip(rows, records, strict=True):
         row.update({name: record.columns.get(column, "") for column, name in names.items()})
     return list(names.values())
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list):
-        return ";".join(value)
-    return as_text(value) if isinstance(value, str) else value

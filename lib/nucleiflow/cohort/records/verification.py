@@ -1,29 +1,43 @@
-"""Checks an output folder against its recorded checksums."""
+"""manifest.json, and checking an output folder against its recorded checksums."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from nucleiflow.cohort.checksums import file_sha256
-from nucleiflow.cohort.folder import OutputFolder
-from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance
-from nucleiflow.workflow.closing import Manifest
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance, seal_of
+from nucleiflow.cohort.records.stored import Stored
+from nucleiflow.core.checksums import file_sha256
+
+
+class Manifest(Stored):
+    """Exists while the cohort's own files are complete."""
+
+    files: dict[str, str]
+    """The SHA-256 of each."""
+    slides: list[str]
+    """Those that were done."""
+    drift: Sequence[str] = ()
 
 
 def faults_in_cohort(folder: OutputFolder) -> Iterator[str]:
+    """A line for each of the cohort's files and folders in `folder` that is altered or missing."""
     manifest = Manifest.read(folder.manifest)
     if manifest is None:
         yield f"{folder.manifest}: missing or damaged, or the last run has not ended"
         return
     yield from _faults_in_files(folder.root, manifest.files)
-    for slide in manifest.slides:
-        if not folder.results(slide).exists():
-            yield f"{folder.results(slide)}: missing"
+    yield from (
+        f"{folder.slides / name}: missing" for name in manifest.slides if not (folder.slides / name).exists()
+    )
 
 
 def faults_in_slide(results: Path) -> Iterator[str]:
-    provenance = Provenance.read(results / PROVENANCE)
-    if provenance is None or provenance.seal != provenance.expected_seal():
-        yield f"{results / PROVENANCE}: {'altered' if (results / PROVENANCE).exists() else 'missing'}"
+    """A line for each file in a slide's folder of `results` that is altered or missing."""
+    path = results / PROVENANCE
+    provenance = Provenance.read(path)
+    if provenance is None or provenance.seal != seal_of(json.loads(path.read_bytes())):
+        yield f"{path}: {'altered' if path.exists() else 'missing'}"
     elif provenance.slide.name != results.name:
         yield f"{results}: holds the results of {provenance.slide.name}"
     if provenance:

@@ -14,15 +14,13 @@ def verify(out):
 
 
 @pytest.fixture
-def out(cohort, put_slide):
-    put_slide(cohort.slides / "a.svs")
-    cohort.run()
-    return cohort.out
+def out(finished):
+    return finished.out
 
 
-def test_provenance_records_the_run(out, cohort):
+def test_provenance_records_the_run(out, finished):
     provenance = json.loads((out / "slides/a/provenance.json").read_text())
-    assert provenance["sha256"] == hashlib.sha256((cohort.slides / "a.svs").read_bytes()).hexdigest()
+    assert provenance["sha256"] == hashlib.sha256((finished.slides / "a.svs").read_bytes()).hexdigest()
     assert provenance["settings"]["method"] == "classical" and provenance["fitted"]
     assert {"nucleiflow", "numba", "openslide-bin", "cpu"} <= provenance["versions"].keys()
     assert list(provenance["timings"]) == ["inspect", "tile", "segment", "merge", "report"]
@@ -33,7 +31,7 @@ def test_any_altered_or_missing_output_is_found(out):
     assert verify(out)[0] == 0
     for path in [*(out / "slides/a").iterdir(), out / "cohort.csv", out / "report.html", out / "config.yaml"]:
         original = path.read_bytes()
-        path.write_bytes(original.replace(b"2", b"3"))
+        path.write_bytes(original.replace(b"1", b"3"))
         status, said = verify(out)
         assert status == 1 and f"{path}: altered" in said
         path.unlink()

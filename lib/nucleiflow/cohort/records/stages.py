@@ -1,0 +1,78 @@
+"""The stages of a slide, and the hashes of the settings and versions that each depends on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+import nucleiflow
+from nucleiflow.core.checksums import digest, file_sha256
+from nucleiflow.settings import Settings
+from nucleiflow.settings.effects import changed_settings
+from nucleiflow.settings.loading import named_files
+
+
+class Stage(NamedTuple):
+    version: int
+    """Raise it with any change that alters what the stage writes. A golden test checks that."""
+    needs: tuple[str, ...] = ()
+
+
+# Each is the function of that name in the module of that name in `nucleiflow.steps`.
+STAGES = {
+    "inspect": Stage(version=1),
+    "tile": Stage(version=1, needs=("inspect",)),
+    "classify": Stage(version=1, needs=("tile",)),
+    "segment": Stage(version=1, needs=("tile",)),
+    "merge": Stage(version=1, needs=("classify", "segment")),
+    "report": Stage(version=1, needs=("merge",)),
+}
+READ_TILES = frozenset({"classify", "segment"})
+
+# For each kind of member that is learned: the setting that names its file, and the shipped one.
+_LEARNED = {
+    "network": ("segmentation.network_weights", "network.onnx"),
+    "dictionary": ("segmentation.dictionary_atoms", "dictionary.npz"),
+}
+_MEMBERS_FOLDER = Path(nucleiflow.__file__).parent / "segmentation" / "members"
+
+
+class Fingerprint(BaseModel):
+    """Everything but the slide that decides its results."""
+
+    hashes: dict[str, str]
+    """For each stage that is in use, in order."""
+    settings_hash: str
+    """Of what can change a slide's numbers. Slides that share it can be compared."""
+    files: dict[str, str]
+    """The SHA-256 of the weights and of each file that a setting names."""
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Fingerprint":
+        """For `settings`, with today's algorithms and the files as they are now."""
+        kinds = {member.kind for member in settings.recipe.members}
+        shipped = {key: _MEMBERS_FOLDER / name for kind, (key, name) in _LEARNED.items() if kind in kinds}
+        files = {key: file_sha256(path) for key, path in (shipped | named_files(settings)).items()}
+        return cls.recorded(settings, files, {name: stage.version for name, stage in STAGES.items()})
+
+    @classmethod
+    def recorded(
+        cls, settings: Settings, files: dict[str, str], versions: Mapping[str, int]
+    ) -> "Fingerprint":
+        """For `settings`, given the checksums of their `files` and each stage's number in `versions`."""
+        changes = [
+            (key, files.get(key, value), affects) for key, value, affects in changed_settings(settings)
+        ]
+        weights = [files.get(key) for key, _ in _LEARNED.values()]
+        hashes: dict[str, str] = {}
+        for name, stage in STAGES.items():
+            if name != "classify" or settings.tissue_classes.model:
+                own = {key: value for key, value, affects in changes if affects.stage == name}
+                upstream = [hashes[need] for need in stage.needs if need in hashes] or weights
+                hashes[name] = digest([versions[name], own, upstream])
+        numbers = {
+            key: value for key, value, affects in changes if affects.numbers and affects.stage in hashes
+        }
+        algorithms = [versions[name] for name in hashes if name != "report"]
+        return cls(hashes=hashes, settings_hash=digest([numbers, weights, algorithms]), files=files)

@@ -1,0 +1,109 @@
+"""A slide's working folder: what each stage has made, in a folder named by its content key."""
+
+import os
+import shutil
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from nucleiflow import __version__
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.provenance import Output, Timing, is_whole
+from nucleiflow.cohort.records.registry import Record, Setback
+from nucleiflow.cohort.records.stages import READ_TILES, STAGES, Fingerprint
+from nucleiflow.cohort.records.stored import Stored
+from nucleiflow.core.checksums import digest, file_sha256
+
+CONTENTS, FACTS, SUMMARY = "contents.json", "facts.json", "summary.json"
+
+
+class Facts(Stored):
+    """What the inspect stage tells the workflow, which loads no numerical library."""
+
+    sha256: str
+    tissue_mm2: float
+    fitted: dict[str, Any]
+
+
+class Contents(Stored):
+    """A stage's folder is complete if it has this list, and every file on it."""
+
+    files: dict[str, Output]
+    timing: Timing
+    versions: dict[str, str]
+
+    @classmethod
+    def of(cls, folder: Path) -> "Contents | None":
+        """None unless `folder` is complete."""
+        contents = cls.read(folder / CONTENTS)
+        return contents if contents and is_whole(folder, contents.files) else None
+
+
+class Failure(Stored, Setback):
+    is_final: bool
+    """This run will not try again."""
+    refused_as: str | None = None
+    """Set if it will recur until the slide, the settings or the program changes."""
+
+
+class Activity(Stored):
+    """What a job is doing to the slide. It is left behind if the job is killed."""
+
+    text: str = ""
+    tries: int = 0
+
+
+class Work:
+    def __init__(self, folder: OutputFolder, record: Record, fingerprint: Fingerprint) -> None:
+        self.root = folder.work / record.work_id
+        self.failure, self.activity = self.root / "failure.json", self.root / "activity.json"
+        self.keys = {
+            stage: digest([value, record.inputs, record.name if stage in ("merge", "report") else None])
+            for stage, value in fingerprint.hashes.items()
+        }
+        self.folders = {stage: self.root / stage / key for stage, key in self.keys.items()}
+        self.refusal_key = digest([self.keys, __version__])
+        self.tiles = folder.scratch / f"nucleiflow-{digest([str(self.root), self.keys['tile']])}"
+        """Where the tiles lie unless `run.scratch` is set."""
+
+    def last_activity(self) -> Activity:
+        return Activity.read(self.activity) or Activity()
+
+    def reads(self, stage: str) -> list[str]:
+        """The stages whose folders `stage` may read, in order."""
+        needed = {
+            name for need in STAGES[stage].needs if need in self.keys for name in (need, *self.reads(need))
+        }
+        return [name for name in self.keys if name in needed]
+
+    def outstanding(self, forced: Collection[str] = ()) -> list[str]:
+        """The stages that must run before the slide can be published, in order. Those `forced` always do."""
+        stale: list[str] = []
+        for stage, folder in self.folders.items():
+            if stage in forced or set(STAGES[stage].needs) & set(stale) or not Contents.of(folder):
+                stale.append(stage)
+        if "tile" not in stale and READ_TILES & set(stale) and not Contents.of(self.tiles):
+            stale.insert(0, "tile")  # Making the tiles again changes nothing that was made from them.
+        return stale
+
+
+def describe_files(folder: Path, is_published: bool, threads: int) -> dict[str, Output]:
+    """The files in `folder`. If it `is_published`, `threads` hash them and flush them to disk."""
+
+    def describe(path: Path) -> Output:
+        if is_published:  # Else a power cut could publish the name without the content.
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        return Output(size=path.stat().st_size, sha256=file_sha256(path) if is_published else "")
+
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    with ThreadPoolExecutor(threads + 1) as pool:  # One is mostly waiting for the disk.
+        described = zip(files, pool.map(describe, files), strict=True)
+        return {path.relative_to(folder).as_posix(): output for path, output in described}
+
+
+def remove(*folders: Path) -> None:
+    """Removes working `folders`. What a kill or another user's rights leave of one is not complete."""
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)

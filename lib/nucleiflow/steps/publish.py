@@ -1,0 +1,70 @@
+"""Gathers a slide's outputs with their provenance, and puts them in place by one rename."""
+
+import json
+import os
+import shutil
+from datetime import UTC, datetime
+
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance, seal_of
+from nucleiflow.cohort.records.registry import Origin, Record
+from nucleiflow.cohort.records.stages import STAGES, Fingerprint
+from nucleiflow.cohort.records.work import CONTENTS, FACTS, SUMMARY, Contents, Facts, Work, remove
+from nucleiflow.settings import Settings
+
+
+def publish(
+    folder: OutputFolder, record: Record, settings: Settings, fingerprint: Fingerprint, run: str
+) -> Provenance:
+    """Publishes a slide whose stages are all complete. Its earlier results go to `superseded/`.
+
+    Args:
+        folder: The output folder.
+        record: The slide.
+        settings, fingerprint: What its stages ran with.
+        run: The name of this run.
+    """
+    work = Work(folder, record, fingerprint)
+    made = {
+        stage: Contents.model_validate_json((path / CONTENTS).read_bytes())
+        for stage, path in work.folders.items()
+    }
+    facts = Facts.model_validate_json((work.folders["inspect"] / FACTS).read_bytes())
+    staging = work.root / "publish"
+    remove(staging)
+    work.folders["merge"].rename(staging)
+    summary, outputs = json.loads((staging / SUMMARY).read_bytes()), dict(made["merge"].files)
+    for stage, pattern in (("classify", "tissue_classes.*"), ("report", "*")):
+        for name, output in made[stage].files.items() if stage in made else ():
+            if (path := work.folders[stage] / name).match(pattern):
+                shutil.copyfile(path, staging / name)
+                outputs[name] = output
+    del outputs[SUMMARY]
+    for name in (SUMMARY, CONTENTS, ".snakemake_timestamp"):
+        (staging / name).unlink(missing_ok=True)
+    provenance = Provenance(
+        slide=Origin(**record.model_dump()),
+        sha256=facts.sha256,
+        recipe=fingerprint,
+        summary=summary,
+        outputs=dict(sorted(outputs.items())),
+        run=run,
+        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        settings=settings.model_dump(mode="json"),
+        versions=made["merge"].versions,
+        algorithms={name: stage.version for name, stage in STAGES.items()},
+        fitted=facts.fitted,
+        timings={stage: contents.timing for stage, contents in made.items()},
+    )
+    provenance.seal = seal_of(json.loads(provenance.model_dump_json()))
+    provenance.write(staging / PROVENANCE)
+    for name in {PROVENANCE, *outputs} - made["merge"].files.keys():  # The merge has flushed its own.
+        with (staging / name).open("rb") as file:
+            os.fsync(file.fileno())
+    folder.slides.mkdir(exist_ok=True)
+    for name in filter(None, (record.former_name, record.name)):
+        folder.set_aside(name)
+    staging.rename(folder.slides / record.name)
+    kept = {work.folders[stage] for stage in made if stage != "report" and settings.run.keep_checkpoints}
+    remove(*(path for path in work.root.glob("*/*/") if path not in kept))
+    return provenance

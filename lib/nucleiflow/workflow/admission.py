@@ -1,0 +1,129 @@
+"""Decides what a run has to do. It only reads.
+
+Snakemake judges files by date and path, which does not suit slides. Admission judges them by content.
+"""
+
+import secrets
+import socket
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+from nucleiflow.cohort.inputs.census import Standing, take_census
+from nucleiflow.cohort.inputs.discovery import Request
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.registry import Registry, Setback
+from nucleiflow.cohort.records.stages import Fingerprint
+from nucleiflow.cohort.records.table import CohortTable
+from nucleiflow.cohort.records.verification import faults_in_cohort
+from nucleiflow.cohort.records.work import FACTS, Facts, Failure, Work
+from nucleiflow.errors import InputError
+from nucleiflow.settings import Settings
+from nucleiflow.settings.run import RunSettings
+from nucleiflow.workflow.plan import Plan, Ticket
+
+_CONNECT_TIMEOUT_S = 10
+
+
+def admit(
+    request: Request, folder: OutputFolder, settings: Settings, forced: Callable[[str], Collection[str]]
+) -> Plan:
+    """The plan of a run, before its slides are shared out to jobs.
+
+    Args:
+        request: The slides that were given.
+        folder: The output folder.
+        settings: Of this run.
+        forced: For a slide's name, the stages that must run even if they are up to date.
+    """
+    fingerprint, standings = Fingerprint.of(settings), take_census(request, folder, settings.mpp)
+    tickets = [_ticket(one, folder, fingerprint, settings.run, forced(one.record.name)) for one in standings]
+    records = [one.record for one in standings]
+    registry = Registry(records=records, settings=settings.model_dump(mode="json"), fingerprint=fingerprint)
+    return Plan(
+        run=f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}",
+        settings=settings,
+        registry=registry,
+        tickets={ticket.record.work_id: ticket for ticket in tickets if ticket},
+        displaced=[one.record.former_name or one.record.name for one in standings if one.is_displaced],
+        complaints=list(_complaints(request, standings)),
+        is_table_stale=any(tickets) or not _is_table_current(folder, registry, standings),
+    )
+
+
+def _ticket(
+    slide: Standing, folder: OutputFolder, fingerprint: Fingerprint, run: RunSettings, forced: Collection[str]
+) -> Ticket | None:
+    record, published = slide.record, slide.published
+    if (
+        record.held
+        or not slide.stamp
+        or (not forced and published and published.is_current(record, fingerprint))
+    ):
+        return None
+    work = Work(folder, record, fingerprint)
+    failure = Failure.read(work.failure)
+    if failure and failure.refused_as == work.refusal_key and not (run.retry_failed or forced):
+        return None
+    if run.settle_minutes and time.time() - slide.stamp.changed < 60 * run.settle_minutes:
+        reason = f"It changed in the last {run.settle_minutes:g} minutes, and may still be being copied."
+        record.held = Setback(status="waiting", reason=reason)
+        return None
+    facts = Facts.read(work.folders["inspect"] / FACTS)
+    return Ticket(
+        record=record,
+        stages=work.outstanding(forced),
+        forced=list(forced),
+        tissue_mm2=facts.tissue_mm2 if facts else published.summary["tissue_mm2"] if published else None,
+        kills=work.last_activity().tries,
+    )
+
+
+def _complaints(request: Request, standings: Sequence[Standing]) -> Iterator[str]:
+    for path in request.empty:
+        yield f"No slide of {path} is there. If its disk is not mounted, mount it; else leave it out."
+    if bare := [one.record for one in standings if one.lacks_sheet]:
+        yield (
+            f"{bare[0].sheet or 'A sample sheet'} was not given, but {len(bare)} of the slides, such as "
+            f"{bare[0].name}, have values from it. Give it again, or drop them with a sheet of only paths."
+        )
+
+
+def _is_table_current(folder: OutputFolder, registry: Registry, standings: Sequence[Standing]) -> bool:
+    earlier = Registry.read(folder.registry)
+    if (
+        not earlier
+        or earlier.settings.get("report") != registry.settings["report"]
+        or any(faults_in_cohort(folder))
+    ):
+        return False
+    table = CohortTable(folder, registry, published=[one.published for one in standings])
+    return (
+        folder.analysed.exists()
+        and table.text().encode(errors="backslashreplace") == folder.table.read_bytes()
+    )
+
+
+def check_means(settings: Settings, is_local: bool) -> None:
+    """Refuses `settings` under which every slide would fail. A GPU is tried only if the run `is_local`."""
+    chosen = settings.segmentation.model_copy(update={} if is_local else {"network_device": "cpu"})
+    if chosen.network_weights or chosen.dictionary_atoms or chosen.network_device != "cpu":
+        from nucleiflow.segmentation import check
+
+        check(settings.model_copy(update={"segmentation": chosen}))
+    if settings.tissue_classes.model:
+        from nucleiflow.tissue.classes.model import load_model
+
+        load_model(settings.tissue_classes)
+    if address := settings.run.dask_address:
+        if not find_spec("distributed"):
+            raise InputError("Setting run.dask_address needs nucleiflow's `distributed` extra. Install it.")
+        try:
+            url = urlsplit(address if "://" in address else f"tcp://{address}")
+            socket.create_connection((url.hostname, url.port or 0), _CONNECT_TIMEOUT_S).close()
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Setting run.dask_address: no scheduler answers at {address} ({error})."
+            ) from error

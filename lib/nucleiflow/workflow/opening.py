@@ -1,0 +1,64 @@
+"""The first job of a run: prepares the output folder for its plan."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import yaml
+
+from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.recovery import forget_sheet_values
+from nucleiflow.cohort.records.registry import Registry
+from nucleiflow.cohort.records.table import CohortTable
+from nucleiflow.cohort.records.verification import Manifest
+from nucleiflow.cohort.records.work import Work, remove
+from nucleiflow.core.checksums import file_sha256
+from nucleiflow.core.files import write_text
+from nucleiflow.workflow.locks import end_jobs
+from nucleiflow.workflow.plan import PLAN, Plan
+
+
+def open_run(proposal: Path, folder: OutputFolder, wanted: Collection[str]) -> None:
+    """Acts in an order that leaves nothing stale looking current, wherever a kill comes.
+
+    Args:
+        proposal: The file that holds what admission decided.
+        folder: The output folder, whose lock the run holds.
+        wanted: The work ids of the slides that some target needs.
+    """
+    plan = Plan.model_validate_json(proposal.read_bytes())
+    registry, earlier = plan.registry, Registry.read(folder.registry)
+    end_jobs(folder, but=plan.run)
+    _clear_work(plan, folder, set(wanted))
+    if plan.is_table_stale:
+        folder.manifest.unlink(missing_ok=True)
+    for name in plan.displaced:
+        folder.set_aside(name)
+    columns = {record.name: record.columns for record in earlier.records} if earlier else {}
+    for record in registry.records:
+        if columns.get(record.name) != record.columns:
+            forget_sheet_values(folder, record.former_name or record.name, record.columns)
+    if registry != earlier:
+        registry.write(folder.registry)
+    (folder.state / folder.registry.name).unlink(missing_ok=True)  # Where format 1 had it.
+    if plan.is_table_stale and folder.table.exists():  # Or it would go on saying `done` during the run.
+        write_text(folder.table, CohortTable(folder, registry).text())
+    config = yaml.safe_dump(registry.settings, sort_keys=False)
+    if not folder.config.exists() or folder.config.read_bytes() != config.encode():
+        write_text(folder.config, config)
+        if manifest := Manifest.read(folder.manifest):
+            manifest.files[folder.config.name] = file_sha256(folder.config)
+            manifest.write(folder.manifest)
+    plan.tickets = {work_id: plan.tickets[work_id] for work_id in wanted}
+    plan.write(folder.runs / plan.run / PLAN)
+    print(f"Slides to analyse: {len(plan.tickets)} of {len(registry.records)}.", flush=True)
+
+
+def _clear_work(plan: Plan, folder: OutputFolder, wanted: set[str]) -> None:
+    works = {key: Work(folder, one.record, plan.registry.fingerprint) for key, one in plan.tickets.items()}
+    remove(*set(folder.scratch.glob("*")) - {work.tiles for work in works.values()})
+    work_ids = {record.work_id for record in plan.registry.records}
+    remove(*(path for path in folder.work.glob("*") if path.name not in work_ids))
+    for work_id, work in works.items():
+        work.failure.unlink(missing_ok=True)
+        if work_id in wanted:
+            remove(*(work.root / stage for stage in plan.tickets[work_id].forced if stage in work.keys))

@@ -1,0 +1,18 @@
+rule batch:
+    """Every stage of several small slides, in one process. Each slide is published as it ends."""
+    input:
+        plan=wiring.files.runs / "{run}/plan.json",
+    output:
+        wiring.files.runs / "{run}/batch-{batch}.txt",
+    log:
+        wiring.files.runs / "{run}/batch-{batch}.log",
+    retries: wiring.retries
+    conda:
+        "../envs/nucleiflow.yaml"
+    threads: wiring.threads
+    resources:
+        **wiring.resources(share=1),
+    params:
+        places=wiring.places,
+    script:
+        "../scripts/batch.py"

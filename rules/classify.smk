@@ -1,0 +1,22 @@
+rule classify:
+    """Tissue classes, if a model is set."""
+    input:
+        plan=wiring.plan_for("classify"),
+        tiling=wiring.made_by("tile"),
+    output:
+        directory(wiring.files.work / "{work_id}/classify/{key}"),
+    log:
+        wiring.files.work / "{work_id}/classify/{key}.log",
+    retries: wiring.retries
+    priority: 2
+    group:
+        "nucleiflow_tiles"
+    conda:
+        "../envs/nucleiflow.yaml"
+    threads: wiring.threads
+    resources:
+        **wiring.resources(share=0.2),
+    params:
+        places=wiring.places,
+    script:
+        "../scripts/classify_slide.py"

@@ -1,0 +1,24 @@
+rule merge:
+    """The tables, outlines and ROI archive."""
+    input:
+        plan=wiring.plan_for("merge"),
+        tiling=wiring.made_by("tile"),
+        classes=wiring.made_by("classify"),
+        nuclei=wiring.made_by("segment"),
+    output:
+        directory(wiring.files.work / "{work_id}/merge/{key}"),
+    log:
+        wiring.files.work / "{work_id}/merge/{key}.log",
+    retries: wiring.retries
+    priority: 4
+    group:
+        "nucleiflow_outputs"
+    conda:
+        "../envs/nucleiflow.yaml"
+    threads: wiring.threads
+    resources:
+        **wiring.resources(share=0.3),
+    params:
+        places=wiring.places,
+    script:
+        "../scripts/merge_slide.py"

@@ -1,0 +1,24 @@
+# One cluster job holds the group, so that the tiles can lie on its node. On one machine, the rising
+# priorities finish a slide before the next is tiled.
+rule tile:
+    """The tissue at 0.5 um a pixel, in scratch space, and the map of blur and damage."""
+    input:
+        plan=wiring.plan_for("tile"),
+        inspection=wiring.made_by("inspect"),
+    output:
+        directory(wiring.files.work / "{work_id}/tile/{key}"),
+    log:
+        wiring.files.work / "{work_id}/tile/{key}.log",
+    retries: wiring.retries
+    priority: 1
+    group:
+        "nucleiflow_tiles"
+    conda:
+        "../envs/nucleiflow.yaml"
+    threads: wiring.threads
+    resources:
+        **wiring.resources(share=0.2),
+    params:
+        places=wiring.places,
+    script:
+        "../scripts/tile_slide.py"

@@ -1,0 +1,10 @@
+"""Takes each slide of a batch through every stage."""
+
+import sys
+
+snakemake = globals()["snakemake"]
+sys.path.append(snakemake.params.places["library"])  # For a conda environment, which lacks this package.
+
+from nucleiflow.workflow.isolation import EVERY_STAGE, run_job  # noqa: E402
+
+run_job(snakemake, EVERY_STAGE)
