@@ -6,17 +6,17 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import shapely
 from PIL import Image
-from shapely import affinity
-from shapely.geometry.base import BaseGeometry
+from shapely import MultiPolygon, affinity
 
+from nucleiflow.core.polygons import border_length, polygons_by_code
 from nucleiflow.errors import SlideError
 from nucleiflow.slides.slide import Slide
 from nucleiflow.tissue.regions import Annotation
 
 TRACED_PX = 16_000_000  # larger masks are reduced to this
-MAX_VALUES, MAX_RUNS = 256, 200_000
+MAX_VALUES = 256
+MAX_BORDER_PX = 1_000_000  # of one value; tracing takes memory in proportion
 
 
 def read_mask_image(path: Path, slide: Slide) -> Iterator[Annotation]:
@@ -74,10 +74,7 @@ def _values(image: Image.Image, lossy: bool) -> tuple[np.ndarray, bool]:
     return red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue, True
 
 
-def _outline(mask: np.ndarray) -> BaseGeometry:
-    """The exact edges of the pixels, as the union of each row's runs."""
-    rows, columns = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
-    if len(rows) > 2 * MAX_RUNS:
+def _outline(mask: np.ndarray) -> MultiPolygon:
+    if border_length(mask) > MAX_BORDER_PX:
         raise ValueError("the mask is too speckled to trace; smooth it, or save it at a lower resolution")
-    runs = shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)
-    return shapely.simplify(shapely.union_all(runs), 0)
+    return dict(polygons_by_code(mask))[1]
