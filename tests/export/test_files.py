@@ -15,11 +15,12 @@ from click.testing import CliRunner
 from nucleiflow.cli import main
 from nucleiflow.core.masks import Masks
 from nucleiflow.export import csv_file, geoparquet
-from nucleiflow.features.catalogue import COLUMNS, NUMERIC
+from nucleiflow.features.catalogue import COLUMNS, GROUPS, NUMERIC, Column
 from nucleiflow.features.outlines import trace_outlines
 
+ALL = list(COLUMNS.values())
 FAR, ORIGIN = (150_000, 90_000), (149_000, 80_000)
-NAMES = ['=1+1, "é"\n', "left", "left"]
+NAMES = ['=1+1, "é"\r\x1b\n', "left", "left"]
 REGIONS = [
     {"region_id": 1, "region": NAMES[0], "region_class": "Tumour"},
     {"region_id": 2, "region": "left", "region_class": ""},
@@ -59,13 +60,13 @@ def table(outlines):
         "region_class": np.array(["Tumour", "", ""], object),
         "tissue_class": np.array([""] * 3, object),
     }
-    return geoparquet.nucleus_table(columns, "a slide", outlines)
+    return geoparquet.nucleus_table(ALL, columns, "a slide", outlines)
 
 
 @pytest.fixture
 def export(table, tmp_path):
     with geoparquet.open_writer(
-        tmp_path / "nuclei.parquet", geoparquet.About(0.25, 0.25, ORIGIN, REGIONS)
+        tmp_path / "nuclei.parquet", ALL, geoparquet.About(0.25, 0.25, ORIGIN, REGIONS)
     ) as file:
         file.write_table(table[:2])
         file.write_table(table[2:])
@@ -82,7 +83,7 @@ def moved(polygon, origin):
 
 
 def test_csv_has_the_rows_of_the_table_and_keeps_text_as_text(table):
-    text = (csv_file.HEADER + csv_file.csv_rows(table).to_pybytes()).decode()
+    text = (csv_file.csv_header(ALL) + csv_file.csv_rows(ALL, table).to_pybytes()).decode()
     rows = list(csv.DictReader(io.StringIO(text, newline="")))
     for name in NUMERIC:
         assert [float(row[name] or "nan") for row in rows] == pytest.approx(
@@ -90,6 +91,19 @@ def test_csv_has_the_rows_of_the_table_and_keeps_text_as_text(table):
         )
     assert [row["region"] for row in rows] == ["'" + NAMES[0], "left", "left"]
     assert [row["region_class"] for row in rows] == ["Tumour", "", ""]
+
+
+def test_a_run_chooses_its_columns_and_text_may_stand_anywhere(outlines, tmp_path):
+    columns = [Column("kind", "text", "", 0, "string"), *GROUPS["Edge"], Column("score", "", "", 2)]
+    values = {"kind": np.array(["a\rb", "", "c"], object), "on_edge": np.array([True, False, False])}
+    table = geoparquet.nucleus_table(columns, values | {"score": np.array([0.5, np.nan, 2])}, "s", outlines)
+    text = csv_file.csv_header(columns) + csv_file.csv_rows(columns, table).to_pybytes()
+    assert text == b'kind,on_edge,score\n"a\rb",1,0.50\n,0,\n"c",0,2.00\n'
+    with geoparquet.open_writer(tmp_path / "t", columns, geoparquet.About(1, 1, (0, 0), [])) as file:
+        file.write_table(table)
+    saved = pq.read_table(tmp_path / "t")
+    assert saved.column_names == ["kind", "on_edge", "score", "slide", "geometry"]
+    assert saved["kind"].to_pylist() == ["a\rb", None, "c"]
 
 
 def test_parquet_holds_shapely_s_wkb_and_says_so(export, polygons, tmp_path):

@@ -1,6 +1,5 @@
 """A small cohort with something for each part of the reports to show."""
 
-import json
 import os
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from nucleiflow.core.tables import csv_text
 from nucleiflow.demo.field import draw_field
 from nucleiflow.demo.layout import Tissue, draw_layout
 from nucleiflow.demo.slide import save_slide
+from nucleiflow.export import geojson
 from nucleiflow.training.tissue_model import train_model
 
 SLIDES, SHAPE, MPP = 20, (704, 960), 0.5
@@ -96,12 +96,6 @@ def _clicks(layout: np.ndarray) -> list[tuple[str, str, shapely.Geometry]]:
 
 def _write_annotations(path: Path, annotations: list[tuple[str, str, shapely.Geometry]]) -> None:
     """(name, class, shape) of each, as QuPath exports them."""
-    features = [
-        {
-            "type": "Feature",
-            "geometry": shapely.geometry.mapping(shape),
-            "properties": {"objectType": "annotation", "name": name, "classification": {"name": class_name}},
-        }
-        for name, class_name, shape in annotations
-    ]
-    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")
+    with path.open("wb") as file, geojson.collection(file) as append:
+        for name, class_name, shape in annotations:
+            append(geojson.annotation(shape, {"name": class_name}, name=name))

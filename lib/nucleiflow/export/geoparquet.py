@@ -1,6 +1,7 @@
-"""nuclei.parquet: GeoParquet 1.1, with one schema for every slide."""
+"""nuclei.parquet: GeoParquet 1.1, with one schema for every slide of a run."""
 
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nucleiflow.export.text import join, join_groups, slices
-from nucleiflow.features.catalogue import COLUMNS
+from nucleiflow.features.catalogue import Column
 from nucleiflow.features.outlines import Outlines
 
 FORMAT_VERSION = 1
@@ -19,10 +20,6 @@ METADATA_KEY = b"nucleiflow"
 # A null CRS says that these are not longitudes and latitudes.
 _GEOMETRY = {"encoding": "WKB", "geometry_types": ["Polygon", "MultiPolygon"], "crs": None}
 _GEO = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": _GEOMETRY}}
-SCHEMA = pa.schema(
-    [*((c.name, c.kind) for c in COLUMNS.values()), ("slide", "string"), ("geometry", "binary")],
-    {"geo": json.dumps(_GEO)},
-)
 _WKB_POLYGON, _WKB_MULTIPOLYGON = b"\1\3\0\0\0", b"\1\6\0\0\0"
 
 
@@ -35,29 +32,39 @@ class About(NamedTuple):
     regions: list[dict[str, Any]]  # region_id, region and region_class
 
 
-def nucleus_table(columns: dict[str, np.ndarray], slide: str, outlines: Outlines) -> pa.Table:
-    """Empty text and NaN become null."""
-    arrays = {name: pa.array(columns[name], c.kind, from_pandas=True) for name, c in COLUMNS.items()}
-    texts = {
-        name: pc.if_else(pc.equal(arrays[name], ""), None, arrays[name])
-        for name, c in COLUMNS.items()
-        if c.kind == "string"
-    }
+def nucleus_table(
+    columns: Sequence[Column], values: Mapping[str, np.ndarray], slide: str, outlines: Outlines
+) -> pa.Table:
+    """Some nuclei as the rows of nuclei.parquet.
+
+    Args:
+        columns: The run's columns, in order. `slide` and `geometry` follow them.
+        values: By column name, one for each nucleus. Empty text and NaN become null.
+        slide: The slide's name.
+        outlines: In level-0 pixels.
+    """
+    arrays = [pa.array(values[column.name], column.kind, from_pandas=True) for column in columns]
+    arrays = [pc.if_else(pc.equal(a, ""), None, a) if a.type == pa.string() else a for a in arrays]
     geometry = _wkb(outlines)
-    return pa.table(arrays | texts | {"slide": pa.repeat(slide, len(geometry)), "geometry": geometry}, SCHEMA)
+    return pa.table([*arrays, pa.repeat(slide, len(geometry)), geometry], schema=_schema(columns))
 
 
-def open_writer(path: Path, about: About) -> pq.ParquetWriter:
-    metadata = SCHEMA.metadata | {
-        METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **about._asdict()})
-    }
+def open_writer(path: Path, columns: Sequence[Column], about: About) -> pq.ParquetWriter:
+    """A writer to `path` for each `nucleus_table` of these `columns`, with `about` in its metadata."""
+    schema = _schema(columns)
+    ours = {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **about._asdict()})}
     return pq.ParquetWriter(
         path,
-        SCHEMA.with_metadata(metadata),
+        schema.with_metadata(schema.metadata | ours),
         compression="snappy",
-        use_dictionary=[field.name for field in SCHEMA if field.type == pa.string()],
+        use_dictionary=[field.name for field in schema if field.type == pa.string()],
         write_statistics=["nucleus_id", "x_px", "y_px", "region_id", "slide"],
     )
+
+
+def _schema(columns: Sequence[Column]) -> pa.Schema:
+    fields = [(column.name, column.kind) for column in columns]
+    return pa.schema([*fields, ("slide", "string"), ("geometry", "binary")], {"geo": json.dumps(_GEO)})
 
 
 def _wkb(outlines: Outlines) -> pa.Array:

@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 from isal.igzip import IGzipFile
 
+from nucleiflow.export import geojson
 from nucleiflow.export.text import all_bytes, format_columns, format_rows, join, join_groups
+from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.features.outlines import DECIMALS, Outlines
 
 
@@ -20,14 +22,15 @@ def detections(
     # QuPath takes only a UUID as a feature's id, so it gets ours as a measurement.
     names = list(dict.fromkeys(["nucleus_id", *measurements]))
     prefixes = ['"nucleus_id":', ',"measurements":{"nucleus_id":', *(f',"{name}":' for name in names[1:])]
-    properties = format_columns(table, ["nucleus_id", *names], prefixes, skip_missing=True)
+    columns = [COLUMNS[name] for name in ("nucleus_id", *names)]
+    properties = format_columns(table, columns, prefixes, skip_missing=True)
     return all_bytes(
         join(
-            b',\n{"type":"Feature","geometry":',
+            geojson.BEFORE_GEOMETRY,
             _geometries(outlines, origin_px),
-            b',"properties":{"objectType":"detection",',
+            geojson.BEFORE_PROPERTIES + b'{"objectType":"detection",',
             properties,
-            b"}}}",
+            b"}}" + geojson.AFTER_PROPERTIES,
         )
     )
 
@@ -39,13 +42,8 @@ def feature_collection(path: Path) -> Iterator[Callable[[pa.Buffer], None]]:
         file: BufferedIOBase = stack.enter_context(path.open("wb"))
         if path.suffix.lower() == ".gz":
             file = stack.enter_context(IGzipFile("", "wb", 1, file, mtime=0))
-        opening = file.write(b'{"type":"FeatureCollection","features":[')
-
-        def append(lines: pa.Buffer) -> None:
-            file.write(memoryview(lines)[1 if file.tell() == opening else 0 :])
-
-        yield append
-        file.write(b"\n]}\n")
+        with geojson.collection(file) as append:
+            yield lambda lines: append(memoryview(lines))
 
 
 def _geometries(outlines: Outlines, origin_px: tuple[int, int]) -> pa.Array:

@@ -8,17 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nucleiflow.core.kernel import kernel
-from nucleiflow.features.catalogue import COLUMNS
+from nucleiflow.features.catalogue import Column
 
 _LARGEST, _MAX_CHARACTERS = 1e18, 21
 _ZERO, _POINT, _MINUS = b"0.-"
 
 
 def format_columns(
-    table: pa.Table, names: Sequence[str], prefixes: Sequence[str], *, skip_missing: bool = False
+    table: pa.Table, columns: Sequence[Column], prefixes: Sequence[str], *, skip_missing: bool = False
 ) -> pa.Array:
-    rows = np.array([table[name].to_numpy() for name in names], np.float64).T
-    return format_rows(rows, [COLUMNS[name].decimals for name in names], prefixes, skip_missing=skip_missing)
+    rows = np.array([table[column.name].to_numpy() for column in columns], np.float64).T
+    return format_rows(rows, [column.decimals for column in columns], prefixes, skip_missing=skip_missing)
 
 
 def format_rows(

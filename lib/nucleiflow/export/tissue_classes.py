@@ -1,7 +1,6 @@
 """tissue_classes.png, .geojson.gz and .csv: a slide's class map, polygons and areas."""
 
 import gzip
-import json
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import shapely
 from PIL import Image
 
 from nucleiflow.core.tables import csv_text
+from nucleiflow.export import geojson
 from nucleiflow.stores.tissue_classes import TissueClasses
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
 from nucleiflow.tissue.classes.polygons import class_polygons
@@ -35,17 +35,11 @@ def _write_polygons(path: Path, classes: TissueClasses, origin_px: tuple[int, in
         level_0 = np.minimum(squares * SQUARE_UM / (grid.mpp_x, grid.mpp_y), (grid.width_px, grid.height_px))
         return (level_0 - origin_px).round(2)
 
-    with gzip.GzipFile(path, "wb", 1, mtime=0) as file:
-        file.write(b'{"type":"FeatureCollection","features":[')
-        for index, (code, shape) in enumerate(class_polygons(codes)):
+    with gzip.GzipFile(path, "wb", 1, mtime=0) as file, geojson.collection(file) as append:
+        for code, shape in class_polygons(codes):
             classification = {"name": names[code - 1], "color": CLASS_COLOURS[code - 1]}
-            properties = json.dumps(
-                {"objectType": "annotation", "classification": classification, "isLocked": True}
-            )
-            geometry = shapely.to_geojson(shapely.transform(shape, in_qupath_frame))
-            feature = f'{{"type":"Feature","geometry":{geometry},"properties":{properties}}}'
-            file.write(f"{',' if index else ''}\n{feature}".encode())
-        file.write(b"\n]}\n")
+            placed = shapely.transform(shape, in_qupath_frame)
+            append(geojson.annotation(placed, classification, isLocked=True))
 
 
 def _write_table(path: Path, area_mm2: dict[str, float]) -> None:

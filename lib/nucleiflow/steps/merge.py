@@ -17,6 +17,7 @@ from nucleiflow.core.parallel import run_in_order
 from nucleiflow.core.tables import csv_text
 from nucleiflow.export import csv_file, geoparquet, qupath
 from nucleiflow.export.roi_archive import RoiSink
+from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.features.summary import Summary
 from nucleiflow.stores.bands import plan_bands, read_band
 from nucleiflow.stores.checkpoints import Checkpoints
@@ -27,6 +28,7 @@ from nucleiflow.tissue.regions import Region
 
 # Each thread holds a band, and more of them would only wait for the writers.
 MAX_THREADS = 6
+_COLUMNS = tuple(COLUMNS.values())
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,10 @@ def merge(job: SlideJob) -> None:
         x_px, y_px = nuclei.columns["x_px"], nuclei.columns["y_px"]
         tissue_class = classes.at(x_px, y_px) if classes else np.full(len(x_px), "", object)
         columns = {**nuclei.columns, **inspection.nucleus_columns(x_px, y_px), "tissue_class": tissue_class}
-        table = geoparquet.nucleus_table(columns, job.name, nuclei.outlines)
+        table = geoparquet.nucleus_table(_COLUMNS, columns, job.name, nuclei.outlines)
         measurements = job.settings.outputs.qupath_measurements
         detections = qupath.detections(table, nuclei.outlines, measurements, inspection.origin_px)
-        return _Batch(columns, nuclei.masks, table, csv_file.csv_rows(table), detections)
+        return _Batch(columns, nuclei.masks, table, csv_file.csv_rows(_COLUMNS, table), detections)
 
     def summarise(batch: _Batch) -> None:
         region_ids = batch.columns["region_id"]
@@ -91,10 +93,10 @@ def _open_writers(
         job.folders["merge"] / f"nuclei.{kind}" for kind in ("csv", "parquet", "geojson.gz")
     )
     text = files.enter_context(csv_path.open("wb"))
-    text.write(csv_file.HEADER)
+    text.write(csv_file.csv_header(_COLUMNS))
     grid, regions = inspection.grid, [_identity(region) for region in inspection.regions]
     about = geoparquet.About(grid.mpp_x, grid.mpp_y, inspection.origin_px, regions)
-    parquet = files.enter_context(geoparquet.open_writer(parquet_path, about))
+    parquet = files.enter_context(geoparquet.open_writer(parquet_path, _COLUMNS, about))
     append_detections = files.enter_context(qupath.feature_collection(geojson_path))
     archive = files.enter_context(RoiSink(job, inspection))
     writers: list[Callable[[_Batch], object]] = [

@@ -102,7 +102,7 @@ def test_a_blank_slide_gives_empty_files_that_join_the_dataset(again, finished, 
     blank = replace(again, name="blank", path=tmp_path / "blank.svs", annotations=None)
     for step in (inspect, tile, segment, merge):
         step(blank)
-    assert (blank.folders["merge"] / "nuclei.csv").read_bytes() == csv_file.HEADER
+    assert (blank.folders["merge"] / "nuclei.csv").read_bytes() == (",".join(COLUMNS) + "\n").encode()
     assert (features_of(blank), summary_of(blank)["nuclei"]) == ([], 0)
     assert summary_of(blank).keys() == summary_of(finished).keys()
     both = pd.read_parquet([job.folders["merge"] / "nuclei.parquet" for job in (blank, finished)])
