@@ -188,6 +188,12 @@ def test_a_pipe_is_refused_without_being_opened(tmp_path, svs, name):
         read_regions(tmp_path / name, slide)
 
 
+def test_a_speckled_mask_is_refused(read):
+    speckles = Image.fromarray(np.random.default_rng(0).random((1200, 1400)) > 0.5)
+    with pytest.raises(SlideError, match="too speckled"):
+        read(speckles, "a.png")
+
+
 def test_names_lose_only_what_no_file_can_hold(read):
     (region,) = read(json.dumps(feature(HOLED, name="a\rb\0", classification="\ud800\x1b")))
     assert (region.name, region.class_name) == ("a\rb\ufffd", "\ufffd\x1b")
