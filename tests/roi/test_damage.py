@@ -11,7 +11,7 @@ import pytest
 from nucleiflow import roi
 from nucleiflow.errors import InputError
 from nucleiflow.roi import chunks
-from nucleiflow.roi.contents import entries, totals
+from nucleiflow.roi.contents import listings, totals
 
 GOLDEN = Path(__file__).with_name("golden-v1.nfroi")
 
@@ -145,7 +145,7 @@ def malformed(data, random):
 def use_every_way(data):
     with suppress(InputError):
         archive = roi.open(data)
-        [str(damage) for damage in archive.verify()], list(entries(archive)), list(totals(archive))
+        [str(damage) for damage in archive.verify()], list(listings(archive)), list(totals(archive))
         for label in archive.ids()[:3]:
             with suppress(InputError):
                 archive.nucleus(label)

@@ -31,14 +31,14 @@ def command() -> None:
 @click.option("--summary", is_flag=True, help="Counts and bytes for each kind, in place of the rows.")
 def list_contents(path: Path, kept: bool, summary: bool) -> None:
     """Print the nuclei, crops and regions of an archive, as CSV. Boxes are in level-0 pixels."""
-    from nucleiflow.roi.contents import Entry, Total, entries, totals
+    from nucleiflow.roi.contents import Listing, Total, listings, totals
 
     with nucleiflow.roi.open(path) as archive:
         damage = archive.verify()
         if summary:
             _print_csv(Total._fields, totals(archive))
         else:
-            _print_csv(Entry._fields, entries(archive, kept))
+            _print_csv(Listing._fields, listings(archive, kept))
     for found in damage:
         click.echo(f"{path}: {found}", err=True)
     sys.exit(bool(damage))
@@ -52,7 +52,7 @@ def list_contents(path: Path, kept: bool, summary: bool) -> None:
 @click.option("--window", type=int, nargs=4, metavar="X Y WIDTH HEIGHT", help="Only this part of a region.")
 def extract(path: Path, ids: Sequence[int], out: Path, regions: bool, window: Sequence[int] | None) -> None:
     """Save nuclei or regions as PNG, each with its mask. Without IDs: all whose pixels were kept."""
-    from nucleiflow.roi.contents import entries
+    from nucleiflow.roi.contents import listings
 
     if window and not regions:
         raise click.UsageError("--window goes with --regions.")
@@ -61,7 +61,7 @@ def extract(path: Path, ids: Sequence[int], out: Path, regions: bool, window: Se
     with nucleiflow.roi.open(path) as archive:
         problems = [] if ids else [f"{path}: {found}" for found in archive.verify()]
         wanted = ids or sorted(
-            {row.id for row in entries(archive, True) if (row.kind == "region") == regions}
+            {row.id for row in listings(archive, True) if (row.kind == "region") == regions}
         )
         if not wanted and not problems:
             raise InputError(f"{path} keeps the pixels of no {kind}. Run again with another roi.keep.")

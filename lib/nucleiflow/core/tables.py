@@ -17,7 +17,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 5  # How far down a misspelt header is looked for.
-_END = "end"  # A line of our own, which an unclosed quote would swallow with the rows before it.
+_END = "end"  # Added as a last line. If it does not come back alone, a quote was left open.
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _NEEDS_QUOTES = re.compile(r'[,"\x00-\x08\n-\x1f\x7f-\x9f\u2028\u2029]')
 # Readers cut a cell short at NUL, and UTF-8 has no bytes for half a surrogate pair.

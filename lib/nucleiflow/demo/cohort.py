@@ -32,7 +32,7 @@ report:
 
 
 def write_cohort(folder: Path) -> tuple[Path, Path]:
-    """Draws the slides, trains a tissue model on two of them, and returns the sample sheet and the config."""
+    """Draws slides in `folder`, trains a tissue model on two, and returns the sample sheet and the config."""
     (folder / "slides").mkdir(parents=True, exist_ok=True)
     rows, clicked = [], []
     for number in range(1, SLIDES + 1):

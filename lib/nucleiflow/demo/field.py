@@ -12,17 +12,19 @@ GLASS = (243, 241, 244)
 _HAEMATOXYLIN, _EOSIN = np.array([[0.60, 0.73, 0.33], [0.17, 0.88, 0.44]], np.float32)
 
 
-class Cells(NamedTuple):
+class Population(NamedTuple):
+    """How the nuclei of one kind of tissue look. `elongation` is the long axis over the short."""
+
     spacing_um: float
     radius_um: float
     elongation: float
     haematoxylin_od: float
 
 
-_CELLS = {
-    Tissue.STROMA: Cells(27, 2.8, 2.6, 0.72),
-    Tissue.EPITHELIUM: Cells(12.5, 4.0, 1.35, 0.55),
-    Tissue.LYMPHOCYTES: Cells(7.8, 2.7, 1.1, 0.95),
+_POPULATIONS = {
+    Tissue.STROMA: Population(27, 2.8, 2.6, 0.72),
+    Tissue.EPITHELIUM: Population(12.5, 4.0, 1.35, 0.55),
+    Tissue.LYMPHOCYTES: Population(7.8, 2.7, 1.1, 0.95),
 }
 
 
@@ -38,10 +40,21 @@ def draw_field(
     nucleus_scale: float = 1.0,
     blur_um: float = 0.25,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """An RGB field and its int32 label image.
+    """Draws a field of H&E.
 
-    `tissue` is one kind, a kind for each pixel, or None for a mixture without glass. `haematoxylin` and
-    `eosin` scale each stain's strength.
+    Args:
+        shape: Height and width, in pixels.
+        mpp: Micrometres per pixel.
+        seed: The same seed gives the same drawing.
+        tissue: One kind, a kind for each pixel, or None for a mixture without glass.
+        nuclei: Whether to draw any.
+        haematoxylin: A factor on that stain's strength.
+        eosin: Likewise.
+        nucleus_scale: A factor on each nucleus's radius.
+        blur_um: The deviation of the Gaussian blur.
+
+    Returns:
+        The uint8 RGB pixels, and the int32 id of the nucleus at each, or 0.
     """
     layout = draw_layout(shape, mpp, seed) if tissue is None else np.broadcast_to(tissue, shape)
     rng = np.random.default_rng([seed, 1])
@@ -50,9 +63,9 @@ def draw_field(
     blue, pink = _matrix(rng, layout, relief_um, mpp)
 
     labels, ink = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-    for kind, cells in _CELLS.items() if nuclei else ():
-        cells = cells._replace(radius_um=cells.radius_um * nucleus_scale)
-        _add_nuclei(rng, labels, ink, layout == kind, relief_um, cells, mpp)
+    for kind, population in _POPULATIONS.items() if nuclei else ():
+        population = population._replace(radius_um=population.radius_um * nucleus_scale)
+        _add_nuclei(rng, labels, ink, layout == kind, relief_um, population, mpp)
     inside = labels > 0
     chromatin = 1 + 0.17 * noise(rng, shape, 0.9 / mpp) + 0.08 * noise(rng, shape, 2.5 / mpp)
     blue = np.where(inside, ink * chromatin, blue) * np.float32(haematoxylin)
@@ -113,21 +126,22 @@ def _add_nuclei(
     ink: np.ndarray,
     where: np.ndarray,
     relief_um: np.ndarray,
-    cells: Cells,
+    population: Population,
     mpp: float,
 ) -> None:
     """Paints ids and haematoxylin. Nuclei may touch; one that would be much hidden is left out."""
-    centres = _scatter(rng, labels.shape, cells.spacing_um / mpp, 0.16)
+    centres = _scatter(rng, labels.shape, population.spacing_um / mpp, 0.16)
     count = int(labels.max())
     for y, x in centres[where[tuple(centres.astype(int).T)]]:
         size, stretch, darkness, twist, bulge = rng.normal(0, 1, 5).clip(-2, 2)
-        radius_px = cells.radius_um / mpp * (1 + 0.11 * size)
-        ratio = (1 + (cells.elongation - 1) * (1 + 0.3 * stretch)) ** 0.5
+        radius_px = population.radius_um / mpp * (1 + 0.11 * size)
+        ratio = (1 + (population.elongation - 1) * (1 + 0.3 * stretch)) ** 0.5
         reach = int(1.2 * radius_px * ratio) + 2
         window = np.s_[max(int(y) - reach, 0) : int(y) + reach, max(int(x) - reach, 0) : int(x) + reach]
         slope = relief_um[window]
         angle = (
-            np.arctan2(slope[0, 0] - slope[0, -1], slope[-1, 0] - slope[0, 0]) + twist / cells.elongation**2
+            np.arctan2(slope[0, 0] - slope[0, -1], slope[-1, 0] - slope[0, 0])
+            + twist / population.elongation**2
         )
         rows = np.arange(slope.shape[0])[:, None] + (window[0].start + 0.5 - y)
         columns = np.arange(slope.shape[1]) + (window[1].start + 0.5 - x)
@@ -141,5 +155,5 @@ def _add_nuclei(
             labels[window][free] = count
             # Chromatin gathers under the nuclear membrane.
             ink[window][free] = (
-                cells.haematoxylin_od * (1 + 0.1 * darkness) * (0.9 + 0.3 * outward[free] ** 3)
+                population.haematoxylin_od * (1 + 0.1 * darkness) * (0.9 + 0.3 * outward[free] ** 3)
             )

@@ -7,6 +7,8 @@ from PIL import Image
 
 
 class Tissue(IntEnum):
+    """The kinds of tissue that can be drawn."""
+
     GLASS = 0
     STROMA = 1
     EPITHELIUM = 2
@@ -15,7 +17,7 @@ class Tissue(IntEnum):
 
 
 def noise(rng: np.random.Generator, shape: tuple[int, ...], grain_px: float) -> np.ndarray:
-    """Smooth noise with a deviation near 1, whose bumps are about `grain_px` wide."""
+    """Smooth noise of `shape` from `rng`, with a deviation near 1 and bumps about `grain_px` wide."""
     height, width = np.array(shape) / max(grain_px, 1)
     coarse = Image.fromarray(rng.standard_normal((int(height) + 2, int(width) + 2), np.float32))
     return 1.2 * np.asarray(
@@ -28,7 +30,12 @@ def draw_layout(
 ) -> np.ndarray:
     """Stroma with nests of epithelium, lymphocytes and fat, as a `Tissue` for each pixel.
 
-    With a `margin` (a share of each side), the tissue is a rounded fragment on glass.
+    Args:
+        shape: Height and width, in pixels.
+        mpp: Micrometres per pixel.
+        seed: The same seed gives the same layout.
+        margin: The share of each side that is glass. Above 0, the tissue is a rounded fragment.
+        epithelium: Its share of the area, before lymphocytes and fat cover some.
     """
     rng = np.random.default_rng([seed, 0])
     layout = np.full(shape, Tissue.STROMA, np.uint8)

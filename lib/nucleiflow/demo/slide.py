@@ -16,9 +16,17 @@ TILE_PX = 256
 def write_slide(
     path: Path, shape: tuple[int, int] = (768, 1024), mpp: float = 0.5, seed: int = 0, **look: Any
 ) -> np.ndarray:
-    """Writes a fragment of tissue on glass, and returns its nuclei's centroids as rows of (x_px, y_px).
+    """Draws a fragment of tissue on glass, and saves it as a slide.
 
-    `look` goes to `draw_field`.
+    Args:
+        path: The file to write.
+        shape: Height and width, in pixels.
+        mpp: Micrometres per pixel.
+        seed: The same seed gives the same slide.
+        **look: Goes to `draw_field`.
+
+    Returns:
+        The nuclei's centroids, as rows of x and y in level-0 pixels.
     """
     look.setdefault("tissue", draw_layout(shape, mpp, seed, margin=0.08))
     rgb, labels = draw_field(shape, mpp, seed, **look)
@@ -29,7 +37,14 @@ def write_slide(
 
 
 def save_slide(path: Path, rgb: np.ndarray, mpp: float, *, compression: str | None = "jpeg") -> None:
-    """Writes any RGB image as a tiled Aperio-style pyramid that OpenSlide reads."""
+    """Saves an image as a tiled Aperio-style pyramid that OpenSlide reads.
+
+    Args:
+        path: The file to write.
+        rgb: The uint8 pixels of level 0.
+        mpp: The micrometres per pixel that the header states.
+        compression: One of tifffile's, or None.
+    """
     height, width = rgb.shape[:2]
     header = f"Aperio Image Library v12.0.0\n{width}x{height} ({TILE_PX}x{TILE_PX})|MPP = {mpp}"
     level = Image.fromarray(rgb)

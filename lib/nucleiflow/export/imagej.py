@@ -17,7 +17,13 @@ _MOVE_TO, _LINE_TO, _CLOSE = 0, 1, 4  # Java's path segments
 def write_roi_set(
     path: Path, batches: Iterable[tuple[pa.Table, Outlines]], origin_px: tuple[int, int]
 ) -> None:
-    """One ROI for each nucleus, named by its id, in a frame that starts at `origin_px` of level 0."""
+    """Writes one ROI for each nucleus, named by its id.
+
+    Args:
+        path: The zip file to write.
+        batches: Tables with a `nucleus_id` column, each with its outlines in level-0 pixels.
+        origin_px: The x and y in level 0 at which ImageJ's image starts.
+    """
     with ZipFile(path, "w") as archive:
         for table, outlines in batches:
             for nucleus_id, rings in zip(

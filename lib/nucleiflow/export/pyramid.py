@@ -15,7 +15,7 @@ CHUNK_PX, SHARD_PX = 512, 4096
 
 
 def level_count(shape: tuple[int, int]) -> int:
-    """Enough halvings to reach one chunk, and at least one."""
+    """The levels of an image of `shape`: enough halvings to reach one chunk, and at least one."""
     return 1 + max(1, ((max(shape) - 1) // CHUNK_PX).bit_length())
 
 
@@ -26,7 +26,15 @@ def write_pyramid(
     read: Callable[[Box], np.ndarray],
     fill: np.generic,
 ) -> None:
-    """`read` gives the (y, x, c) uint8 pixels or the (y, x) labels of each box; the rest is `fill`."""
+    """Writes an image and its halvings as the arrays 0, 1, 2 and so on.
+
+    Args:
+        group: Where the arrays go.
+        shape: The height and width of the finest level.
+        shards: The boxes of that level that hold anything, on the grid of `SHARD_PX`.
+        read: Gives a box's (y, x, channel) uint8 pixels, or its (y, x) labels.
+        fill: The value outside the shards. It is uint8 for pixels, and of the labels' type otherwise.
+    """
     is_rgb = fill.dtype == np.uint8
     channels = (3,) * is_rgb
     frame, finer = Box(0, 0, *shape), None

@@ -18,7 +18,14 @@ from nucleiflow.features.outlines import DECIMALS, Outlines
 def detections(
     table: pa.Table, outlines: Outlines, measurements: Sequence[str], origin_px: tuple[int, int]
 ) -> pa.Buffer:
-    """A line for each nucleus, each after a comma. `origin_px` is where QuPath's frame starts in level 0."""
+    """A feature for each nucleus, ready to append to a `feature_collection`.
+
+    Args:
+        table: The nuclei's rows.
+        outlines: Theirs, in level-0 pixels.
+        measurements: The numeric columns to show in QuPath. Missing values are left out.
+        origin_px: The x and y in level 0 at which QuPath's frame starts.
+    """
     # QuPath takes only a UUID as a feature's id, so it gets ours as a measurement.
     names = list(dict.fromkeys(["nucleus_id", *measurements]))
     prefixes = ['"nucleus_id":', ',"measurements":{"nucleus_id":', *(f',"{name}":' for name in names[1:])]
@@ -37,7 +44,7 @@ def detections(
 
 @contextmanager
 def feature_collection(path: Path) -> Iterator[Callable[[pa.Buffer], None]]:
-    """Yields a function that appends `detections`. A name that ends in .gz is compressed."""
+    """Writes `path`, compressed if it ends in .gz. Yields a function that appends `detections`."""
     with ExitStack() as stack:
         file: BufferedIOBase = stack.enter_context(path.open("wb"))
         if path.suffix.lower() == ".gz":

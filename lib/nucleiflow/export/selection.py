@@ -16,6 +16,8 @@ from nucleiflow.features.outlines import Outlines
 
 
 class SavedNuclei:
+    """A slide's table of nuclei, read in batches."""
+
     def __init__(self, path: Path) -> None:
         """`path` is a slide's folder of results, or its nuclei.parquet."""
         self.path = path / "nuclei.parquet" if path.is_dir() else path
@@ -32,7 +34,7 @@ class SavedNuclei:
         self.about = About(**about)
 
     def in_regions(self, wanted: Sequence[str]) -> ds.Expression:
-        """Each of `wanted` is the name of regions, or else their class, or else one's number."""
+        """A filter for regions. Each of `wanted` is a name, or else a class, or else a region's number."""
         ids = []
         for text in wanted:
             for field in ("region", "region_class", "region_id"):
@@ -46,9 +48,11 @@ class SavedNuclei:
         return ds.field("region_id").isin(ids)
 
     def count(self, where: ds.Expression) -> int:
+        """How many nuclei pass the filter `where`."""
         return self._dataset.count_rows(filter=where)
 
     def read(self, columns: Sequence[str], where: ds.Expression) -> Iterator[tuple[pa.Table, Outlines]]:
+        """Batches of the nuclei that pass `where`: their ids and `columns`, and their level-0 outlines."""
         names = list(dict.fromkeys(["nucleus_id", *columns, "geometry"]))
         try:
             for batch in self._dataset.to_batches(columns=names, filter=where, use_threads=False):
@@ -61,10 +65,12 @@ class SavedNuclei:
 
 
 def everywhere() -> ds.Expression:
+    """A filter that every nucleus passes."""
     return ds.scalar(True)
 
 
 def in_box(x: int, y: int, width: int, height: int) -> ds.Expression:
+    """A filter for centroids in the level-0 box with its top left at `x`, `y`, of `width` by `height`."""
     x_px, y_px = ds.field("x_px"), ds.field("y_px")
     return (x_px >= x) & (x_px < x + width) & (y_px >= y) & (y_px < y + height)
 

@@ -17,6 +17,10 @@ _ZERO, _POINT, _MINUS = b"0.-"
 def format_columns(
     table: pa.Table, columns: Sequence[Column], prefixes: Sequence[str], *, skip_missing: bool = False
 ) -> pa.Array:
+    """`format_rows` for a `table`'s numeric `columns`, which give the decimals.
+
+    `prefixes` and `skip_missing` are passed on.
+    """
     rows = np.array([table[column.name].to_numpy() for column in columns], np.float64).T
     return format_rows(rows, [column.decimals for column in columns], prefixes, skip_missing=skip_missing)
 
@@ -24,9 +28,13 @@ def format_columns(
 def format_rows(
     rows: np.ndarray, decimals: Sequence[int], prefixes: Sequence[str], *, skip_missing: bool = False
 ) -> pa.Array:
-    """Each row as one text, with every number after its column's prefix.
+    """Each row of numbers as one text.
 
-    NaN or infinity leaves its prefix alone, or with `skip_missing` nothing at all.
+    Args:
+        rows: (rows, columns).
+        decimals: How many to print, for each column.
+        prefixes: What goes before the number, for each column.
+        skip_missing: Whether NaN and infinity drop their prefix too. They are never printed themselves.
     """
     encoded = [prefix.encode() for prefix in prefixes]
     characters = np.array(list(b"".join(encoded)), np.uint8)
@@ -46,15 +54,17 @@ def slices(data: np.ndarray, starts: np.ndarray) -> pa.Array:
 
 
 def join(*pieces: pa.Array | bytes) -> pa.Array:
-    """Row by row."""
+    """For each row, its `pieces` end to end. Plain bytes are the same in every row."""
     return pc.binary_join_element_wise(*map(_typed, pieces), _typed(b""))
 
 
 def join_groups(pieces: pa.Array, starts: np.ndarray, separator: bytes = b"") -> pa.Array:
+    """For each i, `pieces[starts[i]:starts[i + 1]]` with `separator` between them."""
     return pc.binary_join(pa.LargeListArray.from_arrays(starts, pieces), _typed(separator))
 
 
 def all_bytes(rows: pa.Array) -> pa.Buffer:
+    """The texts of `rows` end to end, without a copy. The array must not be a slice of another."""
     _, offsets, data = rows.buffers()
     return data[: np.frombuffer(offsets, np.int64)[len(rows)]]
 
@@ -72,10 +82,24 @@ def _write_rows(
     skip_missing: bool,
     text: np.ndarray,
 ) -> np.ndarray:
+    """Prints the rows into `text`.
+
+    Args:
+        rows: float64 (n, columns).
+        decimals: int64 (columns,).
+        prefixes: uint8 (bytes,), those of all columns end to end.
+        prefix_starts: int64 (columns + 1,), into `prefixes`.
+        skip_missing: Whether a missing number drops its prefix.
+        text: uint8, with room for each prefix and `_MAX_CHARACTERS` a number.
+
+    Returns:
+        int64 (n + 1,): where each row starts in `text`, and where the last ends.
+    """
     starts, scales = np.zeros(len(rows) + 1, np.int64), np.empty(len(decimals))
     for k in range(len(decimals)):
         scales[k] = 10 ** decimals[k]
-    at, one, ten = np.uint64(0), np.uint64(1), np.uint64(10)  # Unsigned, which spares every index a check.
+    # numba checks a signed index for being negative, so these are unsigned.
+    at, one, ten = np.uint64(0), np.uint64(1), np.uint64(10)
     for i in range(len(rows)):
         for k in range(len(decimals)):
             value = rows[i, k] * scales[k]
@@ -86,7 +110,7 @@ def _write_rows(
                     at += one
             if not is_number:
                 continue
-            text[at] = _MINUS
+            text[at] = _MINUS  # The digits overwrite it unless the number is negative.
             first = at + np.uint64(value <= -0.5)
             rounded, limit = abs(value) + 0.5, 10 * scales[k]
             at = first + np.uint64(1 + decimals[k] + (decimals[k] > 0))

@@ -16,7 +16,7 @@ from nucleiflow.tissue.squares import SQUARE_UM
 
 
 def write_class_files(folder: Path, classes: TissueClasses, origin_px: tuple[int, int]) -> None:
-    """Writes the three files into `folder`. `origin_px` is where QuPath's frame starts in level 0."""
+    """Writes the three files of `classes` into `folder`. QuPath's frame starts at `origin_px` of level 0."""
     _write_map(folder / "tissue_classes.png", classes.codes)
     _write_polygons(folder / "tissue_classes.geojson.gz", classes, origin_px)
     _write_table(folder / "tissue_classes.csv", classes.area_mm2)

@@ -24,7 +24,7 @@ class _Mark:
 
 
 def histogram(values: np.ndarray) -> Markup:
-    """The middle 99% of the values, with a line at the median."""
+    """A chart of the middle 99% of `values`, with a line at the median."""
     low, median, high = np.quantile(values, [0.005, 0.5, 0.995]).tolist()
     counts, edges = np.histogram(
         values.astype(float), int(np.clip(len(values) ** 0.5, 8, 40)), _padded(low, high, 0)
@@ -41,7 +41,14 @@ def histogram(values: np.ndarray) -> Markup:
 def boxes(
     groups: dict[str, np.ndarray], values: np.ndarray, names: np.ndarray, outlying: np.ndarray
 ) -> Markup:
-    """A row for each group, given as indices: its quartiles, and a dot for each slide while they are few."""
+    """A row for each group: its quartiles, and a dot for each slide while they are few.
+
+    Args:
+        groups: The indices of each group's slides, by its label.
+        values: One for each slide, or NaN.
+        names: Each slide's, shown on pointing at its dot.
+        outlying: Whether each slide is an outlier. Those always get a dot.
+    """
     marks = []
     for row, members in enumerate(groups.values()):
         members = members[np.isfinite(values[members])]
@@ -70,7 +77,14 @@ def boxes(
 def timeline(
     values: np.ndarray, names: np.ndarray, outlying: np.ndarray, changes: Sequence[Change]
 ) -> Markup:
-    """Values in order of arrival, with the level between changes."""
+    """A dot for each slide in order of arrival, with the level between changes.
+
+    Args:
+        values: One for each slide, or NaN.
+        names: Each slide's, shown on pointing at its dot.
+        outlying: Whether each slide is an outlier.
+        changes: The lasting changes in `values`, earliest first.
+    """
     known = np.flatnonzero(np.isfinite(values))
     x_scale, y_scale = _Scale(0.5, len(values) + 0.5, whole=True), _scale_of(values)
     edges = np.array([0, *(change.began for change in changes), len(values)]) + 0.5

@@ -11,18 +11,20 @@ import pyarrow.parquet as pq
 from nucleiflow import roi
 from nucleiflow.core.grid import Box
 from nucleiflow.report import pictures
-from nucleiflow.report.scan import Scan, outlines_near
+from nucleiflow.report.scan import TableScan, outlines_near
 from nucleiflow.slides.slide import Slide
 
 FIELD_UM = 128
-_FIELDS, _MIN_SQUARES_FOR_PERCENTILES = 6, 20
+_FIELDS, _MIN_CANDIDATES_FOR_PERCENTILES = 6, 20
 _MAX_FIELD_PX = 768
 _OUTLINE_REACH_UM = 10
 _GALLERY_UM_PER_PX, _MAX_GALLERY_PX = 0.22, 160
 _GALLERY_SAMPLE, _GALLERY_OUTLIERS = 32, 3
 
 
-class Field(NamedTuple):
+class SampleField(NamedTuple):
+    """A part of the slide at high power. `picture` is a data URI, and outlines are level-0 SVG paths."""
+
     title: str
     box: Box  # of level 0
     picture: str
@@ -32,6 +34,8 @@ class Field(NamedTuple):
 
 
 class Portrait(NamedTuple):
+    """One nucleus in the gallery. `picture` is a data URI, and `outline` an SVG path within `shape`."""
+
     nucleus_id: int
     shape: tuple[int, int]  # in level-0 pixels
     width_px: int  # on the screen
@@ -40,26 +44,32 @@ class Portrait(NamedTuple):
 
 
 def choose_fields(nuclei: np.ndarray, doubt: np.ndarray, coverage: np.ndarray) -> list[tuple[str, int]]:
-    """Titles and flat indices of up to six different squares, from typical to most doubtful.
+    """Up to six different fields, from typical to most doubtful. Misses would show in the emptiest.
 
-    `coverage` is the share of each square that was analysed. The emptiest is where misses would show.
+    Args:
+        nuclei: The count in each candidate, on a grid of `FIELD_UM`.
+        doubt: The sum of those nuclei's doubt.
+        coverage: The share of each candidate that was analysed.
+
+    Returns:
+        The title of each, and its flat index in that grid.
     """
-    squares = np.flatnonzero(coverage >= max(0.6 * coverage.max(), 1e-6))
-    if len(squares) < 2:
-        return [("Typical", int(square)) for square in squares]
-    counts = nuclei.ravel()[squares]
-    crowding = _ranks(counts / coverage.ravel()[squares])
-    # A square of one or two nuclei says little, so each starts with a few of the slide's average.
-    doubtfulness = _ranks((doubt.ravel()[squares] + 3 * doubt.sum() / max(nuclei.sum(), 1)) / (counts + 3))
+    candidates = np.flatnonzero(coverage >= max(0.6 * coverage.max(), 1e-6))
+    if len(candidates) < 2:
+        return [("Typical", int(candidate)) for candidate in candidates]
+    counts = nuclei.ravel()[candidates]
+    crowding = _ranks(counts / coverage.ravel()[candidates])
+    # The mean of one or two nuclei is noisy, so each candidate also counts three of average doubt.
+    doubtfulness = _ranks((doubt.ravel()[candidates] + 3 * doubt.sum() / max(nuclei.sum(), 1)) / (counts + 3))
     titles = defaultdict(list)
     titles[crowding.argmax()].append("most crowded")
     titles[crowding.argmin()].append("emptiest")
-    if len(squares) >= _MIN_SQUARES_FOR_PERCENTILES:
+    if len(candidates) >= _MIN_CANDIDATES_FOR_PERCENTILES:
         titles[np.abs(doubtfulness - 0.9).argmin()].append("doubtful")
     titles[doubtfulness.argmax()] = [*titles.pop(doubtfulness.argmax(), []), "most doubtful"]
     typical = [i for i in np.hypot(crowding - 0.5, doubtfulness - 0.5).argsort()[:_FIELDS] if i not in titles]
     chosen = {i: ["typical"] for i in typical[: _FIELDS - len(titles)]} | titles
-    return [(", ".join(words).capitalize(), int(squares[i])) for i, words in chosen.items()]
+    return [(", ".join(words).capitalize(), int(candidates[i])) for i, words in chosen.items()]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -67,12 +77,22 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return values.argsort(kind="stable").argsort() / (len(values) - 1)
 
 
-def sample_fields(slide: Slide, table: pq.ParquetFile, found: Scan, coverage: np.ndarray) -> list[Field]:
+def sample_fields(
+    slide: Slide, table: pq.ParquetFile, found: TableScan, coverage: np.ndarray
+) -> list[SampleField]:
+    """The fields that `choose_fields` picks, with their pixels and outlines.
+
+    Args:
+        slide: Gives the pixels.
+        table: Its nuclei.parquet, which gives the outlines.
+        found: What `scan` gathered from that table.
+        coverage: The share of each candidate field that was analysed.
+    """
     grid, fields = slide.grid, []
     height, width = FIELD_UM / grid.mpp_y, FIELD_UM / grid.mpp_x
-    for title, square in choose_fields(found.nuclei.sums, found.doubt.sums, coverage):
-        row, column = divmod(square, coverage.shape[1])
-        # A square cut by the slide's edge is moved inside it.
+    for title, candidate in choose_fields(found.nuclei.sums, found.doubt.sums, coverage):
+        row, column = divmod(candidate, coverage.shape[1])
+        # A candidate cut by the slide's edge is moved inside it.
         top = int(max(min(row * height, grid.height_px - height), 0))
         left = int(max(min(column * width, grid.width_px - width), 0))
         box = Box(top, left, top + round(height), left + round(width)).clipped(
@@ -82,12 +102,12 @@ def sample_fields(slide: Slide, table: pq.ParquetFile, found: Scan, coverage: np
         plain, marked = (pictures.svg_path(outlines[which], 0.75) for which in (~flagged, flagged))
         picture = pictures.photograph(pictures.shrunk(slide.read(box), _MAX_FIELD_PX / max(box.shape)))
         scale = pictures.ScaleBar.across(box.shape[1] * grid.mpp_x)
-        fields.append(Field(title, box, picture, plain, marked, scale))
+        fields.append(SampleField(title, box, picture, plain, marked, scale))
     return fields
 
 
 def gallery(archive_path: Path, mpp: float) -> dict[str, list[Portrait]]:
-    """Nuclei from the ROI archive, at one scale, by the reason that their pixels were kept."""
+    """Nuclei from the archive at `archive_path`, by why they were kept. `mpp` brings them to one scale."""
     with roi.open(archive_path) as archive:
         ids = defaultdict(list)
         for nucleus_id, reason in archive.sampled().items():

@@ -8,7 +8,7 @@ import numpy as np
 from nucleiflow.report import pictures
 from nucleiflow.report.scan import Tally
 
-# name: (label, colour, whether the area is filled or outlined)
+# For each mask: its label, its colour, and whether it is filled rather than outlined.
 _MASKS = {
     "analysed": ("Analysed tissue", (0, 170, 90), False),
     "ink": ("Ink", (255, 140, 0), True),
@@ -24,7 +24,9 @@ _DENSITY_SMOOTHING_UM = 20
 _OUTLINED_PX = 700
 
 
-class Layer(NamedTuple):
+class MaskOverlay(NamedTuple):
+    """One mask, to lay over the overview. `colour` is CSS, and `picture` a data URI."""
+
     name: str
     label: str
     colour: str
@@ -32,24 +34,35 @@ class Layer(NamedTuple):
 
 
 class DensityMap(NamedTuple):
+    """The map and its colour ramp, as data URIs. The ramp runs from 0 to `top_per_mm2`."""
+
     picture: str
     top_per_mm2: int
     ramp: str
 
 
-def mask_layers(masks: dict[str, np.ndarray]) -> list[Layer]:
+def mask_layers(masks: dict[str, np.ndarray]) -> list[MaskOverlay]:
+    """An overlay for each of the overview's `masks` that is not empty."""
     layers = []
     for name, (label, colour, filled) in _MASKS.items():
         if masks[name].any():
             mask = masks[name] if filled else _border(masks[name])
             layers.append(
-                Layer(name, label, f"rgb{colour}", pictures.overlay(mask, [colour], 0.5 if filled else 1))
+                MaskOverlay(
+                    name, label, f"rgb{colour}", pictures.overlay(mask, [colour], 0.5 if filled else 1)
+                )
             )
     return layers
 
 
 def density_map(nuclei: Tally, analysed: np.ndarray, um_per_px: float) -> DensityMap:
-    """Nuclei per mm2 of analysed tissue. The tally's squares are the pixels of the mask."""
+    """Nuclei per mm2 of analysed tissue.
+
+    Args:
+        nuclei: Their counts, in bins that are the pixels of `analysed`.
+        analysed: The overview's mask, which must not be empty.
+        um_per_px: The size of its pixels.
+    """
     counts = nuclei.sums[: analysed.shape[0], : analysed.shape[1]].astype(np.float32)
     sigma = max(_DENSITY_SMOOTHING_UM / um_per_px, max(analysed.shape) / 300)
     near_nuclei, near_tissue = (

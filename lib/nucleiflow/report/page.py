@@ -15,7 +15,7 @@ THUMBNAIL = "thumbnail.webp"
 
 
 def number(value: float | None) -> str:
-    """Whole numbers in full, and others to three significant digits."""
+    """`value` for reading: in full if whole or from 100 up, else to three digits. A dash if it is missing."""
     if value is None or not math.isfinite(value):
         return "\N{EN DASH}"
     return (
@@ -24,6 +24,7 @@ def number(value: float | None) -> str:
 
 
 def data_uri(image: bytes, kind: str) -> str:
+    """The file `image` as text that a page can hold. `kind` is its format, such as png."""
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
@@ -38,4 +39,5 @@ _TEMPLATES.filters.update(number=number, file_name=file_name)
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
+    """Writes to `path` the named `template`, filled from `context`."""
     write_text(path, _TEMPLATES.get_template(template).render(version=__version__, **context))

@@ -16,11 +16,14 @@ _THUMBNAIL_PX = (96, 72)
 
 
 class ScaleBar(NamedTuple):
+    """A bar of a round length, to lay over a picture."""
+
     label: str
     percent: float  # of the picture's width
 
     @classmethod
     def across(cls, width_um: float) -> "ScaleBar":
+        """The shortest round bar that spans an eighth of a picture `width_um` wide."""
         lengths = np.outer(10.0 ** np.arange(-1, 6), [1, 2, 5]).ravel()
         length = lengths[np.searchsorted(lengths, width_um / 8)]
         return cls(
@@ -29,11 +32,12 @@ class ScaleBar(NamedTuple):
 
 
 def photograph(rgb: np.ndarray, quality: int = 88) -> str:
+    """The pixels `rgb` as the data URI of a JPEG of that `quality`."""
     return data_uri(_encoded(Image.fromarray(rgb), "jpeg", quality=quality), "jpeg")
 
 
 def overlay(codes: np.ndarray, colours: list[Colour] | np.ndarray, opacity: float) -> str:
-    """Clear where the code is 0, and of `colours[code - 1]` elsewhere."""
+    """A PNG's data URI: clear where `codes` is 0, else `colours[code - 1]` at an `opacity` of 0 to 1."""
     image = Image.fromarray(codes.astype(np.uint8))
     image.putpalette(np.array([(0, 0, 0), *colours], np.uint8).tobytes())
     alphas = bytes([0, *[round(255 * opacity)] * len(colours)])
@@ -41,20 +45,20 @@ def overlay(codes: np.ndarray, colours: list[Colour] | np.ndarray, opacity: floa
 
 
 def thumbnail(rgb: np.ndarray) -> bytes:
-    """About a kilobyte, since the cohort's page holds one for each slide."""
+    """`rgb` as a WebP of about a kilobyte, since the cohort's page holds one for each slide."""
     image = Image.fromarray(rgb)
     image.thumbnail(_THUMBNAIL_PX)
     return _encoded(image, "webp", quality=45)
 
 
 def shrunk(image: np.ndarray, factor: float) -> np.ndarray:
-    """Smaller by a factor below 1, and else as it is."""
+    """`image` made smaller by a `factor` below 1, and else as it is."""
     size = [max(round(side * factor), 1) for side in image.shape[1::-1]]
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA) if factor < 1 else image
 
 
 def svg_path(shapes: np.ndarray | list[Any], tolerance: float) -> str:
-    """Path data for the rings of polygons, without detail finer than `tolerance`."""
+    """Path data for the rings of the polygons `shapes`, without detail finer than `tolerance`."""
     rings = shapely.get_rings(shapely.get_parts(shapely.simplify(shapes, tolerance, preserve_topology=False)))
     template = "".join("M" + " %.1f %.1f" * count for count in shapely.get_num_coordinates(rings).tolist())
     return template % tuple(shapely.get_coordinates(rings).ravel().tolist())

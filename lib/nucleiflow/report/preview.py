@@ -16,7 +16,12 @@ _PANEL_PX, _GAP_PX, _KEY_ROW_PX, _KEYS_PER_ROW = 800, 10, 30, 4
 
 
 def draw_preview(trained: Trained, tissue: dict[Picture, np.ndarray]) -> Image.Image:
-    """`tissue` holds each slide's mask of squares. The tint is faint outside it."""
+    """A key to the classes, then up to four slides beside their tinted copies.
+
+    Args:
+        trained: The model, and the examples that it was fitted to.
+        tissue: Each slide's mask of squares. The tint is faint outside it, where a run does not look.
+    """
     pictures = list(dict.fromkeys(example.picture for example in trained.examples))[:_MAX_SLIDES]
     pairs = [_panels(trained, picture, tissue[picture]) for picture in pictures]
     top = _GAP_PX + _KEY_ROW_PX * -(-len(trained.model.classes) // _KEYS_PER_ROW)

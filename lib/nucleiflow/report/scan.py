@@ -23,7 +23,7 @@ _MAX_SAMPLE = 100_000
 
 
 class Tally:
-    """Sums over the squares of a grid laid on the slide."""
+    """Sums over bins with sides of `side_um`, which cover the slide of `grid`."""
 
     def __init__(self, grid: Grid, side_um: float) -> None:
         self.side_um, self._grid = side_um, grid
@@ -31,20 +31,31 @@ class Tally:
         self.sums = np.zeros(np.ceil(extent_um / side_um).astype(int))
 
     def add(self, x_px: np.ndarray, y_px: np.ndarray, weights: np.ndarray | float = 1.0) -> None:
+        """Adds `weights` to the bins that hold the level-0 points `x_px`, `y_px`."""
         rows, columns = y_px * (self._grid.mpp_y / self.side_um), x_px * (self._grid.mpp_x / self.side_um)
-        squares = np.ravel_multi_index((rows.astype(int), columns.astype(int)), self.sums.shape, "clip")
-        np.add.at(self.sums.ravel(), squares, weights)
+        bins = np.ravel_multi_index((rows.astype(int), columns.astype(int)), self.sums.shape, "clip")
+        np.add.at(self.sums.ravel(), bins, weights)
 
 
 @dataclass(frozen=True)
-class Scan:
+class TableScan:
+    """What `scan` gathers."""
+
     density: Tally  # nuclei, for the density map
     nuclei: Tally  # nuclei in each candidate field
     doubt: Tally  # the sum there of 1 - agreement, which is 1 for a nucleus in a blurred or folded place
     sample: dict[str, np.ndarray]  # the PLOTTED features of an even sample of unflagged nuclei
 
 
-def scan(table: pq.ParquetFile, grid: Grid, density_um: float, field_um: float) -> Scan:
+def scan(table: pq.ParquetFile, grid: Grid, density_um: float, field_um: float) -> TableScan:
+    """Reads the nuclei once, a row group at a time.
+
+    Args:
+        table: nuclei.parquet.
+        grid: The slide's.
+        density_um: The side of a bin of the density map.
+        field_um: The side of a candidate field.
+    """
     density, nuclei, doubt = Tally(grid, density_um), Tally(grid, field_um), Tally(grid, field_um)
     stride = table.metadata.num_rows // _MAX_SAMPLE + 1
     parts = {name: [np.empty(0, np.float32)] for name in PLOTTED}
@@ -58,13 +69,13 @@ def scan(table: pq.ParquetFile, grid: Grid, density_um: float, field_um: float) 
         for name, values in parts.items():
             values.append(columns[name][unflagged])
     sample = {name: np.concatenate(values) for name, values in parts.items()}
-    return Scan(
+    return TableScan(
         density, nuclei, doubt, {name: values[np.isfinite(values)] for name, values in sample.items()}
     )
 
 
 def outlines_near(table: pq.ParquetFile, box: Box) -> tuple[np.ndarray, np.ndarray]:
-    """The outlines of the nuclei whose centroids lie in a level-0 box, and whether each is flagged."""
+    """The outlines in `table` whose centroids lie in the level-0 `box`, and whether each is flagged."""
     outlines, flagged = [np.empty(0, object)], [np.empty(0, bool)]
     y_column = table.schema.names.index("y_px")
     for group in range(table.num_row_groups):

@@ -13,6 +13,8 @@ _MIN_SLIDES_FOR_OUTLIERS = 8
 
 
 class Measure(NamedTuple):
+    """A number that each slide has, and what the page calls it."""
+
     column: str  # of cohort.csv
     title: str
     unit: str = ""
@@ -36,6 +38,8 @@ WATCHED = STAIN_AND_FOCUS + NUCLEI[:3]
 
 @dataclass(frozen=True)
 class Trend:
+    """One measure across the pooled slides."""
+
     measure: Measure
     values: np.ndarray  # one for each pooled slide, in order of arrival; NaN where it has none
     changes: list[Change]
@@ -43,21 +47,24 @@ class Trend:
 
     @classmethod
     def of(cls, measure: Measure, rows: list[dict[str, Any]]) -> "Trend":
+        """The trend of `measure` in `rows` of cohort.csv, which are in order of arrival."""
         values = np.array([row.get(measure.column) for row in rows], float)
         changes = find_changes(values) if measure in WATCHED else []
         return cls(measure, values, changes, _deviations(values, changes))
 
     @property
     def known(self) -> bool:
+        """Whether any slide has a value."""
         return bool(np.isfinite(self.values).any())
 
     @property
     def outlying(self) -> np.ndarray:
+        """Whether each slide lies far from the others of its period."""
         return np.abs(self.deviations) > OUTLIER_DEVIATIONS
 
 
 def class_names(rows: list[dict[str, Any]]) -> list[str]:
-    """The tissue classes that these rows have shares of."""
+    """The tissue classes that these `rows` of cohort.csv have shares of, sorted."""
     columns = {column for row in rows for column, value in row.items() if isinstance(value, float)}
     return sorted(
         match[1] for column in columns if (match := re.fullmatch("class_(.+)_percent", column, re.S))
@@ -65,6 +72,7 @@ def class_names(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def class_measures(names: list[str]) -> list[Measure]:
+    """The share of each class in `names`, then the density of nuclei in each."""
     shares = [Measure(f"class_{name}_percent", f"Share of {name}", "%") for name in names]
     return shares + [
         Measure(f"class_{name}_nuclei_per_mm2", f"Nuclei in {name}", "per mm²") for name in names

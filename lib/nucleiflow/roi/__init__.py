@@ -22,8 +22,9 @@ __all__ = ["Archive", "Damage", "DamagedError", "Layer", "Roi", "UnknownIdError"
 def encode(image: np.ndarray | None, labels: np.ndarray | None = None) -> bytes:
     """An archive of every label's outline, and of the image's pixels wherever the label is not 0.
 
-    `image` is uint8, grey (height, width) or RGB (height, width, 3); with None, only outlines are kept.
-    `labels` holds non-negative integers; with None, the whole image is kept, as label 1.
+    Args:
+        image: uint8, grey (height, width) or RGB (height, width, 3). With None, only outlines are kept.
+        labels: Non-negative integers (height, width). With None, the whole image is kept, as label 1.
     """
     image = None if image is None else _checked_image(np.asarray(image))
     if labels is None and image is not None:
@@ -46,8 +47,16 @@ def encode(image: np.ndarray | None, labels: np.ndarray | None = None) -> bytes:
 def decode(data: bytes, max_pixels: int = MAX_PIXELS) -> tuple[np.ndarray | None, np.ndarray]:
     """The image and the labels that were encoded.
 
-    Labels come back with their ids and dtype, labelled pixels exactly, and other pixels as 0. The image is
-    None if only outlines were kept. Any damage raises DamagedError; `open` still reads what is intact.
+    Args:
+        data: From `encode`.
+        max_pixels: A larger image is refused, so that a few bytes cannot ask for all of memory.
+
+    Returns:
+        The image, exact where labelled and 0 elsewhere, or None if only outlines were kept; and the
+        labels, with their ids and dtype.
+
+    Raises:
+        DamagedError: On any damage. `open` still reads what is intact.
     """
     archive = open(data)
     if damage := archive.verify():
@@ -65,7 +74,7 @@ def decode(data: bytes, max_pixels: int = MAX_PIXELS) -> tuple[np.ndarray | None
     )
     boxed = masked = 0
     for block in archive.blocks(Layer.NUCLEI):
-        # Without this, a few bytes of shapes on top of each other could ask for hours of work.
+        # Shapes may overlap in a forged file, so a few bytes could otherwise take hours to draw.
         boxed, masked = boxed + block.masks.pixels.size, masked + int(np.count_nonzero(block.masks.pixels))
         if boxed > MAX_SPARE_PIXELS + 4 * labels.size or masked > 2 * labels.size:
             raise DamagedError(archive.name, Damage(Layer.NUCLEI, range(0), "they overlap"))
@@ -75,7 +84,7 @@ def decode(data: bytes, max_pixels: int = MAX_PIXELS) -> tuple[np.ndarray | None
 
 
 def open(source: str | os.PathLike[str] | bytes) -> Archive:
-    """Opens a file, or the bytes from `encode`, to fetch single nuclei and regions by id."""
+    """Opens `source`, a file or the bytes from `encode`, to fetch single nuclei and regions by id."""
     if not isinstance(source, str | os.PathLike):
         return Archive(bytes(source), "The archive")
     try:

@@ -20,6 +20,8 @@ _ENTRY = np.dtype([("kind", "u1"), ("first_id", "<u8"), ("last_id", "<u8"), ("of
 
 
 class Chunk(NamedTuple):
+    """One checksummed piece of the file, which holds the shapes from `first_id` to `last_id`."""
+
     kind: int
     first_id: int
     last_id: int
@@ -33,10 +35,12 @@ class VersionError(Exception):
 
 
 def sealed(data: bytes) -> bytes:
+    """`data` followed by its CRC-32."""
     return data + zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def unsealed(data: bytes) -> bytes:
+    """`data` without its CRC-32. Raises MalformedError if that does not match."""
     body = data[:-_CHECKSUM_BYTES]
     if not body or sealed(body) != data:
         raise MalformedError("a checksum does not match")
@@ -44,23 +48,29 @@ def unsealed(data: bytes) -> bytes:
 
 
 class ChunkWriter:
+    """Writes chunks to `file`, and at the end their index."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._entries: list[tuple[int, int, int, int]] = []
 
     def write(self, chunk: Chunk) -> None:
+        """Appends `chunk`."""
         kind, first_id, last_id, payload, tail = chunk
         self._entries.append((kind, first_id, last_id, self._file.tell()))
         header = _HEADER.pack(_MARKER, VERSION, kind, first_id, last_id, len(payload), zlib.crc32(payload))
         self._file.writelines([sealed(header), payload, tail])
 
     def finish(self) -> None:
+        """Appends the index, and where it starts."""
         offset = self._file.tell()
         self.write(Chunk(INDEX, 0, 0, np.array(self._entries, _ENTRY).tobytes()))
         self._file.write(offset.to_bytes(_TRAILER_BYTES, "little"))
 
 
 class ChunkReader:
+    """Finds the chunks in an archive's `data`: by the index, or by their markers if that is damaged."""
+
     def __init__(self, data: bytes | mmap) -> None:
         self.data = data
         try:
@@ -73,10 +83,11 @@ class ChunkReader:
             self.index, self.index_intact = self._scan(), False
 
     def entries(self, kind: int) -> np.ndarray:
+        """The index's rows for one `kind` of chunk: kind, first id, last id and offset."""
         return self.index[self.index["kind"] == kind]
 
     def read(self, kind: int, offset: int) -> tuple[bytes, int]:
-        """A chunk's payload, and where its tail begins."""
+        """The checked payload of the chunk of that `kind` at byte `offset`, and where its tail begins."""
         found, _, _, length, checksum = self._header(offset)
         begin = offset + _HEADER_BYTES
         payload = self.data[begin : begin + length]

@@ -12,7 +12,9 @@ from nucleiflow.roi.reader import Archive
 KINDS = {Layer.NUCLEI: "nucleus", Layer.CROPS: "crop", Layer.REGIONS: "region"}
 
 
-class Entry(NamedTuple):
+class Listing(NamedTuple):
+    """One shape as `roi list` prints it. Its box is in level-0 pixels."""
+
     kind: str
     id: int
     x_px: int
@@ -24,24 +26,29 @@ class Entry(NamedTuple):
 
 
 class Total(NamedTuple):
+    """One layer as `roi list --summary` prints it."""
+
     kind: str
     shapes: int
     outline_bytes: int
     pixel_bytes: int
 
 
-def entries(archive: Archive, only_with_pixels: bool = False) -> Iterator[Entry]:
+def listings(archive: Archive, only_with_pixels: bool = False) -> Iterator[Listing]:
+    """Each intact shape of `archive`, or with `only_with_pixels` those of layers that keep pixels."""
     for layer, kind in KINDS.items():
         for (shape_id, note), parts in groupby(
             _parts(archive, layer, only_with_pixels), lambda part: part[:2]
         ):
             _, _, tops, lefts, bottoms, rights, sizes = zip(*parts, strict=True)
             x_px, y_px = min(lefts), min(tops)
-            yield Entry(kind, shape_id, x_px, y_px, max(rights) - x_px, max(bottoms) - y_px, sum(sizes), note)
+            yield Listing(
+                kind, shape_id, x_px, y_px, max(rights) - x_px, max(bottoms) - y_px, sum(sizes), note
+            )
 
 
 def totals(archive: Archive) -> Iterator[Total]:
-    """Models, headers and the index are not counted."""
+    """The size of each layer of `archive`. Models, headers and the index are not counted."""
     for layer, kind in KINDS.items():
         shapes = outline_bytes = pixel_bytes = 0
         last_id = None

@@ -23,9 +23,9 @@ from nucleiflow.roi.codec.arithmetic import (
 )
 from nucleiflow.roi.codec.boundaries import OutlineCoder
 from nucleiflow.roi.codec.context_tree import ContextTree
-from nucleiflow.roi.codec.pixels import Patch, PixelCoder
+from nucleiflow.roi.codec.pixels import Cutout, PixelCoder
 
-# These three bound what a decoder allocates.
+# These limits keep a decoder's memory small, whatever the file claims.
 PART_SIDE_PX = 1024
 BLOCK_PARTS = 256
 BLOCK_PIXELS = 1 << 21
@@ -35,20 +35,26 @@ Side = Annotated[int, Field(ge=0, lt=1 << 31)]
 
 
 class Layer(IntEnum):
+    """A kind of shape. Each has its own ids and model."""
+
     NUCLEI = 0
     CROPS = 1  # rectangles round some nuclei, under those nuclei's ids
     REGIONS = 2
 
     @property
     def model_kind(self) -> int:
+        """The kind of the chunks that hold this layer's model."""
         return 2 * self
 
     @property
     def block_kind(self) -> int:
+        """The kind of the chunks that hold its blocks."""
         return 2 * self + 1
 
 
 class Description(BaseModel, frozen=True):
+    """The image that a layer's shapes lie in. `height` and `width` are in its pixels."""
+
     height: Side
     width: Side
     channels: Literal[0, 1, 3] = 0  # 0: this layer has outlines only
@@ -64,25 +70,31 @@ class Parts(NamedTuple):
     masks: Masks
 
     def between(self, begin: int, end: int) -> "Parts":
+        """The parts from index `begin` up to, but without, `end`."""
         pixels = self.masks.pixels[self.masks.starts[begin] : self.masks.starts[end]]
         return Parts(self.ids[begin:end], Masks(self.masks.boxes[begin:end], pixels))
 
     def every(self, step: int) -> "Parts":
+        """One part in every `step`."""
         return Parts(self.ids[::step], self.masks.take(np.arange(0, len(self.ids), step)))
 
-    def patches(self, read: ReadPixels) -> Iterator[Patch]:
+    def cutouts(self, read: ReadPixels) -> Iterator[Cutout]:
+        """Each part with the pixels that `read` gives for its box."""
         for index, corners in enumerate(self.masks.boxes.tolist()):
             box = Box(*corners)
-            yield Patch(box.top, box.left, self.masks[index], np.atleast_3d(read(box)))
+            yield Cutout(box.top, box.left, self.masks[index], np.atleast_3d(read(box)))
 
 
 @dataclass(frozen=True)
-class Model:
+class LayerModel:
+    """What all the blocks of a layer need in order to be decoded."""
+
     description: Description
     outlines: OutlineCoder
     pixels: PixelCoder | None
 
     def to_bytes(self) -> bytes:
+        """The payload of a model's chunk."""
         return join_sections(
             self.description.model_dump_json(exclude_defaults=True).encode(),
             self.outlines.tree.to_bytes(),
@@ -90,7 +102,8 @@ class Model:
         )
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Model":
+    def from_bytes(cls, data: bytes) -> "LayerModel":
+        """The model in a chunk's payload, `data`. Raises MalformedError if it is not one."""
         text, tree, pixels = split_sections(data, 3)
         try:
             description = Description.model_validate_json(text)
@@ -102,13 +115,21 @@ class Model:
         return cls(description, OutlineCoder(ContextTree.from_bytes(tree)), pixel_coder)
 
 
-def encode_block(layer: Layer, model: Model, parts: Parts, read: ReadPixels | None) -> Chunk:
+def encode_block(layer: Layer, model: LayerModel, parts: Parts, read: ReadPixels | None) -> Chunk:
+    """Codes one block.
+
+    Args:
+        layer: The one that it belongs to.
+        model: That layer's.
+        parts: At most `BLOCK_PARTS`, whose boxes hold at most `BLOCK_PIXELS`.
+        read: Gives the pixels of a box. None keeps only outlines.
+    """
     ids, boxes = parts.ids, parts.masks.boxes
     if not _within_limits(boxes, model.description) or (ids[1:] < ids[:-1]).any():
         raise ValueError("parts must lie inside the image, in order of id")
     streams = []
     if model.pixels and read:
-        streams = [sealed(model.pixels.encode(patch)) for patch in parts.patches(read)]
+        streams = [sealed(model.pixels.encode(cutout)) for cutout in parts.cutouts(read)]
     gaps = np.diff(ids, prepend=ids[0])
     table = np.column_stack(
         [
@@ -123,9 +144,19 @@ def encode_block(layer: Layer, model: Model, parts: Parts, read: ReadPixels | No
 
 
 class Block:
-    """A block as read: its table at once, and its outlines when they are first needed."""
+    """A block as read: its table at once, and its outlines when they are first needed.
 
-    def __init__(self, model: Model, first_id: int, last_id: int, payload: bytes, tail_offset: int) -> None:
+    Args:
+        model: Its layer's.
+        first_id: As the index has it.
+        last_id: Likewise.
+        payload: The chunk's.
+        tail_offset: The byte of the file at which its parts' pixels start.
+    """
+
+    def __init__(
+        self, model: LayerModel, first_id: int, last_id: int, payload: bytes, tail_offset: int
+    ) -> None:
         self.model, self.outline_bytes = model, len(payload)
         coded_table, self._edges = split_sections(payload, 2)
         table = decode_table(coded_table, 7, BLOCK_PARTS)
@@ -142,6 +173,7 @@ class Block:
 
     @cached_property
     def masks(self) -> Masks:
+        """The mask of each part."""
         return self.model.outlines.decode(self._edges, self.boxes)
 
 

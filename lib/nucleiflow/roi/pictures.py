@@ -14,6 +14,7 @@ MAX_SIDE_PX = 4096
 
 
 def read_grey(path: Path) -> np.ndarray:
+    """The image at `path`, as uint8 grey."""
     with _opened(path) as image:
         if image.mode.startswith(("I", "F")):
             raise InputError(f"{path} has more than 8 bits a channel. Save it as 8-bit grey or RGB.")
@@ -21,7 +22,7 @@ def read_grey(path: Path) -> np.ndarray:
 
 
 def read_labels(path: Path, shape: tuple[int, ...]) -> np.ndarray:
-    """Each value, or each colour, is a label."""
+    """The label image at `path`, which must be of `shape`. Each value, or each colour, is a label."""
     with _opened(path) as image:
         if image.size[::-1] != shape:
             raise InputError(

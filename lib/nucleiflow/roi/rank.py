@@ -21,6 +21,8 @@ Candidate = tuple[str, np.ndarray]
 
 
 class CodeLength(NamedTuple):
+    """What one candidate costs, as `roi rank` prints it."""
+
     candidate: str
     regions: int
     segmentation_bytes: int
@@ -29,6 +31,7 @@ class CodeLength(NamedTuple):
 
 
 def mean_shift_sweep(grey: np.ndarray, merge: str | None = None) -> Iterator[Candidate]:
+    """Named segmentations of `grey` at several bandwidths. `merge` is "fisher", "mdl" or None."""
     for spatial_px, range_levels in product(SPATIAL_PX, RANGE_LEVELS):
         name, regions = (
             f"mean shift hs={spatial_px} hr={range_levels}",
@@ -40,7 +43,16 @@ def mean_shift_sweep(grey: np.ndarray, merge: str | None = None) -> Iterator[Can
 def rank(
     grey: np.ndarray, candidates: Iterable[Candidate], predictor: str = "mean"
 ) -> tuple[list[CodeLength], np.ndarray]:
-    """The lengths from the shortest on, and the winner's labels. A single region always competes."""
+    """Codes an image with each segmentation. A single region always competes.
+
+    Args:
+        grey: uint8 (height, width).
+        candidates: A name and a label image for each.
+        predictor: A key of `two_phase.PREDICTORS`.
+
+    Returns:
+        The lengths from the shortest on, and the winner's labels.
+    """
     best = np.ones(grey.shape, np.uint8)
     lengths = [_code_length(grey, "single region", best, predictor)]
     for name, labels in candidates:

@@ -16,7 +16,7 @@ from nucleiflow.core.masks import box_starts
 from nucleiflow.errors import InputError
 from nucleiflow.roi.chunks import VERSION, ChunkReader, VersionError, unsealed
 from nucleiflow.roi.codec.arithmetic import MalformedError
-from nucleiflow.roi.layers import Block, Description, Layer, Model
+from nucleiflow.roi.layers import Block, Description, Layer, LayerModel
 
 MAX_PIXELS = 1 << 28
 """The most that one call returns, so that a few bytes cannot ask for all of memory."""
@@ -25,10 +25,14 @@ _NOUNS = {Layer.NUCLEI: "nucleus", Layer.CROPS: "the crop of nucleus", Layer.REG
 
 
 class UnknownIdError(InputError, LookupError):
+    """The archive has no shape with the id that was asked for."""
+
     pass
 
 
 class Damage(NamedTuple):
+    """One fault in an archive, and the shapes that it costs."""
+
     layer: Layer | None  # None for the index
     ids: range  # those that cannot be read; empty if none is known to be lost
     problem: str
@@ -48,7 +52,12 @@ _LOST_INDEX = Damage(None, range(0), "the index is damaged or the file is cut sh
 
 
 class DamagedError(InputError):
-    """What was asked for cannot be trusted. The rest of the archive may still be readable."""
+    """What was asked for cannot be trusted. The rest of the archive may still be readable.
+
+    Args:
+        name: What the message calls the archive.
+        damage: The fault that was met.
+    """
 
     def __init__(self, name: str, damage: Damage) -> None:
         super().__init__(name, damage)
@@ -63,6 +72,8 @@ class DamagedError(InputError):
 
 @dataclass(frozen=True)
 class Roi:
+    """A nucleus or a region, as fetched from an archive."""
+
     id: int
     box: Box  # where `mask` and `pixels` lie in the image
     mask: np.ndarray  # bool
@@ -70,7 +81,12 @@ class Roi:
 
 
 class Archive:
-    """Made by `nucleiflow.roi.open`. Reads only the blocks that are asked for; threads may share it."""
+    """Made by `nucleiflow.roi.open`. Reads only the blocks that are asked for; threads may share it.
+
+    Args:
+        data: The whole file.
+        name: What messages call it.
+    """
 
     def __init__(self, data: bytes | mmap.mmap, name: str) -> None:
         self.name = name
@@ -95,10 +111,12 @@ class Archive:
         self.close()
 
     def close(self) -> None:
+        """Lets go of the file."""
         if isinstance(self._chunks.data, mmap.mmap):
             self._chunks.data.close()
 
     def description(self, layer: Layer = Layer.NUCLEI) -> Description:
+        """The size, channels and pixel size of the image that `layer` lies in."""
         try:
             return self._model(layer).description
         except MalformedError as error:
@@ -109,16 +127,22 @@ class Archive:
         return self._notes(Layer.CROPS)
 
     def region_names(self) -> dict[int, str]:
+        """The name of each region that was kept, by id."""
         return self._notes(Layer.REGIONS)
 
     def ids(self, layer: Layer = Layer.NUCLEI) -> np.ndarray:
-        """Ascending, without those whose outlines are damaged."""
+        """The ids in `layer`, ascending, without those whose outlines are damaged."""
         return np.unique(
             np.concatenate([np.empty(0, np.uint64), *(block.ids for block in self.blocks(layer))])
         )
 
     def nucleus(self, nucleus_id: int, *, pixels: bool = True) -> Roi:
-        """A sampled nucleus comes with its surroundings. With `pixels=False`, only the outline is read."""
+        """One nucleus. A sampled one comes with its surroundings.
+
+        Args:
+            nucleus_id: As in nuclei.csv.
+            pixels: If False, only the outline is read.
+        """
         if pixels and self._has_crop(nucleus_id):
             around = self._fetch(Layer.CROPS, nucleus_id, None, pixels=True)
             outline = self._fetch(Layer.NUCLEI, nucleus_id, around.box, pixels=False)
@@ -126,11 +150,16 @@ class Archive:
         return self._fetch(Layer.NUCLEI, nucleus_id, None, pixels)
 
     def region(self, region_id: int, window: Box | None = None) -> Roi:
-        """An annotated region, or a `window` of the image, as (top, left, bottom, right)."""
+        """One annotated region.
+
+        Args:
+            region_id: As in regions.csv.
+            window: The part to fetch, as (top, left, bottom, right) in level-0 pixels. By default, its box.
+        """
         return self._fetch(Layer.REGIONS, region_id, window and Box(*window), pixels=True)
 
     def blocks(self, layer: Layer) -> Iterator[Block]:
-        """Those that are intact."""
+        """The blocks of `layer` that are intact."""
         for _, *entry in self._chunks.entries(layer.block_kind).tolist():
             with suppress(DamagedError):
                 yield self._block(layer, *entry)
@@ -145,7 +174,17 @@ class Archive:
         label: int,
         image: np.ndarray | None,
     ) -> None:
-        """Draws one part into the arrays that show `window`."""
+        """Draws one part into arrays.
+
+        Args:
+            layer: The part's layer.
+            block: Its block.
+            row: Its index in that block.
+            window: The box of the image that the arrays show.
+            labels: Gets `label` under the part's mask.
+            label: The value to draw.
+            image: Gets the part's pixels, unless it is None.
+        """
         box = Box(*block.boxes[row].tolist())
         common = overlap(box, window)
         if min(common.shape) <= 0:
@@ -163,7 +202,7 @@ class Archive:
         for layer in Layer:
             for *_, offset in self._chunks.entries(layer.model_kind).tolist():
                 try:
-                    Model.from_bytes(self._chunks.read(layer.model_kind, offset)[0])
+                    LayerModel.from_bytes(self._chunks.read(layer.model_kind, offset)[0])
                 except (MalformedError, VersionError):
                     damage.append(Damage(layer, range(0), "one of the two copies of their model is damaged"))
             for _, *entry in self._chunks.entries(layer.block_kind).tolist():
@@ -225,10 +264,10 @@ class Archive:
     def _notes(self, layer: Layer) -> dict[int, str]:
         return dict(self.description(layer).notes) if len(self._chunks.entries(layer.model_kind)) else {}
 
-    def _read_model(self, layer: Layer) -> Model:
+    def _read_model(self, layer: Layer) -> LayerModel:
         for *_, offset in self._chunks.entries(layer.model_kind)[:2].tolist():
             with suppress(MalformedError, VersionError):
-                return Model.from_bytes(self._chunks.read(layer.model_kind, offset)[0])
+                return LayerModel.from_bytes(self._chunks.read(layer.model_kind, offset)[0])
         raise MalformedError("no copy of their model is intact")
 
     def _read_block(self, layer: Layer, first_id: int, last_id: int, offset: int) -> Block:
@@ -248,4 +287,5 @@ class Archive:
 
 
 def blank_image(shape: tuple[int, int], channels: int) -> np.ndarray | None:
+    """Black uint8 pixels of `shape`, with an axis for `channels` if there are 3. None if there are 0."""
     return np.zeros(shape if channels == 1 else (*shape, channels), np.uint8) if channels else None

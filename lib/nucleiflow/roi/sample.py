@@ -19,7 +19,13 @@ OUTLIERS = {
 
 
 class Sampler:
-    """The choice does not depend on how the nuclei are batched. Ties go to the earlier nucleus."""
+    """The choice does not depend on how the nuclei are batched. Ties go to the earlier nucleus.
+
+    Args:
+        sample_size: How many to choose at random.
+        outliers: How many to choose for each reason in `OUTLIERS`.
+        seed: Of the random choice.
+    """
 
     def __init__(self, sample_size: int, outliers: int, seed: int) -> None:
         self._random = np.random.default_rng(seed)
@@ -27,6 +33,7 @@ class Sampler:
         self._leaders: dict[str, list[tuple[float, int, Box]]] = {reason: [] for reason in self._quotas}
 
     def add(self, ids: np.ndarray, boxes: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
+        """Considers the next nuclei: their `ids`, level-0 `boxes`, and features as `columns` by name."""
         scores = {
             reason: sign * columns[name] for reason, (name, sign) in OUTLIERS.items() if name in columns
         }

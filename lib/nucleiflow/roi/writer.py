@@ -18,7 +18,7 @@ from nucleiflow.roi.layers import (
     PART_SIDE_PX,
     Description,
     Layer,
-    Model,
+    LayerModel,
     Parts,
     ReadPixels,
     encode_block,
@@ -26,7 +26,12 @@ from nucleiflow.roi.layers import (
 
 
 class ArchiveWriter:
-    """Call `begin` for each layer, `add` for its parts in order of id, and `finish` at the end."""
+    """Call `begin` for each layer, `add` for its parts in order of id, and `finish` at the end.
+
+    Args:
+        file: Where the archive goes.
+        map_blocks: Like `map`. One that uses threads codes blocks side by side.
+    """
 
     def __init__(self, file: IO[bytes], map_blocks: Callable[..., Iterable[Chunk]] = map) -> None:
         self._chunks = ChunkWriter(file)
@@ -34,19 +39,28 @@ class ArchiveWriter:
         self._model_chunk: Chunk | None = None
 
     def begin(self, layer: Layer, description: Description, examples: Parts, read: ReadPixels | None) -> None:
-        """Fits the layer's model to `examples`. Without `read`, the layer has outlines only."""
+        """Starts a layer.
+
+        Args:
+            layer: Which one.
+            description: Of the image that its shapes lie in.
+            examples: Parts to fit its model to. They are not written.
+            read: Gives the pixels of a box. With None, the layer has outlines only.
+        """
         self._repeat_model()
-        pixel_coder = PixelCoder.fit(list(examples.patches(read))) if read and len(examples.ids) else None
-        model = Model(description, OutlineCoder.fit(examples.masks), pixel_coder)
+        pixel_coder = PixelCoder.fit(list(examples.cutouts(read))) if read and len(examples.ids) else None
+        model = LayerModel(description, OutlineCoder.fit(examples.masks), pixel_coder)
         self._encode_block = partial(encode_block, layer, model)
         self._model_chunk = Chunk(layer.model_kind, 0, 0, model.to_bytes())
         self._chunks.write(self._model_chunk)
 
     def add(self, parts: Parts, read: ReadPixels | None) -> None:
+        """Appends `parts` to the layer, with the pixels from `read` if it keeps any."""
         for chunk in self._map_blocks(partial(self._encode_block, read=read), _in_blocks(parts)):
             self._chunks.write(chunk)
 
     def finish(self) -> None:
+        """Ends the last layer, and writes the index."""
         self._repeat_model()
         self._chunks.finish()
 
@@ -57,11 +71,12 @@ class ArchiveWriter:
 
 
 def part_boxes(box: Box) -> list[Box]:
+    """`box`, cut up if a side is over `PART_SIDE_PX`."""
     return [box] if 0 < min(box.shape) <= max(box.shape) <= PART_SIDE_PX else blocks(box, PART_SIDE_PX)
 
 
 def parts_from(pieces: Sequence[tuple[int, Box, np.ndarray]]) -> Parts:
-    """From the id, box and mask of each part. Empty masks are left out."""
+    """Parts from `pieces`, each an id, a box and its mask. Empty masks are left out."""
     pieces = [piece for piece in pieces if piece[2].any()]
     boxes = np.array([box for _, box, _ in pieces], np.int64).reshape(-1, 4)
     pixels = np.concatenate([np.empty(0, np.uint8), *(mask.ravel() for _, _, mask in pieces)])
@@ -69,6 +84,7 @@ def parts_from(pieces: Sequence[tuple[int, Box, np.ndarray]]) -> Parts:
 
 
 def cut_into_parts(ids: np.ndarray, masks: Masks) -> Parts:
+    """The shapes with these `ids` and `masks`, the large ones cut into several parts."""
     if (masks.boxes[:, 2:] - masks.boxes[:, :2] <= PART_SIDE_PX).all():
         return Parts(ids.astype(np.uint64), masks)
     pieces = []
@@ -78,6 +94,7 @@ def cut_into_parts(ids: np.ndarray, masks: Masks) -> Parts:
 
 
 def joined(batches: Sequence[Parts]) -> Parts:
+    """The parts of all `batches`, in their order."""
     batches = [parts_from([]), *batches]
     boxes = np.concatenate([batch.masks.boxes for batch in batches])
     pixels = np.concatenate([batch.masks.pixels for batch in batches])

@@ -97,7 +97,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"--set {override} has no value. Write --set KEY=VALUE.")
     value = parse_yaml(text, f"The value of {key}")
-    # Left as text, a scalar takes its setting's type: a column named 2024 stays a name.
+    # A number stays text so that the setting's own type decides: a column may be named 2024.
     return key, text if isinstance(value, int | float) else value
 
 

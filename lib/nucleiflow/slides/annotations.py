@@ -22,14 +22,15 @@ from nucleiflow.tissue.regions import Annotation, polygons_of
 
 MAX_TEXT_MB = 100
 MAX_XML_DEPTH = 20  # Both programs use six levels at most.
-MAX_SHARE_OUTSIDE = 0.5  # a pen often strays over the edge; a region mostly beyond it is another slide's
+# A pen often strays over the slide's edge, but a region mostly beyond it was drawn on another slide.
+MAX_SHARE_OUTSIDE = 0.5
 IMAGE_SUFFIXES = (*formats.PICTURE_SUFFIXES, ".tif", ".tiff", ".bmp", ".gif")
 
 _TOO_DEEP = "the file is nested too deeply"
 
 
 def read_regions(path: Path, slide: Slide) -> list[Annotation]:
-    """The annotations that enclose an area. There is at least one."""
+    """The annotations of `slide` in `path` that enclose an area, all named. There is at least one."""
     areas = [annotation for annotation in read_annotations(path, slide) if annotation.geometry.area > 0]
     if not areas:
         raise SlideError(
@@ -40,7 +41,15 @@ def read_regions(path: Path, slide: Slide) -> list[Annotation]:
 
 
 def read_annotations(path: Path, slide: Slide) -> list[Annotation]:
-    """Areas, made valid, and points. Lines are left out."""
+    """The areas, made valid, and the points in a file. Lines are left out.
+
+    Args:
+        path: GeoJSON, XML or a mask image.
+        slide: The slide that they were drawn on. Shapes come back in its level-0 pixels.
+
+    Raises:
+        SlideError: If the file cannot be read, or a shape lies mostly outside the slide.
+    """
     try:
         require_regular_file(path, SlideError)
         found = [

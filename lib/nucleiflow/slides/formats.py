@@ -18,12 +18,14 @@ _DICOM_HEADER_BYTES = 1 << 16
 
 
 def is_slide(path: Path) -> bool:
+    """Whether `path` is named like a slide, or is a folder that holds one OME-Zarr or DICOM slide."""
     if path.is_dir():
         return is_zarr(path) or _is_one_dicom_slide(_visible(path))
     return path.suffix.lower() in SUFFIXES
 
 
 def is_zarr(path: Path) -> bool:
+    """Whether `path` is a Zarr folder, by its name or its files."""
     return path.is_dir() and (
         path.suffix.lower() == ".zarr" or any((path / m).exists() for m in _ZARR_MARKERS)
     )
@@ -35,24 +37,24 @@ def is_special(path: Path) -> bool:
 
 
 def find_slides(folder: Path, skip: Collection[Path] = ()) -> Iterator[Path]:
-    """Every slide in a folder and below it, leaving out the folders in `skip`."""
+    """Every slide in `folder` and below it, leaving out the folders in `skip`. No pipe is opened."""
     return _walk(folder, {path.resolve() for path in skip})
 
 
 def slide_stem(path: Path) -> str:
-    """A slide's file name without its extension."""
+    """The name of the slide at `path`, without its extension."""
     return _ENDING.sub("", path.name) or path.name
 
 
 def whole_slide(path: Path) -> Path:
-    """The same path for every file of a DICOM slide: its folder, or its first file in a shared folder."""
+    """`path` itself, or for a DICOM file its slide: the folder, or the first file if that is shared."""
     if path.suffix.lower() not in DICOM_SUFFIXES or not path.is_file():
         return path
     return path.parent if is_slide(path.parent) else slide_files(path)[0]
 
 
 def slide_files(path: Path) -> list[Path]:
-    """All the files that hold a slide's pixels and metadata, sorted."""
+    """All the files that hold the pixels and metadata of the slide at `path`, sorted."""
     if is_zarr(path):
         return sorted(
             file
@@ -129,8 +131,9 @@ def _dicom_series(entries: list[Path]) -> list[list[Path]]:
         if (named_dicom or not any(map(str.isalpha, entry.suffix))) and entry.is_file():
             header = _header(entry)
             uids = _SERIES_UID.findall(header) if header[128:132] == b"DICM" else []
+            # The last UID is the file's own. Earlier ones refer to other series.
             if uids and entry.name.upper() != "DICOMDIR":
-                series.setdefault(uids[-1], []).append(entry)  # earlier ones refer to other series
+                series.setdefault(uids[-1], []).append(entry)
             elif named_dicom:
                 unreadable.append(entry)
     if len(series) == 1:

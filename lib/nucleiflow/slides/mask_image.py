@@ -20,6 +20,7 @@ MAX_BORDER_PX = 1_000_000  # of one value; tracing takes memory in proportion
 
 
 def read_mask_image(path: Path, slide: Slide) -> Iterator[Annotation]:
+    """A region for each value of the mask at `path`, in the level-0 pixels of `slide`."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             left, top, width, height = _frame(image.size, path, slide)

@@ -20,6 +20,7 @@ MIN_TILE_PX = 512  # smaller chunks are read several at a time
 
 
 def open_zarr(path: Path) -> Source:
+    """The largest image in the folder `path`, preferring those that state a pixel size."""
     root = zarr.open_group(zarr.storage.LocalStore(path, read_only=True), mode="r")
     groups = (
         [root] if _multiscale(root) else [group for _, group in sorted(root.groups(), key=lambda g: g[0])]

@@ -14,6 +14,7 @@ READERS = {b"\x89PN": PngImagePlugin.PngImageFile, b"\xff\xd8\xff": JpegImagePlu
 
 
 def open_picture(path: Path, magic: bytes) -> Source:
+    """The picture at `path` as one tile. `magic` is its first three bytes, a key of `READERS`."""
     with READERS[magic](path) as header:
         shape, dpi = (header.height, header.width), header.info.get("dpi", (0, 0))
     require_size(shape, shape)

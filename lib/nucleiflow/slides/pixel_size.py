@@ -12,7 +12,16 @@ _HOW_TO_SUPPLY = "Give the size in micrometres per pixel with --mpp, or in the s
 
 
 def choose_grid(source: Source, mpp: float | None, sheet_mpp: float | None) -> tuple[Grid, str]:
-    """The slide's grid, and where its pixel size came from: "sheet", "slide" or "setting" (--mpp)."""
+    """Settles a slide's pixel size, or raises UnsuitableError.
+
+    Args:
+        source: The slide, with the size that it states.
+        mpp: The setting, which stands in for a missing or implausible size.
+        sheet_mpp: The sample sheet's, which overrides both.
+
+    Returns:
+        The slide's grid, and where the size came from: "sheet", "slide" or "setting".
+    """
     stated = [size for size in source.mpp if size is not None]
     if sheet_mpp is not None:
         sizes, origin = [sheet_mpp], "sheet"

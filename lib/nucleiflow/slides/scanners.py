@@ -13,6 +13,7 @@ TILE_PX = 512
 
 
 def open_with_openslide(path: Path) -> Source:
+    """The slide at `path`. For DICOM, that is any one of its files."""
     handle = _Handle(path)
     header = handle.slide.properties
     levels = [

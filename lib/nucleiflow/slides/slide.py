@@ -40,7 +40,18 @@ def open_slide(
     skip_damage: bool = False,
     threads: int = 1,
 ) -> "Slide":
-    """Opens a slide for reading. `mpp` stands in for a missing pixel size; `sheet_mpp` overrides any."""
+    """Opens a slide for reading.
+
+    Args:
+        path: A file, or an OME-Zarr or DICOM folder.
+        mpp: Micrometres per pixel, if the slide's own value is missing or implausible.
+        sheet_mpp: Micrometres per pixel, whatever the slide says.
+        skip_damage: Whether unreadable tiles read as glass instead of raising SlideError.
+        threads: How many will read at once, which sets the size of the tile cache.
+
+    Raises:
+        SlideError: If it is broken, or unfit for analysis.
+    """
     path = Path(path)
     with _explained(path):
         source = _open_source(path, skip_damage)
@@ -54,7 +65,16 @@ def open_slide(
 
 
 class Slide:
-    """Reading is thread-safe. Whatever was not scanned, or is transparent, reads as `glass`."""
+    """Made by `open_slide`. Threads may share it. What was not scanned, or is transparent, reads as glass.
+
+    Args:
+        path: Where it lies.
+        source: Its format's reader.
+        grid: Its size and pixel size.
+        mpp_source: Where the pixel size came from: "sheet", "slide" or "setting".
+        skip_damage: As for `open_slide`.
+        threads: Likewise.
+    """
 
     def __init__(
         self, path: Path, source: Source, grid: Grid, mpp_source: str, skip_damage: bool, threads: int
@@ -77,14 +97,16 @@ class Slide:
         self.close()
 
     def close(self) -> None:
+        """Lets go of the file and the cached tiles."""
         self._tile.cache_clear()
         self.source.close()
 
     def set_glass(self, glass: Glass) -> None:
+        """Makes unscanned areas read as the RGB colour `glass`. Until then they are white."""
         self._glass = np.rint(glass).astype(np.uint8)
 
     def read(self, box: Box, level: int = 0) -> np.ndarray:
-        """The uint8 RGB pixels of a box, in the level's own frame."""
+        """The uint8 RGB pixels of `box`, which is in the pixels of `level` and may pass its edges."""
         height, width = self.source.levels[level].tile_shape
         inside = box.clipped(self.source.levels[level].shape)
         out = np.empty((*box.shape, 3), np.uint8)
@@ -101,16 +123,16 @@ class Slide:
         return out
 
     def read_analysis(self, window: Box) -> np.ndarray:
-        """A window of the analysis grid, from level 0."""
+        """The uint8 RGB pixels of a `window` of the analysis grid, resampled from level 0."""
         return resample(self.read, self.grid, window)
 
     def read_reduced(self, window: Box, pixel_um: float) -> np.ndarray:
-        """A window of the slide at a coarser pixel size, from the smallest level that has the detail."""
+        """A `window` in pixels of `pixel_um`, from the smallest level that has the detail."""
         level = self.level_for(pixel_um)
         try:
             return resample(lambda box: self.read(box, level), self._reduced_grid(level, pixel_um), window)
         except _DamagedLevelError:
-            # The tiles of a small level span millimetres, and level 0 may well be whole there.
+            # One damaged tile of a small level covers millimetres, so level 0 is read instead.
             out = np.empty((*window.shape, 3), np.uint8)
             for part in blocks(window, 32):
                 out[within(part, window)] = resample(self.read, self._reduced_grid(0, pixel_um), part)
@@ -125,10 +147,12 @@ class Slide:
         return math.ceil(BLOCK_SIDE_PX**2 / width / step), math.ceil(width / step) + in_strips
 
     def level_for(self, pixel_um: float) -> int:
+        """The smallest level whose pixels are at most a tenth larger than `pixel_um`, or else 0."""
         levels = range(len(self.source.levels))
         return max((level for level in levels if max(self.level_mpp(level)) <= 1.1 * pixel_um), default=0)
 
     def level_mpp(self, level: int) -> tuple[float, float]:
+        """The micrometres per pixel of `level`: y, then x."""
         base, shape = np.array(self.source.levels[0].shape), np.array(self.source.levels[level].shape)
         steps = base / shape
         if np.all(np.abs(base / steps.round() - shape) < 1):  # a whole factor, and a rounded size

@@ -24,6 +24,8 @@ class UnsuitableError(Exception):
 
 @dataclass(frozen=True)
 class Level:
+    """One resolution of a slide. Both shapes are a height and a width, in its own pixels."""
+
     shape: tuple[int, int]
     tile_shape: tuple[int, int]
     decode: Callable[[int, int], np.ndarray | None]
@@ -32,6 +34,8 @@ class Level:
 
 @dataclass(frozen=True)
 class Source:
+    """A slide's file, opened by the reader of its format."""
+
     levels: list[Level]  # finest first
     mpp: tuple[float | None, float | None]  # y, x
     close: Callable[[], None] = lambda: None
@@ -40,11 +44,13 @@ class Source:
 
 
 def to_um(length: float | str | None, unit: str | None) -> float | None:
+    """A `length` in the named `unit`, as micrometres. None if it is 0 or missing, or the unit is unknown."""
     factor = _UNITS_UM.get((unit or "").lower())
     return float(length) * factor if length and factor else None
 
 
 def require_rgb(channels: int, dtype: np.dtype | None) -> None:
+    """Raises UnsuitableError unless `channels` and `dtype` are those of 8 or 16-bit RGB or RGBA."""
     if channels not in (3, 4):
         kind = "is greyscale" if channels < 3 else f"has {channels} channels, as fluorescence images do"
         raise UnsuitableError(f"the image {kind}. Use a colour bright-field scan of an H&E slide.")
@@ -53,6 +59,7 @@ def require_rgb(channels: int, dtype: np.dtype | None) -> None:
 
 
 def require_size(shape: tuple[int, int], tile_shape: tuple[int, int]) -> None:
+    """Raises UnsuitableError if an image's `shape` or `tile_shape`, in pixels, is beyond the limits."""
     if max(shape) > MAX_SIDE_PX:
         raise UnsuitableError(
             f"its header claims {shape[1]:,} x {shape[0]:,} pixels, and the limit is {MAX_SIDE_PX:,} a side. "
@@ -66,4 +73,5 @@ def require_size(shape: tuple[int, int], tile_shape: tuple[int, int]) -> None:
 
 
 def to_8_bit(pixels: np.ndarray, bits: int) -> np.ndarray:
+    """`pixels` as uint8. Wider ones keep the highest 8 of the `bits` that they use."""
     return pixels if pixels.dtype == np.uint8 else (pixels >> (bits - 8)).astype(np.uint8)

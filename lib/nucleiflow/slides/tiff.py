@@ -34,12 +34,20 @@ _RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 Plane = TiffPage | TiffFrame
 
-# Its complaints quote header fields, which may name a patient. What matters is raised instead.
+# tifffile's warnings quote header fields, which may name a patient. Real faults raise errors anyway.
 logging.getLogger("tifffile").disabled = True
 
 
 def open_tiff(path: Path, allow_cut_off: bool) -> Source | None:
-    """None for an intact file that OpenSlide should decode."""
+    """The largest scan in a TIFF.
+
+    Args:
+        path: The file.
+        allow_cut_off: Whether to open a file that ends before its last tile.
+
+    Returns:
+        None for JPEG 2000 from Aperio, which OpenSlide should decode.
+    """
     tiff = TiffFile(path)
     try:
         if not tiff.pages:

@@ -7,7 +7,7 @@ from scipy.stats import entropy
 
 from nucleiflow.roi.codec.arithmetic import decode_table, encode_table
 from nucleiflow.roi.codec.context_tree import DEPTH, ContextTree
-from nucleiflow.roi.codec.pixels import Patch, PixelCoder
+from nucleiflow.roi.codec.pixels import Cutout, PixelCoder
 from nucleiflow.roi.codec.predictors import WEIGHT_ONE, gram_matrices, select_taps
 
 
@@ -50,5 +50,5 @@ def test_the_period_follows_the_blocks_in_the_image(block_px):
     random = np.random.default_rng(0)
     blocks = np.kron(random.integers(0, 240, (256 // block_px,) * 2), np.ones((block_px, block_px)))
     grey = (blocks + random.integers(0, 4, blocks.shape)).astype(np.uint8)
-    coder = PixelCoder.fit([Patch(0, 0, np.ones_like(grey), grey[..., None])])
+    coder = PixelCoder.fit([Cutout(0, 0, np.ones_like(grey), grey[..., None])])
     assert coder.periods[-1] == block_px

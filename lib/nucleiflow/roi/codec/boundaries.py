@@ -23,10 +23,13 @@ _NO_COUNTS = np.zeros((0, 2), np.int64)
 
 @dataclass(frozen=True)
 class OutlineCoder:
+    """Codes masks with the fixed chances of a context `tree`."""
+
     tree: ContextTree
 
     @classmethod
     def fit(cls, masks: Masks) -> "OutlineCoder":
+        """The coder that suits these `masks` best, counting the cost of its tree."""
         return cls(_fit_tree(masks.boxes, masks.pixels, partition=False))
 
     @cached_property
@@ -34,33 +37,35 @@ class OutlineCoder:
         return self.tree.chances().reshape((2,) * DEPTH).transpose(np.argsort(_AXES)).ravel()
 
     def encode(self, masks: Masks) -> bytes:
-        """The boxes are not in these bytes."""
+        """The code of `masks`. Their boxes are not in it."""
         return self._encode(masks.boxes, masks.pixels, partition=False)
 
     def decode(self, data: bytes, boxes: np.ndarray) -> Masks:
+        """The masks in `data`, given their `boxes` as rows of (top, left, bottom, right)."""
         return Masks(boxes, self._decode(data, boxes, partition=False))
 
-    def _encode(self, boxes: np.ndarray, cells: np.ndarray, partition: bool) -> bytes:
-        shapes, cells = _shapes(boxes), np.require(cells, np.uint8, ["C", "W"])
+    def _encode(self, boxes: np.ndarray, values: np.ndarray, partition: bool) -> bytes:
+        shapes, values = _shapes(boxes), np.require(values, np.uint8, ["C", "W"])
         return written(
-            lambda stream: _code_edges(stream, False, shapes, cells, partition, self._chances, _NO_COUNTS),
-            len(cells) // 4 + 16,
+            lambda stream: _code_edges(stream, False, shapes, values, partition, self._chances, _NO_COUNTS),
+            len(values) // 4 + 16,
         )
 
     def _decode(self, data: bytes, boxes: np.ndarray, partition: bool) -> np.ndarray:
-        cells = np.zeros(box_starts(boxes)[-1], np.uint8)
-        _code_edges(as_stream(data), True, _shapes(boxes), cells, partition, self._chances, _NO_COUNTS)
-        return cells
+        values = np.zeros(box_starts(boxes)[-1], np.uint8)
+        _code_edges(as_stream(data), True, _shapes(boxes), values, partition, self._chances, _NO_COUNTS)
+        return values
 
 
 def encode_partition(edges: np.ndarray) -> tuple[bytes, bytes]:
-    """The tree, and the `crack_edges` of a whole image. A border between two regions is sent once."""
-    box, cells = np.array([[0, 0, *edges.shape]]), edges.ravel()
-    coder = OutlineCoder(_fit_tree(box, cells, partition=True))
-    return coder.tree.to_bytes(), coder._encode(box, cells, partition=True)
+    """A tree, and the code of a whole image's `edges` from `crack_edges`. A border is sent once."""
+    box, values = np.array([[0, 0, *edges.shape]]), edges.ravel()
+    coder = OutlineCoder(_fit_tree(box, values, partition=True))
+    return coder.tree.to_bytes(), coder._encode(box, values, partition=True)
 
 
 def decode_partition(tree: bytes, data: bytes, shape: tuple[int, int]) -> np.ndarray:
+    """The crack edges of an image of `shape`, from the `tree` and `data` of `encode_partition`."""
     coder = OutlineCoder(ContextTree.from_bytes(tree))
     return coder._decode(data, np.array([[0, 0, *shape]]), partition=True).reshape(shape)
 
@@ -69,14 +74,14 @@ def _shapes(boxes: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(boxes[:, 2:] - boxes[:, :2], np.int64)
 
 
-def _fit_tree(boxes: np.ndarray, cells: np.ndarray, partition: bool) -> ContextTree:
+def _fit_tree(boxes: np.ndarray, values: np.ndarray, partition: bool) -> ContextTree:
     counts, nowhere = np.zeros((1 << DEPTH, 2), np.int64), np.empty(0, np.uint8)
     any_chances = np.full(1 << DEPTH, 1 << 8, np.uint16)
     _code_edges(
         nowhere,
         False,
         _shapes(boxes),
-        np.require(cells, np.uint8, ["C", "W"]),
+        np.require(values, np.uint8, ["C", "W"]),
         partition,
         any_chances,
         counts,
@@ -89,16 +94,26 @@ def _code_edges(
     stream: np.ndarray,
     decoding: bool,
     shapes: np.ndarray,
-    cells: np.ndarray,
+    values: np.ndarray,
     partition: bool,
     chances: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """`cells` holds masks' pixels or, for a `partition`, its crack edges. `counts` is filled if not empty."""
+    """Codes the crack edges in each box, and returns the length of their code.
+
+    Args:
+        stream: uint8 (bytes,).
+        decoding: Whether `values` is filled from `stream`.
+        shapes: int64 (boxes, 2), the height and width of each.
+        values: uint8 (pixels,), the boxes end to end: 0 or 1 for masks, crack edges for a partition.
+        partition: Whether they are a partition.
+        chances: uint16 (2**DEPTH,), of a one in each context, in 65536ths.
+        counts: int64 (2**DEPTH, 2), which gets each context's zeros and ones; or (0, 2).
+    """
     coder = start(stream, decoding)
     at = 0
     for height, width in shapes:
-        # Per column: `down` and `right` one row up, then the same two rows up.
+        # For each column, bits 0 and 1 are `down` and `right` one row up; bits 2 and 3, two rows up.
         above = np.zeros(width + 2, np.int64)
         for y in range(height):
             one_up = (above[0] & 1) << 1 | above[1] & 1  # `down` edges from x - 2 to x + 2
@@ -106,14 +121,14 @@ def _code_edges(
             before = left = inside = 0  # the last two `down` edges, and the last `right`
             lower_half = 1 if 2 * y >= height and not partition else 0
             for x in range(width):
-                # Unsigned indices spare the test for negative ones.
-                column, ahead, cell_index = np.uint64(x), np.uint64(x + 2), np.uint64(at + x)
+                # numba checks a signed index for being negative, so these are unsigned.
+                column, ahead, index = np.uint64(x), np.uint64(x + 2), np.uint64(at + x)
                 one_up = (one_up << 1 | above[ahead] & 1) & 31
                 two_up = (two_up << 1 | above[ahead] >> 2 & 1) & 15
                 context = one_up | two_up << 5 | before << 9 | left << 11 | (above[column] & 2) << 11
                 context |= inside << 13 | lower_half << 14 | (1 if 2 * x >= width else 0) << 15
-                cell = cells[cell_index] & 3
-                coder, down = code_bit(coder, stream, cell & 1 ^ inside, chances[np.uint64(context)])
+                value = values[index] & 3
+                coder, down = code_bit(coder, stream, value & 1 ^ inside, chances[np.uint64(context)])
                 if len(counts):
                     counts[context, down] += 1
                 meeting = (above[column] & 1) + left + down
@@ -122,11 +137,11 @@ def _code_edges(
                     inside ^= down
                 elif meeting >= 2:
                     context |= 1 << 13 | down << 14
-                    coder, left = code_bit(coder, stream, cell >> 1, chances[context])
+                    coder, left = code_bit(coder, stream, value >> 1, chances[context])
                     if len(counts):
                         counts[context, left] += 1
                 if decoding:
-                    cells[cell_index] = down | left << 1 if partition else inside
+                    values[index] = down | left << 1 if partition else inside
                 above[column] = (above[column] & 3) << 2 | left << 1 | down
                 before = (before << 1 | down) & 3
             at += width

@@ -44,14 +44,16 @@ class ContextTree:
         return cls(heights, likelihoods.argmax(axis=0))
 
     def chances(self) -> np.ndarray:
-        """The chance of a one in each context."""
+        """The chance of a one in each context, in 65536ths."""
         return np.repeat(_CHANCES[self.grades].astype(np.uint16), 1 << self.heights)
 
     def to_bytes(self) -> bytes:
+        """The leaves as a coded table."""
         return encode_table(np.column_stack([self.heights, self.grades]))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "ContextTree":
+        """The tree in `data`. Raises MalformedError unless its leaves cover every context."""
         heights, grades = decode_table(data, 2, 1 << DEPTH).T
         if heights.max() > DEPTH or grades.max() >= len(_CHANCES) or (1 << heights).sum() != 1 << DEPTH:
             raise MalformedError("its context tree is not a tree")

@@ -7,7 +7,12 @@ LEFT, TOP = 1, 2  # the sides of a pixel at which a region may begin
 
 
 def crack_edges(values: np.ndarray, tolerance: float = 0) -> np.ndarray:
-    """LEFT and TOP where a pixel differs from that neighbour by `tolerance` or more, and at the border."""
+    """LEFT and TOP flags for each pixel: set at the border, and where that neighbour differs.
+
+    Args:
+        values: (height, width).
+        tolerance: The least difference that counts. With 0, any does.
+    """
 
     def alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.abs(a - b) < tolerance if tolerance else a == b
@@ -19,7 +24,7 @@ def crack_edges(values: np.ndarray, tolerance: float = 0) -> np.ndarray:
 
 
 def regions_between(edges: np.ndarray) -> np.ndarray:
-    """The connected regions that the edges enclose: int32, from 1 in raster order."""
+    """The connected regions that the crack `edges` enclose: int32, from 1 in raster order."""
     # Pixels lie at the odd places of a grid twice as fine, and the places between them are links.
     links = np.zeros((2 * edges.shape[0], 2 * edges.shape[1]), np.uint8)
     links[1::2, 1::2], links[1::2, ::2], links[::2, 1::2] = 1, ~edges & LEFT, ~edges & TOP

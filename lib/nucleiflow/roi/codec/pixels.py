@@ -1,7 +1,7 @@
 """The pixels under a mask, by sparse linear prediction and adaptive arithmetic coding.
 
-Regions share predictors and starting statistics, and nothing else, so each decodes alone. A pixel's
-predictor depends on which neighbours lie in the region, and on its place in the slide's 2 x 2 or 8 x 8
+Cutouts share predictors and starting statistics, and nothing else, so each decodes alone. A pixel's
+predictor depends on which neighbours lie under the mask, and on its place in the slide's 2 x 2 or 8 x 8
 grid: scanners subsample colour and compress in blocks, which makes some places far easier than others.
 """
 
@@ -17,8 +17,10 @@ from nucleiflow.roi.codec import arithmetic
 from nucleiflow.roi.codec.arithmetic import MalformedError, code_residual, finish, start
 from nucleiflow.roi.codec.predictors import MAX_WEIGHT, NEIGHBOURS, WEIGHT_ONE, gram_matrices, select_taps
 
-_PATTERNS = 18  # 16 for the four nearest neighbours, then 12 inside, then all inside
-_PERIODS = (1, 2, 8)
+# A pattern says which neighbours lie under the mask. There are 16 for the nearest four, one more for when
+# the nearest 12 all do, and one for when all 18 do.
+_PATTERNS = 18
+_PERIODS = (1, 2, 8)  # a pattern has a predictor for each place in a block with this side
 _MARGIN = 3
 # Taps: a constant, three channels of each neighbour, and the pixel's own channels. Padded for SIMD.
 _OWN = 1 + 3 * len(NEIGHBOURS)
@@ -54,13 +56,15 @@ _LEVELS = len(_LEVEL_STARTS) + 1
 _LEVEL_OF = np.searchsorted(_LEVEL_STARTS, np.arange(513), side="right")
 _STARTING_COUNT = 100
 
-# These steer the encoder only.
+# Only the encoder uses these, so changing them does not change the format.
 _TAP_BITS, _PREDICTOR_BITS = 28.0, 40.0
 _FITTED_PIXELS = 1 << 18
 _WARM_UP_PIXELS = 1 << 16
 
 
-class Patch(NamedTuple):
+class Cutout(NamedTuple):
+    """A box of the image with a mask over it. `top` and `left` place it on the scanner's grid of blocks."""
+
     top: int
     left: int
     mask: np.ndarray
@@ -69,15 +73,18 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True)
 class PixelCoder:
+    """The predictors and starting statistics that a layer's cutouts share."""
+
     periods: np.ndarray  # per pattern
     weights: np.ndarray  # int16 (predictors, channels, _PADDED_TAPS)
     spreads: np.ndarray  # int64 (predictors, channels): the typical error, in 16ths
     priors: np.ndarray  # per adaptive state: the chance of a one in 256ths, or 0 for a fresh state
 
     @classmethod
-    def fit(cls, patches: Sequence[Patch]) -> "PixelCoder":
-        channels = patches[0].pixels.shape[2]
-        samples, patterns, places = _training_samples(patches)
+    def fit(cls, cutouts: Sequence[Cutout]) -> "PixelCoder":
+        """A coder fitted to the pixels under the masks of `cutouts`, of which there is at least one."""
+        channels = cutouts[0].pixels.shape[2]
+        samples, patterns, places = _training_samples(cutouts)
         fits = [
             _fit_pattern(samples[patterns == pattern], places[patterns == pattern], channels)
             for pattern in range(_PATTERNS)
@@ -85,10 +92,10 @@ class PixelCoder:
         periods, weights, spreads = zip(*fits, strict=True)
         states = arithmetic.fresh_states(channels * _LEVELS)
         cold = cls(np.array(periods), np.concatenate(weights), np.concatenate(spreads), np.zeros_like(states))
-        if len(patches) == 1:
-            return cold  # learning its statistics costs one region no more than sending them
-        boxed_pixels = sum(patch.mask[:64, :64].size for patch in patches)
-        for top, left, mask, pixels in patches[:: 1 + boxed_pixels // _WARM_UP_PIXELS]:
+        if len(cutouts) == 1:
+            return cold  # Starting statistics pay for their bytes only when several cutouts share them.
+        boxed_pixels = sum(cutout.mask[:64, :64].size for cutout in cutouts)
+        for top, left, mask, pixels in cutouts[:: 1 + boxed_pixels // _WARM_UP_PIXELS]:
             corner = _canvas(mask[:64, :64], pixels[:64, :64])
             cold._code(np.empty(0, np.uint8), False, corner, top, left, states)
         priors = np.where(states & 255 >= 16, np.maximum(states >> 22, 1), 0)
@@ -96,22 +103,29 @@ class PixelCoder:
 
     @property
     def channels(self) -> int:
+        """1 for grey, 3 for RGB."""
         return self.weights.shape[1]
 
-    def encode(self, patch: Patch) -> bytes:
-        canvas = _canvas(patch.mask, patch.pixels)
+    def encode(self, cutout: Cutout) -> bytes:
+        """The code of the pixels under the mask of `cutout`. The mask is not in it."""
+        canvas = _canvas(cutout.mask, cutout.pixels)
         return arithmetic.written(
-            lambda stream: self._code(stream, False, canvas, patch.top, patch.left, self._states.copy()),
-            patch.pixels.size * 9 // 8 + 16,
+            lambda stream: self._code(stream, False, canvas, cutout.top, cutout.left, self._states.copy()),
+            cutout.pixels.size * 9 // 8 + 16,
         )
 
     def decode(self, data: bytes, top: int, left: int, mask: np.ndarray) -> np.ndarray:
-        """(height, width, channels); zero outside the mask."""
+        """The pixels in `data`, given their cutout's `top`, `left` and `mask`.
+
+        Returns:
+            uint8 (height, width, channels), zero outside the mask.
+        """
         canvas = _canvas(mask, np.zeros((1, 1, self.channels), np.uint8))
         self._code(arithmetic.as_stream(data), True, canvas, top, left, self._states.copy())
         return canvas[_MARGIN:, _MARGIN:-_MARGIN, _channel_order(self.channels)]
 
     def to_bytes(self) -> bytes:
+        """The periods, predictors and statistics, as a layer's model stores them."""
         weights = arithmetic.fold(self.weights.reshape(-1, _PADDED_TAPS)[:, :_TAPS].astype(np.int64))
         return arithmetic.join_sections(
             bytes(self.periods.tolist()),
@@ -121,6 +135,7 @@ class PixelCoder:
 
     @classmethod
     def from_bytes(cls, data: bytes, channels: int) -> "PixelCoder":
+        """The coder for that many `channels` in `data`. Raises MalformedError if it is not one."""
         periods, predictors, statistics = arithmetic.split_sections(data, 3)
         if len(periods) != _PATTERNS or not set(periods) <= set(_PERIODS):
             raise MalformedError("its predictors' periods are not 1, 2 or 8")
@@ -143,7 +158,7 @@ class PixelCoder:
 
     @cached_property
     def _predictor_of(self) -> np.ndarray:
-        """By pattern and place."""
+        """The index of the predictor for each pattern and place."""
         periods, places = self.periods[:, None], np.arange(64)
         return np.cumsum(periods**2, axis=0) - periods**2 + _phase(places, periods)
 
@@ -169,21 +184,22 @@ def _canvas(mask: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 
 def _packed(canvas: np.ndarray) -> np.ndarray:
+    """A view with one int32 a pixel, so that a kernel loads the colours and the mask at once."""
     return canvas.view("<i4").reshape(canvas.shape[:2])
 
 
 def _phase(places: np.ndarray, period: int | np.ndarray) -> np.ndarray:
-    """A place is 8 * (y mod 8) + x mod 8."""
+    """Which of a period's predictors each place uses. A place is 8 * (y mod 8) + x mod 8."""
     return places // 8 % period * period + places % period
 
 
-def _training_samples(patches: Sequence[Patch]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _training_samples(cutouts: Sequence[Cutout]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The taps, pattern and place of evenly spaced pixels."""
-    total = sum(int(np.count_nonzero(patch.mask)) for patch in patches)
+    total = sum(int(np.count_nonzero(cutout.mask)) for cutout in cutouts)
     step = total // _FITTED_PIXELS | 1  # odd, so that it visits every place
     samples = np.zeros((total // step + 1, _OWN + 3), np.int16)
     classes, seen = np.zeros(len(samples), np.int16), 0
-    for top, left, mask, pixels in patches:
+    for top, left, mask, pixels in cutouts:
         seen = _collect(_packed(_canvas(mask, pixels)), int(top), int(left), seen, step, samples, classes)
     count = -(-seen // step)
     return samples[:count], classes[:count] >> 6, classes[:count] & 63
@@ -215,7 +231,18 @@ def _fit_pattern(
 
 @subkernel
 def _gather(canvas: np.ndarray, y: int, x: int, last: int, taps: np.ndarray) -> tuple[int, int]:
-    """Fills the neighbours' taps. Returns the pattern, and the reference pixel that the taps differ from."""
+    """Fills the neighbours' taps of one pixel.
+
+    Args:
+        canvas: int32 (height, width), from `_packed`.
+        y: The pixel's row in it.
+        x: Its column.
+        last: The pixel coded before it, which is the reference if no near neighbour is in the mask.
+        taps: int16, at least (_TAPS,).
+
+    Returns:
+        The pattern, and the reference pixel that the taps are differences from.
+    """
     reference = last
     for k in range(3, -1, -1):
         pixel = canvas[np.uint64(y + NEIGHBOURS[k, 0]), np.uint64(x + NEIGHBOURS[k, 1])]
@@ -235,6 +262,17 @@ def _gather(canvas: np.ndarray, y: int, x: int, last: int, taps: np.ndarray) -> 
 def _collect(
     canvas: np.ndarray, top: int, left: int, seen: int, step: int, samples: np.ndarray, classes: np.ndarray
 ) -> int:
+    """Samples the masked pixels of one cutout. Returns `seen` plus their number.
+
+    Args:
+        canvas: int32 (height, width), from `_packed`.
+        top: The cutout's, in the image.
+        left: Likewise.
+        seen: The masked pixels of earlier cutouts.
+        step: One pixel in this many is sampled.
+        samples: int16 (n, _OWN + 3), which gets each sample's taps and its own channels.
+        classes: int16 (n,), which gets 64 * pattern + place.
+    """
     last = 0x808080
     for y in range(_MARGIN, canvas.shape[0]):
         for x in range(_MARGIN, canvas.shape[1] - _MARGIN):
@@ -265,9 +303,22 @@ def _code_pixels(
     spreads: np.ndarray,
     states: np.ndarray,
 ) -> int:
+    """Codes the masked pixels of one cutout, and returns the length of their code.
+
+    Args:
+        stream: uint8 (bytes,).
+        decoding: Whether `canvas` is filled from `stream`.
+        canvas: int32 (height, width), from `_packed`.
+        top: The cutout's, in the image.
+        left: Likewise.
+        predictor_of: int64 (_PATTERNS, 64 places).
+        weights: int16 (predictors, channels, _PADDED_TAPS), in 256ths.
+        spreads: int64 (predictors, channels), in 16ths.
+        states: int32 (channels * _LEVELS, 36), which are updated.
+    """
     coder = start(stream, decoding)
     taps = np.zeros(_PADDED_TAPS, np.int16)
-    # Of the last three rows: each error in the high half of a word, and the spread expected in the low.
+    # Recent rows' errors, in the high 32 bits, and expected spreads, in the low. One sum then adds both.
     past = np.zeros((4, canvas.shape[1], 3), np.int64)
     last = 0x808080
     for y in range(_MARGIN, canvas.shape[0]):

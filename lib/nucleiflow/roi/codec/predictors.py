@@ -20,7 +20,16 @@ NEIGHBOURS = np.array(
 
 
 def gram_matrices(samples: np.ndarray, groups: np.ndarray, group_count: int) -> np.ndarray:
-    """The cross-products of each group's rows. Sums of small integers are exact, whichever BLAS adds them."""
+    """The cross-products of each group's rows. Sums of small integers are exact in any BLAS.
+
+    Args:
+        samples: (n, columns) small integers.
+        groups: The group of each row, from 0.
+        group_count: How many there are, empty ones included.
+
+    Returns:
+        float64 (group_count, columns, columns).
+    """
     grams = np.zeros((group_count, samples.shape[1], samples.shape[1]))
     order = np.argsort(groups, kind="stable")
     ends = np.cumsum(np.bincount(groups, minlength=group_count))
@@ -33,10 +42,18 @@ def gram_matrices(samples: np.ndarray, groups: np.ndarray, group_count: int) -> 
 
 @kernel
 def select_taps(gram: np.ndarray, target: int, tap_bits: float, weights: np.ndarray) -> tuple[float, float]:
-    """Predicts column `target` from the columns before it, of which the first is constant at 1.
+    """Fits a sparse predictor of one column from those before it.
 
-    Adds taps greedily by orthogonal least squares, and keeps the number of them that gives the shortest
-    description. Fills `weights`, and returns that length in bits and the sum of squared errors.
+    Taps are added greedily by orthogonal least squares, and the number that codes shortest is kept.
+
+    Args:
+        gram: float64 (columns, columns), of samples whose first column is constant at 1.
+        target: The column to predict.
+        tap_bits: What it costs to send one more weight.
+        weights: int16, at least (target,), and all zero. It gets the weights, in 256ths.
+
+    Returns:
+        The length of the code in bits, and the sum of squared errors.
     """
     count = gram[0, 0]
     basis = np.zeros((target, target + 1))  # rows of the Cholesky factor, in the order chosen

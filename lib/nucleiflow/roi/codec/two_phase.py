@@ -14,23 +14,31 @@ from nucleiflow.roi.codec.boundaries import decode_partition, encode_partition
 from nucleiflow.roi.codec.partition import crack_edges, regions_between
 from nucleiflow.roi.codec.predictors import NEIGHBOURS, WEIGHT_ONE, gram_matrices, select_taps
 
-# How many neighbours each predictor reads. One outside the pixel's region stands at the region's mean.
+# How many neighbours each predictor reads. One outside the pixel's region counts as the region's mean.
 PREDICTORS = {"mean": 0, "median": 3, "least-squares": 4, "sparse": 12}
 
 _MARGIN = 2
 _MIN_FITTED_PX = 32  # smaller regions have no weights
-_TAP_BITS = {"least-squares": -1e9, "sparse": 10.0}  # least squares is paid to take every tap
+_TAP_BITS = {"least-squares": -1e9, "sparse": 10.0}  # a negative cost keeps every tap
 _ACTIVITY_LEVEL = np.searchsorted([4, 8, 16, 28, 48, 80, 140], np.arange(141), side="right")
 
 
 class TwoPhase(NamedTuple):
+    """The code of the segmentation, that of the pixels given it, and the number of regions."""
+
     segmentation: bytes
     pixels: bytes
     regions: int
 
 
 def compress(grey: np.ndarray, labels: np.ndarray, predictor: str = "mean") -> TwoPhase:
-    """Each connected piece of a label, 0 included, is a region."""
+    """Codes an image given a segmentation.
+
+    Args:
+        grey: uint8 (height, width).
+        labels: Of the same shape. Each connected piece of a label, 0 included, is a region.
+        predictor: A key of `PREDICTORS`.
+    """
     edges = crack_edges(labels)
     regions = regions_between(edges) - 1
     areas = np.bincount(regions.ravel())
@@ -58,7 +66,7 @@ def compress(grey: np.ndarray, labels: np.ndarray, predictor: str = "mean") -> T
 def decompress(
     coded: TwoPhase, shape: tuple[int, int], predictor: str = "mean"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The image, and its regions from 1."""
+    """The image of `shape` that was `coded` with `predictor`, and its regions numbered from 1."""
     tree, edges = arithmetic.split_sections(coded.segmentation, 2)
     regions = regions_between(decode_partition(tree, edges, shape)) - 1
     areas = np.bincount(regions.ravel())
@@ -114,7 +122,20 @@ def _code_pixels(
     median: bool,
     states: np.ndarray,
 ) -> int:
-    """Residuals are conditioned on eight levels of activity, and on being at the region's boundary."""
+    """Codes every pixel, and returns the length of the code.
+
+    Residuals are conditioned on eight levels of activity, and on being at the region's boundary.
+
+    Args:
+        stream: uint8 (bytes,).
+        decoding: Whether `canvas` is filled from `stream`.
+        canvas: uint8 (height, width), the image with its margin.
+        regions: int32 (height, width), from 0, and -1 in the margin.
+        means: int64 (regions,).
+        weights: int16 (regions, 1 + neighbours), in 256ths: a constant, then one for each neighbour.
+        median: Whether the median edge detector takes the place of the weights.
+        states: int32 (16, 36), which are updated.
+    """
     coder = start(stream, decoding)
     taps, errors = np.zeros(len(NEIGHBOURS), np.int64), np.zeros(canvas.shape, np.int16)
     for y in range(_MARGIN, canvas.shape[0] - _MARGIN):
