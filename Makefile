@@ -11,7 +11,7 @@ demo: $(UV)
 	$(BIN)/nucleiflow demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: dev
 	$(BIN)/ruff check

@@ -7,22 +7,21 @@
 
 from snakemake.utils import min_version
 
-from nucleiflow.workflow.wiring import Wiring
+from nucleiflow.workflow.invocation import is_main
+from nucleiflow.workflow.wiring import wiring_for
 
 min_version("9.27")
 
-nf_is_main = len(workflow.included_stack) == 1
-
-if nf_is_main:
+if is_main(workflow):
 
     configfile: workflow.source_path("config/config.yaml")
 
 
-wiring = Wiring(config, workflow, rules, nf_is_main)
+wiring = wiring_for(config, workflow, module=__name__)
 slide_names = wiring.slide_names
 
 # Under `include:`, the default target and the handlers are the user's. A module has a name.
-if nf_is_main or __name__:
+if wiring.is_main or __name__:
 
     rule all:
         input:
@@ -46,3 +45,6 @@ include: "rules/report.smk"
 include: "rules/batch.smk"
 include: "rules/publish.smk"
 include: "rules/cohort.smk"
+
+
+wiring.learn_names(rules)

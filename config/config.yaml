@@ -215,8 +215,10 @@ run:
   retries: 2
   # Try again the slides that were refused in an earlier run, though nothing about them has changed.
   retry_failed: false
-  # Smaller slides share jobs, up to this size in all. A larger one has a job for each stage.
+  # Smaller files share jobs, up to this size in all. With 0, or if larger, each stage has a job.
   batch_mb: 500.0
+  # The same for slides whose area of tissue is known from an earlier run, in place of their size.
+  batch_mm2: 100.0
   # A full path for temporary tiles, or a variable such as `$TMPDIR`. By default the output folder.
   scratch: null
   # Keep finished slides' checkpoints, so that a changed setting reruns only the stages it affects.

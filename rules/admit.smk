@@ -1,7 +1,7 @@
 rule admit:
     """Ends the jobs of earlier runs, records the cohort's slides, and writes the plan that jobs follow."""
     input:
-        wiring.proposal,
+        lambda _: wiring.proposal,
     output:
         wiring.files.runs / "{run}/plan.json",
     log:

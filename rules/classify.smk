@@ -7,8 +7,8 @@ rule classify:
         directory(wiring.files.work / "{work_id}/classify/{key}"),
     log:
         wiring.files.work / "{work_id}/classify/{key}.log",
-    retries: wiring.retries
     priority: 2
+    retries: wiring.retries
     group:
         "nucleiflow_tiles"
     conda:

@@ -9,8 +9,8 @@ rule merge:
         directory(wiring.files.work / "{work_id}/merge/{key}"),
     log:
         wiring.files.work / "{work_id}/merge/{key}.log",
-    retries: wiring.retries
     priority: 4
+    retries: wiring.retries
     group:
         "nucleiflow_outputs"
     conda:

@@ -10,8 +10,8 @@ rule report:
         directory(wiring.files.work / "{work_id}/report/{key}"),
     log:
         wiring.files.work / "{work_id}/report/{key}.log",
-    retries: wiring.retries
     priority: 5
+    retries: wiring.retries
     group:
         "nucleiflow_outputs"
     conda:

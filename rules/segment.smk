@@ -8,8 +8,8 @@ rule segment:
         directory(wiring.files.work / "{work_id}/segment/{key}"),
     log:
         wiring.files.work / "{work_id}/segment/{key}.log",
-    retries: wiring.retries
     priority: 3
+    retries: wiring.retries
     group:
         "nucleiflow_tiles"
     conda:

@@ -9,8 +9,8 @@ rule tile:
         directory(wiring.files.work / "{work_id}/tile/{key}"),
     log:
         wiring.files.work / "{work_id}/tile/{key}.log",
-    retries: wiring.retries
     priority: 1
+    retries: wiring.retries
     group:
         "nucleiflow_tiles"
     conda:

@@ -5,6 +5,7 @@ import sys
 snakemake = globals()["snakemake"]
 sys.path.append(snakemake.params.places["library"])  # For a conda environment, which lacks this package.
 
-from nucleiflow.workflow.isolation import EVERY_STAGE, run_job  # noqa: E402
+from nucleiflow.cohort.records.stages import EVERY_STAGE  # noqa: E402
+from nucleiflow.workflow.isolation import run_job  # noqa: E402
 
 run_job(snakemake, EVERY_STAGE)

@@ -47,3 +47,24 @@ def data_files():
         return {path.relative_to(out).as_posix(): path.read_bytes() for path in paths}
 
     return read
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="A test that would be skipped fails.")
+
+
+def _skip_as_failure(config):
+    report = yield
+    if report.skipped and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped, which --no-skips forbids: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return (yield from _skip_as_failure(item.config))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return (yield from _skip_as_failure(collector.config))

@@ -15,7 +15,7 @@ __version__ = "0.1.0.dev0"
 _PACKAGE = Path(__file__).parent
 _WORKFLOW = _PACKAGE / "snakemake_files" if (_PACKAGE / "snakemake_files").is_dir() else _PACKAGE.parents[1]
 SNAKEFILE = str(_WORKFLOW / "Snakefile")
-"""The workflow, for Snakemake's `module` and `include`: in the package if it came as a wheel, else the checkout."""
+"""For Snakemake's `module` and `include`. It lies in the package if that is a wheel, else in the checkout."""
 
 _HOMES = {"measure": "nucleiflow.api.measure", "segment": "nucleiflow.api.segment"}
 

@@ -25,9 +25,10 @@ class Study:
         self.inputs = [self.slides]
         self._read_rows = read_rows
 
-    def start(self, *settings, options=(), fault=None):
+    def start(self, *settings, options=(), fault=None, prefix=()):
         """`fault` is described in faulty/sitecustomize.py."""
         command = [
+            *prefix,
             COMMAND,
             "run",
             *self.inputs,

@@ -37,8 +37,11 @@ SlurmdParameters=config_overrides
 ReturnToService=2
 KillWait=2
 MinJobAge=900
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 NodeName=$host NodeAddr=127.0.0.1 CPUs=4 RealMemory=8000
 PartitionName=main Nodes=ALL Default=YES MaxTime=60 State=UP
+PartitionName=urgent Nodes=ALL PriorityTier=2 State=UP
 CONF
 
 mungekey --create --keyfile "$state/munge.key"

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from nucleiflow.workflow.slurm import Watch
+
 NAMESPACES = ["unshare", "--mount", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
 QUICK_POLLS = ["--slurm-init-seconds-before-status-checks", 2, "--seconds-between-status-checks", 1]
 
@@ -50,7 +52,12 @@ def test_slurm(in_slurm, nucleiflow, slides, settings, local_run, tmp_path, data
         "--set",
         f"run.scratch={tmp_path}/$SLURM_JOB_ID",
     ]
-    run += ["--", *QUICK_POLLS, "--set-resources", "inspect:mem_mb=2000", "segment:mem_mb=2000"]
+    run += [
+        "--",
+        *QUICK_POLLS,
+        "--set-resources",
+        *(f"{rule}:mem_mb=2000" for rule in ("inspect", "segment", "merge")),
+    ]
 
     # A run that is killed leaves its jobs in the queue, where a closed partition keeps them.
     subprocess.run([*in_slurm, "scontrol", "update", "PartitionName=main", "State=DOWN"], check=True)
@@ -68,12 +75,84 @@ def test_slurm(in_slurm, nucleiflow, slides, settings, local_run, tmp_path, data
 
     jobs = queue(in_slurm, "--states=all")
     assert [state for _, state, _ in jobs[:2]] == ["CANCELLED"] * 2
-    small = [
-        (state, memory) for name, state, memory in jobs[2:] if "segment" not in name and "publish" in name
-    ]
+    small = [(state, memory) for name, state, memory in jobs[2:] if name.startswith("rule_batch")]
     assert small[0] == ("FAILED", "250M") and small[1][1] == "500M" and small[-1][0] == "COMPLETED"
     assert any("memory limit" in log.read_text() for log in out.glob(".nucleiflow/**/slurm_logs/**/*.log"))
-    assert sum(name.endswith("_merge_publish_segment_tile") for name, _, _ in jobs) == 1
+    groups = [
+        name.rpartition("nucleiflow_")[2].partition("_wildcards")[0]
+        for name, _, _ in jobs
+        if "nucleiflow_" in name
+    ]
+    assert groups == ["tiles_segment_tile", "outputs_merge_report"]
+
+
+@pytest.fixture
+def on_slurm(in_slurm, finished):
+    """Options for a run that resumes a study, with a rerun to do."""
+    return {
+        "prefix": in_slurm,
+        "options": ["--set", "tile_px=512", "--profile", "slurm", "--", *map(str, QUICK_POLLS)],
+    }
+
+
+@pytest.mark.parametrize(
+    ("resource", "message"),
+    [
+        (["--default-resources", "slurm_partition=nowhere"], "invalid partition"),
+        (["--default-resources", "slurm_account=nobody"], "account"),
+        (["--set-resources", "batch:runtime=90"], "can never start (PartitionTimeLimit)"),
+    ],
+)
+def test_a_job_that_cannot_start_ends_in_a_message(finished, on_slurm, resource, message):
+    on_slurm["options"] += resource
+    assert finished.run("run.retries=0", status=1, **on_slurm) == {}
+    assert message in finished.said and finished.cells("status") == {"a": "failed"}
+    assert (finished.out / "slides/a/nuclei.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("blow", "state"),
+    [
+        ("sbatch --partition urgent --cpus-per-task 4 --mem 100 --output /dev/null --wrap true", "PREEMPTED"),
+        ("scontrol update JobId=$(squeue --noheader --format=%i) EndTime=now+1", "TIMEOUT"),
+    ],
+)
+def test_a_job_that_is_preempted_or_out_of_time_is_tried_again(finished, on_slurm, in_slurm, blow, state):
+    once = [
+        r"mkdir .*/a/merge/\w+\.partial$",
+        f"os.system({blow!r}); time.sleep(600)",
+        str(finished.root / "count"),
+        1,
+    ]
+    assert finished.run(fault=once, **on_slurm) == {"a": ["tile", "segment", "merge", "merge", "report"]}
+    ours = [job for job in queue(in_slurm, "--states=all") if job[0].startswith("rule_batch")]
+    (_, first_state, first_memory), (_, last_state, last_memory) = ours[-2:]
+    assert (first_state, last_state) == (state, "COMPLETED") and int(last_memory[:-1]) == 2 * int(
+        first_memory[:-1]
+    )
+
+
+def test_a_cluster_that_keeps_no_accounts_and_soon_forgets_its_jobs(finished, on_slurm, in_slurm):
+    def set_age(seconds):
+        edit = f"sed -i 's/^MinJobAge=.*/MinJobAge={seconds}/' /etc/slurm/slurm.conf && scontrol reconfigure"
+        subprocess.run([*in_slurm, "sh", "-c", edit], check=True)
+
+    set_age(2)
+    try:
+        assert finished.run(**on_slurm) == {"a": ["tile", "segment", "merge", "report"]}
+    finally:
+        set_age(900)
+    assert "forgotten" in finished.said and finished.cells("status") == {"a": "done"}
+
+
+@pytest.mark.parametrize(("storage", "expected"), [("slurmdbd", True), ("none", False)])
+def test_accounting_is_used_where_the_cluster_has_it(tmp_path, monkeypatch, storage, expected):
+    (tmp_path / "scontrol").write_text(
+        f"#!/bin/sh\necho 'AccountingStorageType   = accounting_storage/{storage}'\n"
+    )
+    (tmp_path / "scontrol").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert Watch(tmp_path).has_accounting == expected
 
 
 def test_dask_distributed(nucleiflow, slides, settings, local_run, tmp_path, data_files):

@@ -75,7 +75,7 @@ def test_a_kill_while_publishing_is_mended(finished, data_files, moment):
     before = data_files(finished.out)
     finished.run("tile_px=512", fault=[moment, KILL], status=-9)
     assert finished.rows["a"]["status"] == "waiting" and "interrupted" in say("status", finished)
-    assert "segment" not in finished.run("tile_px=512")["a"]
+    assert "segment" not in finished.run("tile_px=512").get("a", ())
     assert data_files(finished.out) == before and "missing: 0" in say("verify", finished)
 
 

@@ -90,7 +90,7 @@ class User:
             self.has_lost_checkpoints = True
 
     def spend_day(self, actions):
-        """Each content meets at most one action a day, so that the model need not guess what happened to it."""
+        """Each content meets at most one action a day, so the model need not guess what happened to it."""
         by_content = {file.sha256: path for path, file in self.files.items()}
         paths = self.chance.sample(sorted(by_content.values()), len(by_content))
         for action, path in zip(

@@ -34,7 +34,7 @@ def cache_folder() -> Path:
 
 @cache
 def _source_hash() -> str:
-    """Of every module with kernels, and all that it imports. Numba itself looks only at a kernel's own file."""
+    """Of every module with kernels, and all that it imports. Numba looks only at a kernel's own file."""
     package = Path(nucleiflow.__file__).parent
     sources = {
         ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nucleiflow.core.kernel import kernel
-from nucleiflow.roi.codec.partition import LEFT, TOP, crack_edges, regions_between
+from nucleiflow.core.partition import LEFT, TOP, crack_edges, regions_between
 
 MAX_STEPS = 20
 SETTLED_LEVELS = 0.1

@@ -17,7 +17,7 @@ class RunSettings(Section):
     retry_failed: bool = False
     """Try again the slides that were refused in an earlier run, though nothing about them has changed."""
     batch_mb: float = Field(500, ge=0)
-    """Smaller files share jobs, up to this size in all. A larger one has a job for each stage. 0 shares none."""
+    """Smaller files share jobs, up to this size in all. With 0, or if larger, each stage has a job."""
     batch_mm2: float = Field(100, gt=0)
     """The same for slides whose area of tissue is known from an earlier run, in place of their size."""
     scratch: str | None = None

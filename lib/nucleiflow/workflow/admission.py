@@ -18,7 +18,7 @@ from nucleiflow.cohort.records.registry import Registry, Setback
 from nucleiflow.cohort.records.stages import Fingerprint
 from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.cohort.records.verification import faults_in_cohort
-from nucleiflow.cohort.records.work import FACTS, Facts, Failure, Work
+from nucleiflow.cohort.records.work import Failure, Work
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
 from nucleiflow.settings.run import RunSettings
@@ -71,12 +71,11 @@ def _ticket(
         reason = f"It changed in the last {run.settle_minutes:g} minutes, and may still be being copied."
         record.held = Setback(status="waiting", reason=reason)
         return None
-    facts = Facts.read(work.folders["inspect"] / FACTS)
     return Ticket(
         record=record,
         stages=work.outstanding(forced),
         forced=list(forced),
-        tissue_mm2=facts.tissue_mm2 if facts else published.summary["tissue_mm2"] if published else None,
+        tissue_mm2=work.tissue_mm2(published.summary["tissue_mm2"] if published else None),
         kills=work.last_activity().tries,
     )
 
@@ -104,6 +103,17 @@ def _is_table_current(folder: OutputFolder, registry: Registry, standings: Seque
         folder.analysed.exists()
         and table.text().encode(errors="backslashreplace") == folder.table.read_bytes()
     )
+
+
+def intentions(plan: Plan) -> Iterator[str]:
+    """What `plan` would do, as a dry run says it."""
+    for record in plan.registry.records:
+        if record.held:
+            yield f"{record.name}: {record.held.status}: {record.held.reason}"
+        elif ticket := plan.tickets.get(record.work_id):
+            yield f"{record.name}: {', '.join(ticket.stages) or 'publish'}"
+    yield from (f"Error: {complaint}" for complaint in plan.complaints)
+    yield f"Slides to analyse: {len(plan.tickets)} of {len(plan.registry.records)}."
 
 
 def check_means(settings: Settings, is_local: bool) -> None:

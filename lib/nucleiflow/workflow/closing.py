@@ -15,7 +15,7 @@ from nucleiflow.workflow.plan import PLAN, Plan
 
 UNFINISHED = Setback(
     status="failed",
-    reason="Its job never started, or was stopped by hand, memory, time or the cluster. The same command resumes it.",
+    reason="Its job never started, or ran out of memory or time, or was ended. The same command resumes it.",
 )
 
 _MAX_LISTED = 20
@@ -48,7 +48,7 @@ def close_run(folder: OutputFolder, plan: Plan, has_failed: bool) -> int:
     If a job `has_failed`, or Snakemake was told to stop early, the cohort's rule has not run, so its work is
     done here.
     """
-    new = {ticket.record.name for ticket in plan.tickets.values()}
+    new = plan.pending
     if not folder.manifest.exists():
         write_cohort(folder, new, UNFINISHED if has_failed else QUEUED)
     (folder.runs / plan.run / PLAN).unlink(missing_ok=True)
@@ -65,7 +65,8 @@ def close_run(folder: OutputFolder, plan: Plan, has_failed: bool) -> int:
     if flags := Counter(flag for row in rows for flag in row["flags"].split(";") if flag):
         lines.append(f"Flags: {', '.join(f'{flag} {count}' for flag, count in flags.most_common())}.")
     counts = Counter(row["status"] for row in rows)
-    done = f"{counts['done']} done ({sum(row['status'] == 'done' and row['slide'] in new for row in rows)} in this run)"
-    lines.append(f"Slides: {done}, {counts['failed']} failed, {counts['waiting']} waiting.")
+    fresh = sum(row["status"] == "done" and row["slide"] in new for row in rows)
+    others = f"{counts['failed']} failed, {counts['waiting']} waiting"
+    lines.append(f"Slides: {counts['done']} done ({fresh} in this run), {others}.")
     print(*lines, f"Table:  {folder.table}", f"Report: {folder.report}", sep="\n", flush=True)
     return 1 if has_failed or counts["failed"] or plan.complaints else 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -56,15 +57,20 @@ class Plan(Stored):
     """What is wrong with the call, though the run can go on."""
     is_table_stale: bool
 
-    def tickets_of(self, work_id: str | None, batch: str | None) -> list[Ticket]:
-        """Those of one job, which is named by a slide's `work_id` or by a `batch`."""
-        if batch:
+    @property
+    def pending(self) -> set[str]:
+        """The names of the slides that have a ticket."""
+        return {ticket.record.name for ticket in self.tickets.values()}
+
+    def tickets_of(self, wildcards: Any) -> list[Ticket]:
+        """Those of the job with these `wildcards`, which name a batch or a slide's work id."""
+        if batch := wildcards.get("batch"):
             return [ticket for ticket in self.tickets.values() if ticket.batch == batch]
-        return [self.tickets[work_id]] if work_id in self.tickets else []
+        return [self.tickets[wildcards.work_id]] if wildcards.work_id in self.tickets else []
 
 
 def share_jobs(tickets: Sequence[Ticket], run: RunSettings, cores: int | None, may_batch: bool) -> None:
-    """Sets each ticket's batch and threads. A process costs two seconds of imports, so small slides share one.
+    """Sets each ticket's batch and threads. Small slides share a process, and so its seconds of imports.
 
     Args:
         tickets: The slides of the run.

@@ -24,7 +24,7 @@ class Job(NamedTuple):
 
 
 class Watch:
-    """Snakemake never hears of a job that was preempted, or that a cluster without accounting has forgotten."""
+    """Snakemake waits on for a job that was preempted, or that a cluster without accounting forgot."""
 
     def __init__(self, workdir: Path) -> None:
         """`workdir` is Snakemake's, by which the run's jobs are known."""
@@ -35,7 +35,7 @@ class Watch:
         self._workdir, self._last_live = workdir, time.monotonic()
 
     def has_lost_jobs(self, has_begun: bool) -> bool:
-        """Whether a run that `has_begun` has had no job queued for too long. Cancels those that cannot start."""
+        """Whether a run that `has_begun` has long had no job queued. Cancels those that cannot start."""
         jobs = _jobs(self._workdir)
         for job in jobs or ():
             if job.state == "PENDING" and _NEVER_STARTS.search(job.reason):

@@ -12,7 +12,7 @@ _INTERRUPTED = Setback(status="waiting", reason="The last run was interrupted. T
 
 
 def current_rows(folder: OutputFolder) -> list[Row]:
-    """The rows of `folder`'s table as they would be now, with `running` for slides that a job is working on."""
+    """The rows of `folder`'s table as they would be now. A slide that a job is working on is `running`."""
     registry = None if folder.manifest.exists() else Registry.read(folder.registry)
     if not registry:
         if not folder.table.exists():

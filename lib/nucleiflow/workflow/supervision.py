@@ -77,7 +77,7 @@ def _interrupt(number: int, _: object) -> NoReturn:
 
 
 def _stop(child: BaseProcess, plans: set[Path]) -> None:
-    """On SIGINT Snakemake cancels its cluster jobs, and waits for its local ones, which end with their plan."""
+    """On SIGINT Snakemake cancels its cluster jobs. Local ones end with their plan."""
     if child.pid and child.is_alive():
         os.kill(child.pid, signal.SIGINT)
     for plan in plans:

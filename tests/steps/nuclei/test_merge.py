@@ -13,7 +13,6 @@ import zarr
 import nucleiflow
 from nucleiflow.core.grid import Box
 from nucleiflow.demo import save_slide
-from nucleiflow.export import csv_file
 from nucleiflow.features.catalogue import COLUMNS, FLAGS, NUMERIC
 from nucleiflow.settings import Settings
 from nucleiflow.steps.inspect import inspect

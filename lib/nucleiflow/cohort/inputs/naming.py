@@ -50,7 +50,7 @@ def name_slides(
 
 
 def _free_identity(entry: Entry, taken: set[str]) -> str:
-    """The identity of `entry`, with as many parent folders as set it apart from those `taken`, which it joins."""
+    """The entry's identity, with enough parent folders to set it apart from those taken, which it joins."""
     parts, depth = entry.path.parts[1:], len(PurePosixPath(entry.identity).parts)
     qualified = ("/".join(parts[-count:]) for count in range(depth + 1, len(parts) + 1))
     options = [entry.identity, *qualified, f"{entry.identity} ({digest([str(entry.path), len(taken)])})"]
@@ -59,7 +59,7 @@ def _free_identity(entry: Entry, taken: set[str]) -> str:
 
 
 def _new_names(entries: Mapping[str, Entry], taken: Iterable[str]) -> dict[str, str]:
-    """A folder name for each of `entries`, by identity: its stem, or if that is `taken`, the identity itself."""
+    """A folder name for each identity: its stem where that is unique, else the identity itself."""
     used = set(map(_folded, taken))
     stems = {
         identity: _safe(identity if entry.is_named else slide_stem(entry.path))

@@ -17,6 +17,7 @@ class OutputFolder:
         self.state = root / ".nucleiflow"
         """Working files, all of which can be made again, and Snakemake's working directory."""
         self.work, self.scratch, self.runs = self.state / "work", self.state / "scratch", self.state / "runs"
+        self.proposal = self.state / "proposal.json"
         self.lock, self.analysed = self.state / "lock", self.state / "analysed"
 
     @classmethod
@@ -28,7 +29,7 @@ class OutputFolder:
         return folder
 
     def published(self) -> list[str]:
-        """The names of the slides that have results. Asking Snakemake for a failed one's leaves an empty folder."""
+        """The slides that have results. Asking for a failed one's file leaves an empty folder."""
         return sorted(path.name for path in self.slides.glob("[!.]*/") if os.listdir(path))  # noqa: PTH208
 
     def is_in_use(self) -> bool:

@@ -28,6 +28,7 @@ STAGES = {
     "merge": Stage(version=1, needs=("classify", "segment")),
     "report": Stage(version=1, needs=("merge",)),
 }
+EVERY_STAGE = (*STAGES, "publish")
 READ_TILES = frozenset({"classify", "segment"})
 
 # For each kind of member that is learned: the setting that names its file, and the shipped one.

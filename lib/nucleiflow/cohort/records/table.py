@@ -9,7 +9,7 @@ from typing import Any
 from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.provenance import Published, is_whole
 from nucleiflow.cohort.records.registry import Record, Registry, Setback
-from nucleiflow.cohort.records.work import Failure
+from nucleiflow.cohort.records.work import setback_of
 from nucleiflow.core.tables import csv_text
 
 Row = dict[str, Any]
@@ -82,7 +82,7 @@ def _row(
     }
     fingerprint = registry.fingerprint
     if record.held or not published or not (record.is_archived or published.is_current(record, fingerprint)):
-        setback = record.held or Failure.read(folder.work / record.work_id / "failure.json") or unfinished
+        setback = setback_of(folder, record) or unfinished
         return {**row, "status": setback.status, "reason": setback.reason, "flags": [], "pooled": False}
     flags = [*published.summary["flags"], *["archived"] * record.is_archived]
     has_other_mpp = published.used_mpp_setting and published.slide.setting_mpp != registry.settings["mpp"]

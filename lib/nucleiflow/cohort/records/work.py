@@ -16,6 +16,7 @@ from nucleiflow.cohort.records.stored import Stored
 from nucleiflow.core.checksums import digest, file_sha256
 
 CONTENTS, FACTS, SUMMARY = "contents.json", "facts.json", "summary.json"
+_FAILURE = "failure.json"
 
 
 class Facts(Stored):
@@ -57,7 +58,7 @@ class Activity(Stored):
 class Work:
     def __init__(self, folder: OutputFolder, record: Record, fingerprint: Fingerprint) -> None:
         self.root = folder.work / record.work_id
-        self.failure, self.activity = self.root / "failure.json", self.root / "activity.json"
+        self.failure, self.activity = self.root / _FAILURE, self.root / "activity.json"
         self.keys = {
             stage: digest([value, record.inputs, record.name if stage in ("merge", "report") else None])
             for stage, value in fingerprint.hashes.items()
@@ -69,6 +70,11 @@ class Work:
 
     def last_activity(self) -> Activity:
         return Activity.read(self.activity) or Activity()
+
+    def tissue_mm2(self, otherwise: float | None) -> float | None:
+        """As inspected, or `otherwise`."""
+        facts = Facts.read(self.folders["inspect"] / FACTS)
+        return facts.tissue_mm2 if facts else otherwise
 
     def reads(self, stage: str) -> list[str]:
         """The stages whose folders `stage` may read, in order."""
@@ -86,6 +92,11 @@ class Work:
         if "tile" not in stale and READ_TILES & set(stale) and not Contents.of(self.tiles):
             stale.insert(0, "tile")  # Making the tiles again changes nothing that was made from them.
         return stale
+
+
+def setback_of(folder: OutputFolder, record: Record) -> Setback | None:
+    """Why `record` was not admitted, or else its last failure in `folder`."""
+    return record.held or Failure.read(folder.work / record.work_id / _FAILURE)
 
 
 def describe_files(folder: Path, is_published: bool, threads: int) -> dict[str, Output]:

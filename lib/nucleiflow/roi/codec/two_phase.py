@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nucleiflow.core.kernel import kernel
+from nucleiflow.core.partition import crack_edges, regions_between
 from nucleiflow.roi.codec import arithmetic
 from nucleiflow.roi.codec.arithmetic import code_residual, finish, start
 from nucleiflow.roi.codec.boundaries import decode_partition, encode_partition
-from nucleiflow.roi.codec.partition import crack_edges, regions_between
 from nucleiflow.roi.codec.predictors import NEIGHBOURS, WEIGHT_ONE, gram_matrices, select_taps
 
 # How many neighbours each predictor reads. One outside the pixel's region counts as the region's mean.

@@ -1,0 +1,61 @@
+"""A study whose results are in format 1, as the first release wrote them.
+
+It has a finished slide, an archived one, a picture that needs --mpp, a bad file, and superseded results.
+"""
+
+import gzip
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def old(study):
+    with tarfile.open(Path(__file__).with_name("study-format-1.tar.xz")) as archive:
+        archive.extractall(study.root, filter="data")
+    study.out, study.inputs = study.root / "results", [study.root / "sheet.csv"]
+    study.config = ["--config", shutil.copy(study.out / "config.yaml", study.root)]
+    return study
+
+
+def test_it_passes_verify_status_and_export(old, nucleiflow):
+    assert "Slides checked: 3. Altered or missing: 0." in nucleiflow("verify", old.out).stdout
+    status = nucleiflow("status", old.out).stdout
+    assert "failed   bad: bad.svs: the file is cut off" in status and "3 done" in status
+    nucleiflow("export", old.out / "slides/archived", "--out", old.root / "a.geojson.gz")
+    features = json.loads(gzip.decompress((old.root / "a.geojson.gz").read_bytes()))["features"]
+    assert len(features) == int(old.rows["archived"]["nuclei"]) > 0
+
+
+@pytest.mark.parametrize("has_hidden_files", [True, False])
+def test_a_further_run_keeps_it_whole(old, nucleiflow, put_slide, has_hidden_files):
+    rows, dates = old.rows, old.dates("s*/")
+    if not has_hidden_files:
+        shutil.rmtree(old.out / ".nucleiflow")
+    put_slide(old.root / "scans/new.svs")
+    with old.inputs[0].open("a") as sheet:
+        sheet.write("scans/new.svs,control,PATIENT-5\n")
+    assert old.run(options=old.config, status=1).keys() == {"bad", "new"}
+    for name in ("kept", "archived", "field"):
+        assert {column for column, cell in rows[name].items() if old.rows[name][column] != cell} <= {
+            "path",
+            "settings_hash",
+        }
+        assert old.rows[name]["settings_hash"] == old.rows["new"]["settings_hash"]
+    assert dates.items() <= old.dates("s*/").items()
+    nucleiflow("verify", old.out)
+
+
+def test_a_column_that_leaves_the_sheet_leaves_its_provenance_too(old, nucleiflow):
+    old.sheet("path,group", "scans/kept.svs,treated")
+    assert old.run(options=old.config) == {}
+    assert not [path for path in old.dates("*") if b"PATIENT" in path.read_bytes()]
+    assert old.cells("group", "pooled") == {
+        "archived": "control True",
+        "field": "control True",
+        "kept": "treated True",
+    }
+    nucleiflow("verify", old.out)
