@@ -17,6 +17,7 @@ import click
 from PIL import Image
 
 from nucleiflow.cohort.records.provenance import PROVENANCE
+from nucleiflow.core.checksums import file_sha256
 from nucleiflow.demo import draw_field
 
 MPP = 0.25
@@ -60,8 +61,13 @@ def multiply(slides: Path, out: Path, count: int) -> None:
     provenance = json.loads((results / PROVENANCE).read_text())
     for index in range(1, count):
         copy = shutil.copyfile(slide, slide.with_stem(f"copy{index}"))
+        with copy.open("ab") as file:  # Else all but one would be duplicates, which are not pooled.
+            file.write(str(index).encode())
         copied = shutil.copytree(results, results.with_name(copy.stem), copy_function=os.link)
-        provenance["slide"].update(name=copy.stem, identity=copy.name, path=str(copy))
+        provenance["slide"].update(
+            name=copy.stem, identity=copy.name, path=str(copy), size=copy.stat().st_size
+        )
+        provenance["sha256"] = file_sha256(copy)
         (copied / PROVENANCE).unlink()
         (copied / PROVENANCE).write_text(json.dumps(provenance, indent=1))
 

@@ -84,3 +84,14 @@ def test_a_changed_byte_gives_the_same_rows_or_a_plain_refusal(read, tmp_path):
         except InputError:
             refusals += 1
     assert refusals > 20
+
+
+def test_a_cell_merged_over_rows_counts_in_each(tmp_path):
+    workbook = Workbook()
+    for row in (["Study"], ["path", "patient", "mpp"], ["a", "P1", 0.25], ["b"], ["c", "P2"], ["d"]):
+        workbook.active.append(row)
+    for span in ("A1:C1", "B3:B4", "C3:C5"):
+        workbook.active.merge_cells(span)
+    workbook.save(tmp_path / "t.xlsx")
+    rows = [" ".join(row.values()) for row in read_table(tmp_path / "t.xlsx", ["path"]).rows.values()]
+    assert rows == ["a P1 0.25", "b P1 0.25", "c P2 0.25", "d  "]

@@ -99,11 +99,16 @@ def on_slurm(in_slurm, finished):
     ("resource", "message"),
     [
         (["--default-resources", "slurm_partition=nowhere"], "invalid partition"),
-        (["--default-resources", "slurm_account=nobody"], "account"),
+        (["--default-resources", "slurm_account=nobody"], "nobody appears to be invalid"),
         (["--set-resources", "batch:runtime=90"], "can never start (PartitionTimeLimit)"),
     ],
 )
-def test_a_job_that_cannot_start_ends_in_a_message(finished, on_slurm, resource, message):
+def test_a_job_that_cannot_start_ends_in_a_message(
+    finished, on_slurm, resource, message, tmp_path, monkeypatch
+):
+    (tmp_path / "sacctmgr").write_text("#!/bin/sh\necho pathology\n")  # This Slurm keeps no accounts itself.
+    (tmp_path / "sacctmgr").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     on_slurm["options"] += resource
     assert finished.run("run.retries=0", status=1, **on_slurm) == {}
     assert message in finished.said and finished.cells("status") == {"a": "failed"}

@@ -45,6 +45,7 @@ def test_a_further_run_keeps_it_whole(old, nucleiflow, put_slide, has_hidden_fil
             "settings_hash",
         }
         assert old.rows[name]["settings_hash"] == old.rows["new"]["settings_hash"]
+    assert not list(old.out.glob(".nucleiflow/work/kept/segment/*"))
     assert dates.items() <= old.dates("s*/").items()
     nucleiflow("verify", old.out)
 

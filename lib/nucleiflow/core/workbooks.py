@@ -56,6 +56,7 @@ def read_worksheets(path: Path) -> Iterator[Worksheet]:
 
 def _worksheet(path: Path, saved: Any, typed: Any, awaits_excel: bool) -> Worksheet:
     worksheet, count = Worksheet(saved.title), 0
+    merged, above = _merged_downwards(saved), dict[int, tuple[int, str]]()
     saved.reset_dimensions()  # Some programs record a wrong size.
     typed.reset_dimensions()
     for number, (cells, sources) in enumerate(zip(saved.rows, typed.rows, strict=True), 1):
@@ -63,11 +64,28 @@ def _worksheet(path: Path, saved: Any, typed: Any, awaits_excel: bool) -> Worksh
         if count > MAX_CELLS:
             raise _too_large(path, f"spans over {MAX_CELLS:,} cells")
         if any(shown := [_shown(cell) for cell in cells]):
+            above = {column: merge for column, merge in above.items() if merge[0] >= number}
+            for column, last_row in merged.get(number, ()):
+                above[column] = last_row, shown[column] if column < len(shown) else ""
+            for column, (_, text) in above.items():
+                shown[column : column + 1] = [*[""] * (column - len(shown)), text]
             worksheet.lines.append((number, shown))
         for cell, source in zip(cells, sources, strict=True):
             if source.data_type == "f" and _lacks_value(cell, awaits_excel):
                 worksheet.uncalculated[cell.coordinate] = number
     return worksheet
+
+
+def _merged_downwards(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By their first row, the column and last row of cells that span rows. Only the first holds the value."""
+    from openpyxl.utils import range_boundaries
+
+    merged: dict[int, list[tuple[int, int]]] = {}
+    with sheet._get_source() as source:  # Read-only worksheets do not tell.
+        for span in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read()):
+            column, first_row, _, last_row = range_boundaries(span.decode())
+            merged.setdefault(first_row, []).append((column - 1, last_row))
+    return merged
 
 
 def _lacks_value(cell: Any, awaits_excel: bool) -> bool:

@@ -33,7 +33,7 @@ def tile(job: SlideJob) -> None:
 
 def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
     """Returns the sums that `focus` needs, for the whole slide."""
-    per_chunk = CHUNK_PX // focus.PATCH_PX
+    per_chunk = CHUNK_PX // focus.ZONE_PX
     contrast = np.zeros((*(per_chunk * side for side in store.stored.shape), 3), np.float32)
 
     def copy(task: Box) -> None:
@@ -41,7 +41,7 @@ def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
             window = scaled(Box(row, column, row + 1, column + 1), CHUNK_PX).clipped(store.shape)
             rgb = slide.read_analysis(window)
             store.write(row, column, rgb)
-            contrast[scaled(window, 1 / focus.PATCH_PX).slices] = focus.contrast_sums(rgb, slide.grid)
+            contrast[scaled(window, 1 / focus.ZONE_PX).slices] = focus.contrast_sums(rgb, slide.grid)
 
     # A file in strips is read across, or each strip would be decoded many times.
     width = max(TASK_CHUNKS, math.ceil(slide.block_shape(ANALYSIS_MPP)[1] / CHUNK_PX))
@@ -55,18 +55,18 @@ def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
 
 def _mark_blurred(area: AnalysedArea, contrast: np.ndarray, threshold: float) -> float | None:
     """Sets BLURRED on the map, and returns the median sharpness of the analysed area."""
-    per_patch = focus.PATCH_PX // SQUARE_PX
+    per_zone = focus.ZONE_PX // SQUARE_PX
     judged = [np.empty(0, np.float32)]
     for block in occupied_blocks(area.squares):
-        patches = scaled(block, 1 / per_patch)
-        context = patches.grown(focus.REACH_PATCHES).clipped(contrast.shape[:2])
+        zones = scaled(block, 1 / per_zone)
+        context = zones.grown(focus.REACH_ZONES).clipped(contrast.shape[:2])
         sharpness, blurred = (
-            layer[within(patches, context)] for layer in focus.judge(contrast[context.slices], threshold)
+            layer[within(zones, context)] for layer in focus.judge(contrast[context.slices], threshold)
         )
         squares = area.squares[block.slices]
-        squares[blurred.repeat(per_patch, 0).repeat(per_patch, 1)[: len(squares), : squares.shape[1]]] |= (
+        squares[blurred.repeat(per_zone, 0).repeat(per_zone, 1)[: len(squares), : squares.shape[1]]] |= (
             BLURRED
         )
-        judged.append(sharpness[is_analysed(squares[::per_patch, ::per_patch]) & np.isfinite(sharpness)])
+        judged.append(sharpness[is_analysed(squares[::per_zone, ::per_zone]) & np.isfinite(sharpness)])
     values = np.concatenate(judged)
     return round(float(np.median(values)), 4) if len(values) else None

@@ -10,15 +10,15 @@ from nucleiflow.core.grid import ANALYSIS_MPP, Grid
 from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.tissue.morphology import grow
 
-PATCH_PX = 64
-REACH_PATCHES = 2
+ZONE_PX = 64
+REACH_ZONES = 2
 SAMPLE_STEP = 2  # rows
 # Mean squared differences: what a camera's noise gives, and the least contrast that can be judged.
 NOISE, LEAST_CONTRAST = 2.0, 12.0
 
 
 def contrast_sums(rgb: np.ndarray, grid: Grid) -> np.ndarray:
-    """Sums the squared differences of green over each block of PATCH_PX.
+    """Sums the squared differences of green over each block of ZONE_PX.
 
     Args:
         rgb: uint8 pixels of the analysis grid.
@@ -27,7 +27,7 @@ def contrast_sums(rgb: np.ndarray, grid: Grid) -> np.ndarray:
     Returns:
         int64 (rows, columns, 3): the fine differences, the coarse ones, and the number of each.
     """
-    sums = np.zeros((-(-rgb.shape[0] // PATCH_PX), -(-rgb.shape[1] // PATCH_PX), 3), np.int64)
+    sums = np.zeros((-(-rgb.shape[0] // ZONE_PX), -(-rgb.shape[1] // ZONE_PX), 3), np.int64)
     fine_lag = max(2, round(2 * max(grid.mpp_x, grid.mpp_y) / ANALYSIS_MPP))  # two pixels of a coarse scan
     _add_contrast(np.ascontiguousarray(rgb[..., 1]), fine_lag, 4 * fine_lag, sums)
     return sums
@@ -70,14 +70,14 @@ def _add_contrast(green: np.ndarray, fine_lag: int, coarse_lag: int, sums: np.nd
     """
     width = green.shape[1] - coarse_lag
     for y in range(0, green.shape[0] - coarse_lag, SAMPLE_STEP):
-        for left in range(0, width, PATCH_PX):
-            right = min(left + PATCH_PX, width)
+        for left in range(0, width, ZONE_PX):
+            right = min(left + ZONE_PX, width)
             line = green[y, left:right]
-            patch = sums[y // PATCH_PX, left // PATCH_PX]
+            zone = sums[y // ZONE_PX, left // ZONE_PX]
             for index, lag in enumerate((fine_lag, coarse_lag)):
-                patch[index] += _squared_distance(line, green[y, left + lag : right + lag])
-                patch[index] += _squared_distance(line, green[y + lag, left:right])
-            patch[2] += 2 * len(line)
+                zone[index] += _squared_distance(line, green[y, left + lag : right + lag])
+                zone[index] += _squared_distance(line, green[y + lag, left:right])
+            zone[2] += 2 * len(line)
 
 
 @subkernel

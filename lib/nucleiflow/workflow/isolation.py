@@ -55,7 +55,7 @@ def run_job(snakemake: Any, stages: Sequence[str]) -> None:
 
 def _run_apart(workers: list[SlideWorker], stages: Sequence[str], plan: Path) -> None:
     # A slide that took a whole job down goes last, so that the others are finished first.
-    left = sorted(workers, key=lambda worker: worker.work.last_activity().tries)
+    left = sorted(workers, key=lambda worker: worker.kills)
     while left:
         reached = multiprocessing.RawValue("i", 0)
         child = multiprocessing.get_context("fork").Process(target=_work, args=(left, stages, plan, reached))

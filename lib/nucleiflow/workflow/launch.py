@@ -1,9 +1,10 @@
 """Starts Snakemake on the packaged workflow."""
 
+import io
 import json
 import shutil
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stderr
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
@@ -42,7 +43,8 @@ def launch(
     if folder.is_in_use():
         folder.check_safe_for(inputs)
     else:
-        discover(inputs, folder)  # A wrong first call leaves no folder behind.
+        with redirect_stderr(io.StringIO()):  # The run itself remarks on the sheets.
+            discover(inputs, folder)  # A wrong first call leaves no folder behind.
     config = {"slides": [str(path.absolute()) for path in inputs], "out": str(folder.root)}
     arguments = ["--snakefile", nucleiflow.SNAKEFILE, *(("--cores", str(cores)) if cores else ())]
     is_ours = profile in (None, "local", "slurm")
@@ -50,6 +52,8 @@ def launch(
         "--profile",
         str(home / "config" / "profiles" / (profile or "local")) if is_ours else str(profile),
     ]
+    if "--directory" in snakemake_args or "-d" in snakemake_args:
+        raise InputError("Snakemake works in the output folder, so leave out --directory. Use --out.")
     try:
         with (
             nullcontext(folder.state)

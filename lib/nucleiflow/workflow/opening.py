@@ -33,13 +33,17 @@ def open_run(proposal: Path, folder: OutputFolder, wanted: Collection[str]) -> N
         folder.manifest.unlink(missing_ok=True)
     for name in plan.displaced:
         folder.set_aside(name)
-    columns = {record.name: record.columns for record in earlier.records} if earlier else {}
-    for record in registry.records:
-        if columns.get(record.name) != record.columns:
-            forget_sheet_values(folder, record.former_name or record.name, record.columns)
+    before, now = (
+        {one.name: one.columns for one in known.records} if known else {} for known in (earlier, registry)
+    )
+    for name in before | now:
+        if before.get(name) != now.get(name):
+            forget_sheet_values(folder, name, now.get(name, {}))
     if registry != earlier:
         registry.write(folder.registry)
-    (folder.state / folder.registry.name).unlink(missing_ok=True)  # Where format 1 had it.
+    if folder.first_registry.exists():
+        remove(folder.work)  # Format 1's checkpoints have no keys.
+        folder.first_registry.unlink()
     if plan.is_table_stale and folder.table.exists():  # Or it would go on saying `done` during the run.
         write_text(folder.table, CohortTable(folder, registry).text())
     config = yaml.safe_dump(registry.settings, sort_keys=False)
@@ -60,5 +64,6 @@ def _clear_work(plan: Plan, folder: OutputFolder, wanted: set[str]) -> None:
     remove(*(path for path in folder.work.glob("*") if path.name not in work_ids))
     for work_id, work in works.items():
         work.failure.unlink(missing_ok=True)
+        work.activity.unlink(missing_ok=True)  # Its count of kills is on the ticket now.
         if work_id in wanted:
             remove(*(work.root / stage for stage in plan.tickets[work_id].forced if stage in work.keys))

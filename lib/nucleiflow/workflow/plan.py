@@ -33,7 +33,7 @@ class Ticket(BaseModel):
     """Stages whose earlier work is thrown away."""
     tissue_mm2: float | None = None
     kills: int = 0
-    """How many jobs in a row were killed while they worked on it."""
+    """How many jobs of the last run were killed while they worked on it."""
     batch: str | None = None
     """None if it has a job for each stage."""
     threads: int = 1

@@ -47,21 +47,22 @@ class Watch:
                 _ask("scancel", job.id)
         if not has_begun or any(job.state in _LIVE for job in jobs or ()):
             self._last_live = time.monotonic()
-        is_likely = self._forgets or any(job.state == "PREEMPTED" for job in jobs or ())
-        return time.monotonic() - self._last_live > (
-            SHORT_PATIENCE_S if is_likely and jobs is not None else PATIENCE_S
-        )
+        is_likely = jobs is not None and (self._forgets or any(job.state == "PREEMPTED" for job in jobs))
+        is_overdue = time.monotonic() - self._last_live > (SHORT_PATIENCE_S if is_likely else PATIENCE_S)
+        if is_overdue and any(job.state in _LIVE for job in _jobs(self._workdir, "--clusters=all") or ()):
+            self._last_live, is_overdue = time.monotonic(), False
+        return is_overdue
 
 
 def cancel_jobs(workdir: Path) -> None:
     """Those queued from `workdir` would stop by themselves, but only after waiting for their turn."""
     if shutil.which("squeue") and (ids := [job.id for job in _jobs(workdir) or () if job.state in _LIVE]):
-        print(f"Cancelling Slurm jobs left by an earlier run: {', '.join(ids)}", flush=True)
+        print(f"Cancelling Slurm jobs of an ended run: {', '.join(ids)}", flush=True)
         _ask("scancel", *ids)
 
 
-def _jobs(workdir: Path) -> list[Job] | None:
-    queue = _ask("squeue", "--me", "--noheader", "--states=all", "--format=%i|%T|%r|%Z")
+def _jobs(workdir: Path, *options: str) -> list[Job] | None:
+    queue = _ask("squeue", "--me", "--noheader", "--states=all", "--format=%i|%T|%r|%Z", *options)
     rows = [line.split("|", 3) for line in (queue or "").splitlines()]
     places = str(workdir), str(workdir.resolve())
     return None if queue is None else [Job(*row[:3]) for row in rows if row[-1] in places]

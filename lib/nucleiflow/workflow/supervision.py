@@ -61,6 +61,8 @@ def supervise(
         if folder.runs.exists():
             with suppress(InputError), lock_folder(folder):
                 end_jobs(folder)
+                if watch:
+                    slurm.cancel_jobs(folder.state)
         print("Stopped. The same command resumes the run.", file=sys.stderr)
         return 128 + (stop.args[0] if stop.args else signal.SIGINT)
     finally:
@@ -72,6 +74,7 @@ def _plans(folder: OutputFolder) -> set[Path]:
 
 
 def _interrupt(number: int, _: object) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second one would cut the clearing up short.
     logging.disable()  # Snakemake would report each job that is ended as an error.
     raise KeyboardInterrupt(number)
 

@@ -39,6 +39,7 @@ class SlideWorker:
         self._is_on_node = chosen.is_absolute()
         self.work.tiles = chosen / self.work.tiles.name if self._is_on_node else self.work.tiles
         self._activity = Activity()
+        self.kills = ticket.kills + self.work.last_activity().tries
 
     def advance(self, stages: Sequence[str]) -> None:
         """Runs those of `stages` that are outstanding. Whatever goes wrong is recorded, not raised."""

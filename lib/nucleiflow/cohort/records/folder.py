@@ -18,6 +18,8 @@ class OutputFolder:
         """Working files, all of which can be made again, and Snakemake's working directory."""
         self.work, self.scratch, self.runs = self.state / "work", self.state / "scratch", self.state / "runs"
         self.proposal = self.state / "proposal.json"
+        self.first_registry = self.state / "registry.json"
+        """Where format 1 has it."""
         self.lock, self.analysed = self.state / "lock", self.state / "analysed"
 
     @classmethod

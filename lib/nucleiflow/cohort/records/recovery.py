@@ -13,7 +13,7 @@ from nucleiflow.core.tables import as_text
 
 def known_records(folder: OutputFolder) -> list[Record]:
     """Results in `folder` that its registry lacks are known by their provenance and their row."""
-    registry = Records.read(folder.registry) or Records.read(folder.state / folder.registry.name)
+    registry = Records.read(folder.registry) or Records.read(folder.first_registry)
     records = registry.records if registry else []
     listed = {name for record in records for name in (record.name, record.former_name)}
     strays = {name: Published.of(folder.slides / name) for name in folder.published() if name not in listed}
