@@ -35,6 +35,12 @@ def test_a_slide_that_kills_its_process_spares_its_batch(study, put_slide):
     assert study.run() == {"a": ALL[1:]}
 
 
+def test_a_stages_job_that_crashes_is_tried_again_on_the_same_tiles(finished):
+    once = [starting("segment"), "ctypes.string_at(0)", str(finished.root / "count"), 1]
+    ran = finished.run("tile_px=512", "run.batch_mb=0", fault=once)
+    assert ran == {"a": ["tile", "segment", "segment", "merge", "report"]}
+
+
 def test_a_failed_rerun_leaves_the_results_in_place_and_the_next_run_resumes(finished):
     dates = finished.dates("slides")
     full_disk = [starting("merge"), "raise OSError(28, 'No space left on device')"]

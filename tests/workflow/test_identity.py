@@ -66,6 +66,12 @@ def test_a_sheet_renames_a_slide_without_segmenting_it_again(finished):
     assert finished.run() == {"P7": ["merge", "report"]}
     assert finished.cells("pooled") == {"P7": "True"}
     assert [path.name for path in (finished.out / "slides").iterdir()] == ["P7"]
+    away = (finished.slides / "a.svs").rename(finished.root / "away")
+    finished.sheet("path,slide", "in/a.svs,P8")
+    finished.run(status=1)
+    assert finished.cells("identity", "flags", "pooled") == {"P7": "P8 archived True"}
+    away.rename(finished.slides / "a.svs")
+    assert finished.run() == {"P8": ["merge", "report"]} and list(finished.rows) == ["P8"]
 
 
 def test_a_forgotten_sheet_or_a_file_that_is_away_costs_nothing(finished):

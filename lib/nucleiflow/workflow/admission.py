@@ -57,11 +57,8 @@ def _ticket(
     slide: Standing, folder: OutputFolder, fingerprint: Fingerprint, run: RunSettings, forced: Collection[str]
 ) -> Ticket | None:
     record, published = slide.record, slide.published
-    if (
-        record.held
-        or not slide.stamp
-        or (not forced and published and published.is_current(record, fingerprint))
-    ):
+    is_current = published and published.is_current(record, fingerprint)
+    if record.held or not slide.stamp or (is_current and not forced):
         return None
     work = Work(folder, record, fingerprint)
     failure = Failure.read(work.failure)
@@ -92,17 +89,11 @@ def _complaints(request: Request, standings: Sequence[Standing]) -> Iterator[str
 
 def _is_table_current(folder: OutputFolder, registry: Registry, standings: Sequence[Standing]) -> bool:
     earlier = Registry.read(folder.registry)
-    if (
-        not earlier
-        or earlier.settings.get("report") != registry.settings["report"]
-        or any(faults_in_cohort(folder))
-    ):
+    has_same_page = earlier and earlier.settings.get("report") == registry.settings["report"]
+    if not has_same_page or not folder.analysed.exists() or any(faults_in_cohort(folder)):
         return False
     table = CohortTable(folder, registry, published=[one.published for one in standings])
-    return (
-        folder.analysed.exists()
-        and table.text().encode(errors="backslashreplace") == folder.table.read_bytes()
-    )
+    return table.text().encode(errors="backslashreplace") == folder.table.read_bytes()
 
 
 def intentions(plan: Plan) -> Iterator[str]:

@@ -132,7 +132,8 @@ class Invocation:
         """Finished slides are not in the DAG, so admission has to know what Snakemake was asked to force."""
         stages = {self._stages[name] for name in asked.forcerun if name in self._stages}
         stages = set(EVERY_STAGE) if asked.forceall or "batch" in stages else stages
-        files = [Path(name).absolute() for name in [*asked.forcerun, *[*asked.targets] * asked.forcetargets]]
+        targets = asked.targets if asked.forcetargets else ()
+        files = [Path(name).absolute() for name in [*asked.forcerun, *targets]]
         slides = {path.parent.name for path in files if path.parent.parent == self.folder.slides}
         return lambda name: stages | {"merge"} if name in slides else stages
 

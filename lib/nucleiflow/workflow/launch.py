@@ -3,9 +3,10 @@
 import io
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, redirect_stderr
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
@@ -18,6 +19,7 @@ from nucleiflow.settings import Settings
 from nucleiflow.workflow import slurm
 from nucleiflow.workflow.supervision import supervise
 
+_PROFILES = None, "local", "slurm"
 _ONLY_READ = {"-n", "--dry-run", "--dryrun", "--dag", "--rulegraph", "--filegraph", "--list-rules", "--lint"}
 
 
@@ -46,39 +48,33 @@ def launch(
         with redirect_stderr(io.StringIO()):  # The run itself remarks on the sheets.
             discover(inputs, folder)  # A wrong first call leaves no folder behind.
     config = {"slides": [str(path.absolute()) for path in inputs], "out": str(folder.root)}
-    arguments = ["--snakefile", nucleiflow.SNAKEFILE, *(("--cores", str(cores)) if cores else ())]
-    is_ours = profile in (None, "local", "slurm")
-    arguments += [
+    ours = home / "config" / "profiles" / (profile or "local")
+    arguments = [
+        "--snakefile",
+        nucleiflow.SNAKEFILE,
         "--profile",
-        str(home / "config" / "profiles" / (profile or "local")) if is_ours else str(profile),
+        str(ours if profile in _PROFILES else profile),
     ]
-    if "--directory" in snakemake_args or "-d" in snakemake_args:
-        raise InputError("Snakemake works in the output folder, so leave out --directory. Use --out.")
+    arguments += ["--cores", str(cores)] if cores else []
+    only_reads, is_quiet = not _ONLY_READ.isdisjoint(snakemake_args), not profile and not snakemake_args
     try:
-        with (
-            nullcontext(folder.state)
-            if _ONLY_READ.isdisjoint(snakemake_args)
-            else TemporaryDirectory() as state
-        ):
+        with TemporaryDirectory() if only_reads else nullcontext(folder.state) as state:
             watch = _watch_slurm(Path(state)) if profile == "slurm" else None
-            suit_host(folder.root, Path(state))
             if watch and not watch.has_accounting:  # The plugin would take sacct, and wait for ever.
                 arguments += ["--slurm-status-command", "squeue"]
-            if "{" not in str(state):  # Snakemake cannot work in a folder with a brace in its path.
+            # Snakemake cannot work in a folder with a brace in its path. Jobs are known by that folder.
+            if "{" in str(state) or {"--directory", "-d"} & set(snakemake_args):
+                watch = None
+            else:
                 arguments += ["--directory", str(state)]
+            suit_host(folder.root, Path(state))
             # Jobs on a cluster read the file too, so it cannot lie in this machine's temporary folder.
             with NamedTemporaryFile("w", prefix="config-", suffix=".json", dir=state) as file:
                 json.dump(config | settings.model_dump(mode="json"), file)
                 file.flush()
-                arguments += [
-                    "--configfile",
-                    file.name,
-                    "--replace-workflow-config",
-                    *_anchored(snakemake_args),
-                ]
-                return supervise(
-                    arguments, not profile and not snakemake_args, folder, watch, settings.run.retries
-                )
+                arguments += ["--configfile", file.name, "--replace-workflow-config"]
+                arguments += _anchored(snakemake_args)
+                return supervise(arguments, is_quiet, folder, watch, settings.run.retries)
     except OSError as error:
         raise InputError(f"Cannot write to {error.filename or out}: {error.strerror}.") from error
 
@@ -92,18 +88,15 @@ def _watch_slurm(workdir: Path) -> slurm.Watch:
         raise InputError(
             "The slurm profile needs `sbatch` on the PATH. Run this on the cluster's login node."
         )
-    return slurm.Watch(Path.cwd() if "{" in str(workdir) else workdir)
+    return slurm.Watch(workdir)
 
 
-def _anchored(arguments: Sequence[str]) -> list[str]:
+def _anchored(arguments: Sequence[str]) -> Iterator[str]:
     """These paths would else start at Snakemake's hidden working directory."""
-    options = ("--report", "--conda-prefix")
-    split = [
-        part
-        for one in arguments
-        for part in (one.split("=", 1) if one.partition("=")[0] in options else [one])
-    ]
-    pairs = zip(["", *split], split, strict=False)
-    return [
-        str(Path(one).absolute()) if before in options and one[:1] != "-" else one for before, one in pairs
-    ]
+    options = "--report", "--conda-prefix"
+    for before, argument in pairwise(["", *arguments]):
+        option, _, value = argument.partition("=")
+        if option in options and value:
+            yield f"{option}={Path(value).absolute()}"
+        else:
+            yield str(Path(argument).absolute()) if before in options and argument[:1] != "-" else argument

@@ -33,9 +33,8 @@ def open_run(proposal: Path, folder: OutputFolder, wanted: Collection[str]) -> N
         folder.manifest.unlink(missing_ok=True)
     for name in plan.displaced:
         folder.set_aside(name)
-    before, now = (
-        {one.name: one.columns for one in known.records} if known else {} for known in (earlier, registry)
-    )
+    before = {record.name: record.columns for record in earlier.records} if earlier else {}
+    now = {record.name: record.columns for record in registry.records}
     for name in before | now:
         if before.get(name) != now.get(name):
             forget_sheet_values(folder, name, now.get(name, {}))

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.provenance import Published, Timing, versions
@@ -24,7 +24,13 @@ from nucleiflow.workflow.locks import JOB_WAIT_S, take_lock
 from nucleiflow.workflow.plan import PLAN, Plan, Ticket
 
 _PROGRESS_EVERY_S = 10
+_FULL = errno.ENOSPC, errno.EDQUOT
 _CHANGED = "It, or a file that it needs, changed during the run. The next run takes it."
+_LOST = "A working file was lost during the run. The same command makes it again."
+
+
+class _LostError(Exception):
+    """A stage's input is not complete. Only another run can make it again."""
 
 
 class SlideWorker:
@@ -57,14 +63,12 @@ class SlideWorker:
                         self._note(stage)
                         self._publish() if stage == "publish" else self._make(stage)
                 except Exception as error:
-                    remove(work.tiles, *work.root.glob("merge/*.partial"))  # On a full disk, this makes room.
-                    self._record_error(error)
+                    self._record_error(error, failure)
             work.activity.unlink(missing_ok=True)
 
     def record_crash(self, exit_code: int) -> None:
         """Records that the process which worked on this slide ended with `exit_code`."""
         cause = signal.strsignal(-exit_code) if exit_code < 0 else f"exit status {exit_code}"
-        remove(self.work.tiles)
         with _errors_to(self._log):
             reason = f"Its process ended ({cause}) in {self.work.last_activity().text or 'starting'}."
             self._fail(f"{reason} It may need more memory, or the file may be damaged; see its log.")
@@ -76,13 +80,15 @@ class SlideWorker:
         work, made = self.work, self.work.folders[stage]
         earlier = {name: Contents.of(work.folders[name]) for name in work.reads(stage)}
         if not all(earlier.values()) or (stage in READ_TILES and not Contents.of(work.tiles)):
-            raise InputError(f"A working file was lost before {stage}. The same command makes it again.")
+            raise _LostError
         self._require_unchanged()
         _write_to_log(f"{stage} started")
         partial = made.with_suffix(".partial")
-        remove(made, *[partial] * (stage != "segment"), *[work.tiles] * (stage == "tile"))
+        remove(made) if stage == "segment" else remove(made, partial)
         partial.mkdir(parents=True, exist_ok=True)
-        if stage == "tile":  # A node's scratch space has other users, and the output folder its group.
+        if stage == "tile":
+            remove(work.tiles)
+            # A node's scratch space has other users, and the output folder has its group.
             work.tiles.mkdir(mode=0o700 if self._is_on_node else 0o777, parents=True)
         job = SlideJob(
             name=self._record.name,
@@ -103,7 +109,7 @@ class SlideWorker:
             wall_s=round(time.monotonic() - wall_s, 3), cpu_s=round(time.process_time() - cpu_s, 3)
         )
         self._require_unchanged()
-        for folder in [*[work.tiles] * (stage == "tile"), partial]:
+        for folder in (work.tiles, partial) if stage == "tile" else (partial,):
             files = describe_files(folder, stage in ("classify", "merge", "report"), self._threads)
             Contents(files=files, timing=timing, versions=versions()).write(folder / CONTENTS)
         partial.rename(made)
@@ -113,7 +119,7 @@ class SlideWorker:
     def _publish(self) -> None:
         plan = self._plan
         if self.work.outstanding():
-            raise InputError("A working file was lost before publishing. The same command makes it again.")
+            raise _LostError
         provenance = publish(self._folder, self._record, plan.settings, plan.registry.fingerprint, plan.run)
         remove(self.work.tiles)
         self._say(f"done, {provenance.summary['nuclei']:,} nuclei {self._count_off()}")
@@ -130,28 +136,32 @@ class SlideWorker:
             or Fingerprint.of(self._plan.settings) != self._plan.registry.fingerprint
         )
 
-    def _record_error(self, error: Exception) -> None:
+    def _record_error(self, error: Exception, earlier: Failure | None) -> None:
+        remove(*self.work.root.glob("merge/*.partial"))
+        if isinstance(error, OSError) and error.errno in _FULL:
+            remove(self.work.tiles)  # This makes room to say so.
         try:
             if self._has_changed():
                 remove(*self.work.root.glob("*/*.partial"))
-                return self._fail(_CHANGED, "waiting")
+                return self._fail(_CHANGED, is_final=True, status="waiting")
         except (OSError, InputError) as unreadable:
             error = InputError(cannot_read(unreadable))
+        if isinstance(error, _LostError):
+            return self._fail(earlier.reason if earlier else _LOST, is_final=True)
         if not isinstance(error, InputError):
             traceback.print_exception(error)
-        self._fail(
-            " ".join(_explain(error, self._activity.text).split()), is_refusal=isinstance(error, SlideError)
+        reason, is_refusal = (
+            " ".join(_explain(error, self._activity.text).split()),
+            isinstance(error, SlideError),
         )
+        self._fail(reason, is_refusal, refused_as=self.work.refusal_key if is_refusal else None)
 
-    def _fail(
-        self, reason: str, status: Literal["failed", "waiting"] = "failed", is_refusal: bool = False
-    ) -> None:
-        is_final = is_refusal or self._is_last_try or status == "waiting"
-        refused_as = self.work.refusal_key if is_refusal else None
-        Failure(status=status, reason=reason, is_final=is_final, refused_as=refused_as).write(
-            self.work.failure
-        )
-        self._say(f"{status} {self._count_off() if is_final else 'in this try'}: {reason}")
+    def _fail(self, reason: str, is_final: bool = False, **more: Any) -> None:
+        failure = Failure(reason=reason, is_final=is_final or self._is_last_try, **more)
+        if failure.is_final:
+            remove(self.work.tiles)
+        failure.write(self.work.failure)
+        self._say(f"{failure.status} {self._count_off() if failure.is_final else 'in this try'}: {reason}")
 
     def _note(self, text: str) -> None:
         self._activity.text = text
@@ -180,7 +190,7 @@ def _write_to_log(message: str) -> None:
 def _explain(error: Exception, activity: str) -> str:
     if isinstance(error, InputError):
         return str(error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(error, OSError) and error.errno in _FULL:
         return "The disk is full. Make room, and the same command resumes it."
     if isinstance(error, PermissionError):
         return f"No permission for {error.filename}. Grant it, and run again."

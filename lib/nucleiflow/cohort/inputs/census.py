@@ -46,12 +46,12 @@ def take_census(request: Request, folder: OutputFolder, mpp: float | None) -> li
     listed = {seen.known.record.name for seen in sightings if seen.known}
     results = set(folder.published())
     unlisted = [one for one in known if one.record.name not in listed]
-    standings = [_archived(one) for one in unlisted if one.record.name in results or one.published]
-    standings += [
-        Standing(one.record)
-        for one in unlisted
-        if one.record.name not in results and not one.published and is_away(one.record.path)
-    ]
+    standings = []
+    for one in unlisted:
+        if one.published or one.record.name in results:
+            standings.append(_archived(one))
+        elif is_away(one.record.path):  # It keeps its failed row.
+            standings.append(Standing(one.record))
     _drop_removed_columns([one.record for one in standings], request)
     given = [_given(seen, mpp) for seen in sightings]
     name_slides([one.record for one in given], sightings, [one.record for one in standings], results)
@@ -65,13 +65,11 @@ def take_census(request: Request, folder: OutputFolder, mpp: float | None) -> li
         if published and not is_whole(folder.slides / published.slide.name, published.outputs):
             one.published = None
         if record.is_archived and not one.published:
-            _hold(
-                record,
-                f"Its results are incomplete or not its own, and {record.path} is away. Give it again.",
+            record.held = Setback(
+                reason=f"Its results are incomplete or not its own. Give {record.path} again."
             )
-        if (
-            one.stamp and not record.arrived
-        ):  # At its file's date, but never before the slides of earlier runs.
+        if one.stamp and not record.arrived:
+            # A slide arrives at its file's date, but never before the slides of earlier runs.
             date = datetime.fromtimestamp(max(0, min(one.stamp.modified, time.time())), UTC)
             record.arrived = max(date.isoformat(timespec="seconds"), latest)
             earlier.pop(record.name, None)
@@ -108,7 +106,7 @@ def _drop_removed_columns(archived: Sequence[Record], request: Request) -> None:
 def _given(seen: Sighting, mpp: float | None) -> Standing:
     entry, stamp = seen.entry, seen.stamp
     old, published = seen.known or (Record(name="", identity="", path=entry.path), None)
-    record = old.model_copy(update={"path": entry.path, "is_archived": False, "held": None})
+    record = old.model_copy(update={"path": entry.path, "is_archived": False})
     lacks_sheet = not entry.sheet and bool(old.is_named or old.sheet_mpp or old.annotations or old.columns)
     if not lacks_sheet:
         record.is_named, record.sheet, record.columns = entry.is_named, entry.sheet, entry.columns
@@ -126,20 +124,12 @@ def _given(seen: Sighting, mpp: float | None) -> Standing:
         if not same_content:
             standing.published, standing.is_displaced, record.arrived = None, bool(published), ""
     elif (
-        published
-        and not entry.problem
-        and not entry.path.exists()
-        and entry.path == (old.found_at or old.path)
+        published and not (entry.problem or entry.path.exists()) and entry.path == (old.found_at or old.path)
     ):
-        made_with = published.slide
-        if (record.sheet_mpp, record.annotations_sha256) == (
-            made_with.sheet_mpp,
-            made_with.annotations_sha256,
-        ):
+        then = published.slide
+        if (record.sheet_mpp, record.annotations_sha256) == (then.sheet_mpp, then.annotations_sha256):
             return _archived(Known(record, published))
-        problem = (
-            f"{problem} Its results were made with another mpp or other annotations than the sheet gives."
-        )
+        problem = f"{problem} Its results were made with another mpp or other annotations."
     kept = standing.published
     has_own_mpp = kept and not kept.used_mpp_setting and kept.slide.sheet_mpp == record.sheet_mpp
     record.setting_mpp = kept.slide.setting_mpp if kept and has_own_mpp else mpp
@@ -147,10 +137,5 @@ def _given(seen: Sighting, mpp: float | None) -> Standing:
         problem = "Its mpp or annotations come from a sample sheet that was not given. Give the sheet again."
     elif kept and kept.used_mpp_setting and not (mpp or record.sheet_mpp):
         problem = f"Its results were made with --mpp {kept.slide.setting_mpp:g}. Give that option again."
-    if problem:
-        _hold(record, problem)
+    record.held = Setback(reason=problem) if problem else None
     return standing
-
-
-def _hold(record: Record, reason: str) -> None:
-    record.held = Setback(status="failed", reason=reason)

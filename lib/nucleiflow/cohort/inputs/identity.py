@@ -38,17 +38,11 @@ class Sighting:
         record, published = known
         if published and published.sha256 == self.sha256:
             return published.slide.content_key
-        is_untouched = self.stamp and self.stamp.signature == record.signature
         # Two files can have the same size and dates, so another path counts only after a move.
-        if is_untouched and (
-            self.entry.path == record.found_at or not os.path.lexists(record.found_at or "")
-        ):
-            return (
-                record.content_key
-                if not published or published.slide.content_key == record.content_key
-                else None
-            )
-        return None
+        is_that_file = self.entry.path == record.found_at or not os.path.lexists(record.found_at or "")
+        is_untouched = is_that_file and self.stamp and self.stamp.signature == record.signature
+        agrees = not published or published.slide.content_key == record.content_key
+        return record.content_key if is_untouched and agrees else None
 
 
 def identify(
@@ -61,37 +55,34 @@ def identify(
     sightings, free = list(map(_look_at, entries)), {one.record.name: one for one in known}
 
     def pair(
-        of_known: Callable[[Record], Hashable], of_seen: Callable[[Sighting], Hashable], by_content: bool
+        of_known: Callable[[Record], Hashable], of_seen: Callable[[Sighting], Hashable], same: bool
     ) -> None:
+        """Pairs those with equal keys. With `same`, only if the content is the same too."""
         candidates = defaultdict(list)
         for one in free.values():
             candidates[of_known(one.record)].append(one)
         for seen in sightings:
-            if not seen.known and (key := of_seen(seen)):
-                options = (one for one in candidates.get(key, ()) if one.record.name in free)
-                seen.known = next(
-                    (one for one in options if not by_content or seen.content_key_of(one)), None
-                )
-                free.pop(seen.known.record.name if seen.known else "", None)
+            for one in candidates.get(key, ()) if not seen.known and (key := of_seen(seen)) else ():
+                if one.record.name in free and (not same or seen.content_key_of(one)):
+                    seen.known = free.pop(one.record.name)
+                    break
 
-    pair(
-        lambda r: r.is_named and r.identity, lambda s: s.entry.is_named and s.entry.identity, by_content=False
-    )
-    pair(lambda r: r.path, lambda s: s.entry.path, by_content=True)
-    pair(lambda r: r.signature, lambda s: s.stamp and s.stamp.signature, by_content=True)
+    pair(lambda r: r.is_named and r.identity, lambda s: s.entry.is_named and s.entry.identity, same=False)
+    pair(lambda r: r.path, lambda s: s.entry.path, same=True)
+    pair(lambda r: r.signature, lambda s: s.stamp and s.stamp.signature, same=True)
     _read_doubtful(sightings, {one.published.slide.size for one in free.values() if one.published})
-    pair(lambda r: r.path, lambda s: s.entry.path, by_content=True)
-    pair(lambda r: r.identity, lambda s: s.entry.identity, by_content=True)
+    pair(lambda r: r.path, lambda s: s.entry.path, same=True)
+    pair(lambda r: r.identity, lambda s: s.entry.identity, same=True)
     # Renamed files. Those that only swapped names stay with their paths, or each would bear the other's name.
     sha256 = {name: one.published and one.published.sha256 for name, one in free.items()}
     paths: set[Path] = set()
     while paths != (paths := {one.record.path for one in free.values()}):
-        pair(lambda r: sha256[r.name], lambda s: s.entry.path not in paths and s.sha256, by_content=True)
-    pair(lambda r: r.path, lambda s: s.entry.path, by_content=False)
+        pair(lambda r: sha256[r.name], lambda s: s.entry.path not in paths and s.sha256, same=True)
+    pair(lambda r: r.path, lambda s: s.entry.path, same=False)
     pair(
         lambda r: not (r.is_named or os.path.lexists(r.path) or away(r.path)) and r.identity,
         lambda s: not s.entry.is_named and s.entry.identity,
-        by_content=False,
+        same=False,
     )
     return sightings
 
@@ -116,7 +107,6 @@ def _read_doubtful(sightings: list[Sighting], free_sizes: set[int]) -> None:
         published = seen.known.published
         return bool(published and published.slide.size == size and not seen.content_key_of(seen.known))
 
+    doubtful = [seen for seen in sightings if seen.stamp and is_doubtful(seen, seen.stamp.size)]
     with ThreadPoolExecutor(_HASHING_THREADS) as pool:
-        list(
-            pool.map(read, [seen for seen in sightings if seen.stamp and is_doubtful(seen, seen.stamp.size)])
-        )
+        list(pool.map(read, doubtful))

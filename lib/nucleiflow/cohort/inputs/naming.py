@@ -38,7 +38,9 @@ def name_slides(
         old, published = seen.known or (None, None)
         own = (record.name, record.former_name)
         record.former_name = published.slide.name if published and published.slide.name in own else None
-        if not old or (seen.entry.is_named and record.identity != old.identity):
+        was = published.slide if published else old  # Results have their slide's name in them.
+        is_renamed = was and seen.entry.is_named and (was.is_named, was.identity) != (True, record.identity)
+        if not old or (is_renamed and not record.is_archived):
             if _safe(record.identity) in own:
                 record.name = _safe(record.identity)
             else:

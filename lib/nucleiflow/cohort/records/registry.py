@@ -12,7 +12,7 @@ from nucleiflow.cohort.records.stored import Stored
 class Setback(BaseModel):
     """Why a slide is not done."""
 
-    status: Literal["failed", "waiting"]
+    status: Literal["failed", "waiting"] = "failed"
     reason: str
 
 
