@@ -42,14 +42,18 @@ def admit(
     tickets = [_ticket(one, folder, fingerprint, settings.run, forced(one.record.name)) for one in standings]
     records = [one.record for one in standings]
     registry = Registry(records=records, settings=settings.model_dump(mode="json"), fingerprint=fingerprint)
+    admitted = {ticket.record.work_id: ticket for ticket in tickets if ticket}
+    table = CohortTable(
+        folder, registry, published=[one.published for one in standings], retried=admitted
+    ).text()
     return Plan(
         run=f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}",
         settings=settings,
         registry=registry,
-        tickets={ticket.record.work_id: ticket for ticket in tickets if ticket},
+        tickets=admitted,
         displaced=[one.record.former_name or one.record.name for one in standings if one.is_displaced],
         complaints=list(_complaints(request, standings)),
-        is_table_stale=any(tickets) or not _is_table_current(folder, registry, standings),
+        table=table if admitted or not _is_current(table, folder, registry) else None,
     )
 
 
@@ -87,13 +91,12 @@ def _complaints(request: Request, standings: Sequence[Standing]) -> Iterator[str
         )
 
 
-def _is_table_current(folder: OutputFolder, registry: Registry, standings: Sequence[Standing]) -> bool:
+def _is_current(table: str, folder: OutputFolder, registry: Registry) -> bool:
     earlier = Registry.read(folder.registry)
     has_same_page = earlier and earlier.settings.get("report") == registry.settings["report"]
     if not has_same_page or not folder.analysed.exists() or any(faults_in_cohort(folder)):
         return False
-    table = CohortTable(folder, registry, published=[one.published for one in standings])
-    return table.text().encode(errors="backslashreplace") == folder.table.read_bytes()
+    return table.encode(errors="backslashreplace") == folder.table.read_bytes()
 
 
 def intentions(plan: Plan) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The first job of a run: prepares the output folder for its plan."""
 
+import gc
 from collections.abc import Collection
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import yaml
 from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.recovery import forget_sheet_values
 from nucleiflow.cohort.records.registry import Registry
-from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.cohort.records.verification import Manifest
 from nucleiflow.cohort.records.work import Work, remove
 from nucleiflow.core.checksums import file_sha256
@@ -25,11 +25,12 @@ def open_run(proposal: Path, folder: OutputFolder, wanted: Collection[str]) -> N
         folder: The output folder, whose lock the run holds.
         wanted: The work ids of the slides that some target needs.
     """
+    gc.disable()  # A large cohort makes many objects, and no garbage.
     plan = Plan.model_validate_json(proposal.read_bytes())
     registry, earlier = plan.registry, Registry.read(folder.registry)
     end_jobs(folder, but=plan.run)
     _clear_work(plan, folder, set(wanted))
-    if plan.is_table_stale:
+    if plan.table:
         folder.manifest.unlink(missing_ok=True)
     for name in plan.displaced:
         folder.set_aside(name)
@@ -43,8 +44,8 @@ def open_run(proposal: Path, folder: OutputFolder, wanted: Collection[str]) -> N
     if folder.first_registry.exists():
         remove(folder.work)  # Format 1's checkpoints have no keys.
         folder.first_registry.unlink()
-    if plan.is_table_stale and folder.table.exists():  # Or it would go on saying `done` during the run.
-        write_text(folder.table, CohortTable(folder, registry).text())
+    if plan.table and folder.table.exists():  # Or it would go on saying `done` during the run.
+        write_text(folder.table, plan.table)
     config = yaml.safe_dump(registry.settings, sort_keys=False)
     if not folder.config.exists() or folder.config.read_bytes() != config.encode():
         write_text(folder.config, config)

@@ -55,7 +55,8 @@ class Plan(Stored):
     """The folders of results that were made from other content than their slide now has."""
     complaints: list[str]
     """What is wrong with the call, though the run can go on."""
-    is_table_stale: bool
+    table: str | None
+    """cohort.csv as it is to stand during the run. None if the cohort's files are up to date."""
 
     @property
     def pending(self) -> set[str]:

@@ -60,7 +60,7 @@ class Wiring(Invocation):
     def outcomes(self, wildcards: Any) -> list[Path]:
         """Of the pending slides only, so that the DAG stays small in a large cohort."""
         self.wants_cohort = True
-        if not self.plan.is_table_stale:
+        if not self.plan.table:
             return [self._never]
         return [self._plan_file, *dict.fromkeys(map(self._outcome, self.plan.tickets.values()))]
 

@@ -47,11 +47,11 @@ def take_census(request: Request, folder: OutputFolder, mpp: float | None) -> li
     results = set(folder.published())
     unlisted = [one for one in known if one.record.name not in listed]
     standings = []
-    for one in unlisted:
-        if one.published or one.record.name in results:
-            standings.append(_archived(one))
-        elif is_away(one.record.path):  # It keeps its failed row.
-            standings.append(Standing(one.record))
+    for left in unlisted:
+        if left.published or left.record.name in results:
+            standings.append(_archived(left))
+        elif is_away(left.record.path):  # It keeps its failed row.
+            standings.append(Standing(left.record))
     _drop_removed_columns([one.record for one in standings], request)
     given = [_given(seen, mpp) for seen in sightings]
     name_slides([one.record for one in given], sightings, [one.record for one in standings], results)

@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class CohortTable:
         registry: Registry,
         unfinished: Setback = QUEUED,
         published: Iterable[Published | None] | None = None,
+        retried: Collection[str] = (),
     ) -> None:
         """Makes the rows, in the order of arrival.
 
@@ -36,12 +37,16 @@ class CohortTable:
             registry: Its slides and settings.
             unfinished: Is said of slides that have neither current results nor a recorded failure.
             published: Each record's whole results, if they have been read already.
+            retried: The work ids of slides whose recorded failure no longer counts.
         """
         records = registry.records
         if published is None:
             published = (whole_results(folder, record.name) for record in records)
         pairs = zip(records, published, strict=True)
-        self.rows = [_row(record, results, folder, registry, unfinished) for record, results in pairs]
+        self.rows = [
+            _row(record, results, folder, registry, unfinished, record.work_id in retried)
+            for record, results in pairs
+        ]
         _pool_each_content_once(self.rows)
         own = dict.fromkeys([*FIRST_COLUMNS, *(key for row in self.rows for key in row), *LAST_COLUMNS])
         self.sheet_columns = _add_sheet_columns(self.rows, records, reserved={*own, "new"})
@@ -70,7 +75,12 @@ def written_rows(table: Path) -> list[dict[str, str]]:
 
 
 def _row(
-    record: Record, published: Published | None, folder: OutputFolder, registry: Registry, unfinished: Setback
+    record: Record,
+    published: Published | None,
+    folder: OutputFolder,
+    registry: Registry,
+    unfinished: Setback,
+    is_retried: bool,
 ) -> Row:
     log = folder.logs / f"{record.name}.log"
     row = {
@@ -82,7 +92,7 @@ def _row(
     }
     fingerprint = registry.fingerprint
     if record.held or not published or not (record.is_archived or published.is_current(record, fingerprint)):
-        setback = setback_of(folder, record) or unfinished
+        setback = unfinished if is_retried else setback_of(folder, record) or unfinished
         return {**row, "status": setback.status, "reason": setback.reason, "flags": [], "pooled": False}
     flags = [*published.summary["flags"], *["archived"] * record.is_archived]
     has_other_mpp = published.used_mpp_setting and published.slide.setting_mpp != registry.settings["mpp"]
