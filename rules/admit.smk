@@ -1,7 +1,7 @@
 rule admit:
     """Ends the jobs of earlier runs, records the cohort's slides, and writes the plan that jobs follow."""
     input:
-        lambda _: wiring.proposal,
+        proposal=lambda _: wiring.proposal,
     output:
         wiring.files.runs / "{run}/plan.json",
     log:
@@ -10,7 +10,6 @@ rule admit:
     conda:
         "../envs/nucleiflow.yaml"
     params:
-        places=wiring.places,
         wanted=wiring.wanted,
     script:
         "../scripts/admit.py"

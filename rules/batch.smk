@@ -12,7 +12,5 @@ rule batch:
     threads: wiring.threads
     resources:
         **wiring.resources(share=1),
-    params:
-        places=wiring.places,
     script:
         "../scripts/batch.py"

@@ -16,7 +16,5 @@ rule classify:
     threads: wiring.threads
     resources:
         **wiring.resources(share=0.2),
-    params:
-        places=wiring.places,
     script:
         "../scripts/classify_slide.py"

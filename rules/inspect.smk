@@ -12,7 +12,5 @@ rule inspect:
     threads: wiring.threads
     resources:
         **wiring.resources(share=0.2),
-    params:
-        places=wiring.places,
     script:
         "../scripts/inspect_slide.py"

@@ -18,7 +18,5 @@ rule merge:
     threads: wiring.threads
     resources:
         **wiring.resources(share=0.3),
-    params:
-        places=wiring.places,
     script:
         "../scripts/merge_slide.py"

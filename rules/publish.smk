@@ -16,8 +16,6 @@ rule publish:
     localrule: True
     conda:
         "../envs/nucleiflow.yaml"
-    params:
-        places=wiring.places,
     script:
         "../scripts/publish_slide.py"
 

@@ -19,7 +19,5 @@ rule report:
     threads: wiring.threads
     resources:
         **wiring.resources(share=0),
-    params:
-        places=wiring.places,
     script:
         "../scripts/report_slide.py"

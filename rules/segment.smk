@@ -17,7 +17,5 @@ rule segment:
     threads: wiring.threads
     resources:
         **wiring.resources(share=0.8),
-    params:
-        places=wiring.places,
     script:
         "../scripts/segment_slide.py"

@@ -18,7 +18,5 @@ rule tile:
     threads: wiring.threads
     resources:
         **wiring.resources(share=0.2),
-    params:
-        places=wiring.places,
     script:
         "../scripts/tile_slide.py"

@@ -1,10 +1,5 @@
 """Tiles one slide."""
 
-import sys
+from nucleiflow_job import run_job
 
-snakemake = globals()["snakemake"]
-sys.path.append(snakemake.params.places["library"])  # For a conda environment, which lacks this package.
-
-from nucleiflow.workflow.isolation import run_job  # noqa: E402
-
-run_job(snakemake, ["tile"])
+run_job(globals()["snakemake"], ["tile"])

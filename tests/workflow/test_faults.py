@@ -85,6 +85,12 @@ def test_a_kill_while_publishing_is_mended(finished, data_files, moment):
     assert data_files(finished.out) == before and "missing: 0" in say("verify", finished)
 
 
+@pytest.mark.parametrize("moment", [r"rename .*/segment/.*contents.json$", r"rename .*/segment/\w+.partial$"])
+def test_a_kill_as_a_stage_ends_is_mended(finished, moment):
+    finished.run("tile_px=512", fault=[moment, KILL], status=-9)
+    assert finished.run("tile_px=512") == {"a": ALL[2:]}
+
+
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, path.stat().st_size // 2)])
 def test_each_lost_or_cut_working_file_is_made_again(finished, data_files, damage):
     before = data_files(finished.out)

@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Analyse DIR's slides again, as its provenance records, and compare. Exits with 1 if any differs."""
     from nucleiflow.cohort.records.folder import OutputFolder
-    from nucleiflow.workflow.reproduction import differences, recorded, rerun
+    from nucleiflow.cohort.reproduction import differences, recorded, rerun
 
     old, new = OutputFolder.existing(folder), OutputFolder(out.absolute())
     originals = recorded(old)

@@ -48,6 +48,7 @@ def admit(
     ).text()
     return Plan(
         run=f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}",
+        out=folder.root,
         settings=settings,
         registry=registry,
         tickets=admitted,

@@ -33,8 +33,9 @@ def run_job(snakemake: Any, stages: Sequence[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Checkpoints make a sudden end safe.
     gc.set_threshold(10_000)  # The imports that follow make many objects and no garbage.
     keep_freed_memory()
-    path, out = Path(snakemake.input.plan), Path(snakemake.params.places["out"])
-    folder, plan = OutputFolder(out), Plan.model_validate_json(path.read_bytes())
+    path = Path(snakemake.input.plan)
+    plan = Plan.model_validate_json(path.read_bytes())
+    folder = OutputFolder(plan.out)
     is_last_try = snakemake.resources.get("attempt", inf) > plan.settings.run.retries
     tickets = plan.tickets_of(snakemake.wildcards)
     _run_apart(

@@ -1,4 +1,4 @@
-"""The first job of a run: prepares the output folder for its plan."""
+"""The first job of a run: prepares the output folder, whose lock the run holds, for its plan."""
 
 import gc
 from collections.abc import Collection
@@ -17,16 +17,16 @@ from nucleiflow.workflow.locks import end_jobs
 from nucleiflow.workflow.plan import PLAN, Plan
 
 
-def open_run(proposal: Path, folder: OutputFolder, wanted: Collection[str]) -> None:
+def open_run(proposal: Path, wanted: Collection[str]) -> None:
     """Acts in an order that leaves nothing stale looking current, wherever a kill comes.
 
     Args:
         proposal: The file that holds what admission decided.
-        folder: The output folder, whose lock the run holds.
         wanted: The work ids of the slides that some target needs.
     """
     gc.disable()  # A large cohort makes many objects, and no garbage.
     plan = Plan.model_validate_json(proposal.read_bytes())
+    folder = OutputFolder(plan.out)
     registry, earlier = plan.registry, Registry.read(folder.registry)
     end_jobs(folder, but=plan.run)
     _clear_work(plan, folder, set(wanted))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -47,6 +48,7 @@ class Plan(Stored):
     """Jobs stop as soon as their plan is gone, which is how they are ended."""
 
     run: str
+    out: Path
     settings: Settings
     registry: Registry
     tickets: dict[str, Ticket]

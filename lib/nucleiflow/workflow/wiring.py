@@ -7,7 +7,6 @@ from typing import Any
 
 from snakemake.io import ancient
 
-import nucleiflow
 from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.cohort.records.work import Work
 from nucleiflow.errors import InputError
@@ -78,10 +77,6 @@ class Wiring(Invocation):
         """Snakemake asks just before the job runs. The DAG is whole by then, unless it has a checkpoint."""
         wants_all = self.wants_cohort or any(rule.is_checkpoint for rule in self._workflow.rules)
         return [work_id for work_id in self.plan.tickets if wants_all or work_id in self._asked]
-
-    def places(self, wildcards: Any) -> dict[str, str]:
-        """The output folder, and where a script in a conda environment finds this package."""
-        return {"out": str(self.folder.root), "library": str(Path(nucleiflow.__file__).parents[1])}
 
     def threads(self, wildcards: Any) -> int:
         return max((ticket.threads for ticket in self.plan.tickets_of(wildcards)), default=1)

@@ -100,7 +100,7 @@ def setback_of(folder: OutputFolder, record: Record) -> Setback | None:
 
 
 def describe_files(folder: Path, is_published: bool, threads: int) -> dict[str, Output]:
-    """The files in `folder`. If it `is_published`, `threads` hash them and flush them to disk."""
+    """The files in `folder`, but no list of them. If it `is_published`, `threads` hash and flush them."""
 
     def describe(path: Path) -> Output:
         if is_published:  # Else a power cut could publish the name without the content.
@@ -108,7 +108,7 @@ def describe_files(folder: Path, is_published: bool, threads: int) -> dict[str, 
                 os.fsync(file.fileno())
         return Output(size=path.stat().st_size, sha256=file_sha256(path) if is_published else "")
 
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.endswith(CONTENTS))
     with ThreadPoolExecutor(threads + 1) as pool:  # One is mostly waiting for the disk.
         described = zip(files, pool.map(describe, files), strict=True)
         return {path.relative_to(folder).as_posix(): output for path, output in described}
