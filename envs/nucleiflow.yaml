@@ -25,6 +25,7 @@ dependencies:
       - platformdirs>=4
       - pyarrow>=18
       - pydantic>=2.11
+      - pylibczirw>=6.1
       - pyyaml>=6
       - rich>=13.9
       - roifile>=2024.9
