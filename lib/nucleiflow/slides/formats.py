@@ -5,22 +5,22 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+from nucleiflow.slides.conversions import UNREAD
+from nucleiflow.slides.dicom_series import DICOM_SUFFIXES, group_series, has_other_series, series_of, visible
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".j2k", ".jpf", ".jpx", ".bmp")
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff")
 SCANNER_SUFFIXES = (".svs", ".ndpi", ".scn", ".mrxs", ".bif", ".svslide", ".czi", ".vms", ".vmu", ".avs")
-DICOM_SUFFIXES = (".dcm", ".dicom")
-SUFFIXES = PICTURE_SUFFIXES + TIFF_SUFFIXES + SCANNER_SUFFIXES + DICOM_SUFFIXES
+SUFFIXES = PICTURE_SUFFIXES + TIFF_SUFFIXES + SCANNER_SUFFIXES + DICOM_SUFFIXES + tuple(UNREAD)
 
 _ENDING = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, (*SUFFIXES, '.zarr')))})$", re.IGNORECASE)
 _ZARR_MARKERS = {"zarr.json", ".zgroup", ".zattrs"}
-_SERIES_UID = re.compile(rb"\x20\x00\x0e\x00(?:UI|.\x00).\x00([\d.]+)", re.DOTALL)  # DICOM tag (0020,000E)
-_DICOM_HEADER_BYTES = 1 << 16
 
 
 def is_slide(path: Path) -> bool:
     """Whether `path` is named like a slide, or is a folder that holds one OME-Zarr or DICOM slide."""
     if path.is_dir():
-        return is_zarr(path) or _is_one_dicom_slide(_visible(path))
+        return is_zarr(path) or _is_one_dicom_slide(visible(path))
     return path.suffix.lower() in SUFFIXES
 
 
@@ -50,7 +50,16 @@ def whole_slide(path: Path) -> Path:
     """`path` itself, or for a DICOM file its slide: the folder, or the first file if that is shared."""
     if path.suffix.lower() not in DICOM_SUFFIXES or not path.is_file():
         return path
-    return path.parent if is_slide(path.parent) else slide_files(path)[0]
+    is_folder = is_zarr(path.parent) or (not has_other_series(path) and is_slide(path.parent))
+    return path.parent if is_folder else series_of(path)[0]
+
+
+def slides_within(slide: Path) -> list[Path]:
+    """The other slides, such as pictures, in a `slide` that is a folder of DICOM files."""
+    if not slide.is_dir() or is_zarr(slide):
+        return []
+    others = (entry for entry in visible(slide) if entry.suffix.lower() not in DICOM_SUFFIXES)
+    return [entry for entry in others if entry.suffix.lower() in SUFFIXES]
 
 
 def slide_files(path: Path) -> list[Path]:
@@ -62,10 +71,10 @@ def slide_files(path: Path) -> list[Path]:
             if file.is_file() and (not file.name.startswith(".") or file.name.startswith(".z"))
         )
     if path.is_dir():
-        return [file for files in _dicom_series(_visible(path)) for file in files]
+        return [file for files in group_series(visible(path)) for file in files]
     if path.suffix.lower() in DICOM_SUFFIXES:
-        return next((files for files in _dicom_series(_visible(path.parent)) if path in files), [path])
-    parts = [_visible(part) if part.is_dir() else [part] for part in _companions(path) if part.exists()]
+        return series_of(path)
+    parts = [visible(part) if part.is_dir() else [part] for part in _companions(path) if part.exists()]
     return sorted({path}.union(*parts))
 
 
@@ -73,12 +82,13 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     if folder.resolve() in seen:  # links can lead in circles
         return
     seen.add(folder.resolve())
-    entries = _visible(folder)
+    entries = visible(folder)
     if is_zarr(folder) or _is_one_dicom_slide(entries):
         yield folder
+        yield from slides_within(folder)
         return
-    dicom = _dicom_series(entries)
-    parts = {part for entry in entries for part in _companions(entry)}
+    dicom = group_series(entries)
+    parts = {part for entry in entries for part in (*_companions(entry), *_unread_companions(entry))}
     parts.update(file for files in dicom for file in files)
     yield from (files[0] for files in dicom)
     for entry in entries:
@@ -93,10 +103,6 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield entry
 
 
-def _visible(folder: Path) -> list[Path]:
-    return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]  # noqa: PTH208
-
-
 def _companions(path: Path) -> list[Path]:
     """What belongs to a slide besides the file that names it."""
     suffix = path.suffix.lower()
@@ -109,40 +115,19 @@ def _companions(path: Path) -> list[Path]:
     return []
 
 
+def _unread_companions(path: Path) -> list[Path]:
+    """The folder of a slide that cannot be read. It is no slide, and not worth a checksum."""
+    names = {".vsi": f"_{path.stem}_", ".oif": f"{path.name}.files"}
+    return [path.parent / name] if (name := names.get(path.suffix.lower())) else []
+
+
 def _is_one_dicom_slide(entries: list[Path]) -> bool:
-    series = _dicom_series(entries)
-    # Pictures beside a series are previews. A folder or a scanner's file may be another slide,
-    # and a pipe that is named like one needs a row of its own.
+    series = group_series(entries)
+    # Pictures and unread formats are listed as well as the folder, and do not change its identity.
+    # A pipe that is named like a slide needs a row of its own.
     return len(series) == 1 and not any(
         entry.is_dir()
         or entry.suffix.lower() in TIFF_SUFFIXES + SCANNER_SUFFIXES
         or (entry.suffix.lower() in SUFFIXES and is_special(entry))
         for entry in entries
     )
-
-
-def _dicom_series(entries: list[Path]) -> list[list[Path]]:
-    """The DICOM files among a folder's entries, grouped by the slide that they belong to."""
-    series: dict[bytes, list[Path]] = {}
-    unreadable = []
-    for entry in entries:
-        named_dicom = entry.suffix.lower() in DICOM_SUFFIXES
-        # Archives export files with no extension, or named by a UID.
-        if (named_dicom or not any(map(str.isalpha, entry.suffix))) and entry.is_file():
-            header = _header(entry)
-            uids = _SERIES_UID.findall(header) if header[128:132] == b"DICM" else []
-            # The last UID is the file's own. Earlier ones refer to other series.
-            if uids and entry.name.upper() != "DICOMDIR":
-                series.setdefault(uids[-1], []).append(entry)
-            elif named_dicom:
-                unreadable.append(entry)
-    if len(series) == 1:
-        return [sorted(files + unreadable) for files in series.values()]
-    return [*series.values(), *([file] for file in unreadable)]
-
-
-def _header(path: Path) -> bytes:
-    if not os.access(path, os.R_OK):
-        return b""
-    with path.open("rb") as file:
-        return file.read(_DICOM_HEADER_BYTES)
