@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from nucleiflow.errors import SlideError
-from nucleiflow.slides import open_slide
+from nucleiflow.slides import dicom_series, open_slide
 from nucleiflow.slides.formats import find_slides, slide_files, slide_stem, whole_slide
 
 
@@ -50,6 +50,69 @@ def test_dicom_files_are_grouped_by_series(tmp_path):
     assert [file.name for file in slide_files(tmp_path / "one")] == ["1.dcm", "IM2"]
     assert whole_slide(tmp_path / "one/1.dcm") == tmp_path / "one"
     assert whole_slide(tmp_path / "two/3.dcm") == tmp_path / "two/1.dcm"
+
+
+def test_pictures_and_unread_formats_beside_a_series_leave_it_the_same_slide(tmp_path):
+    write_dicom(tmp_path / "case/1.dcm", b"1.2.3")
+    touch(tmp_path, "case/a.png", "case/b.bmp", "case/c.isyntax", "case/notes.txt")
+    assert found(tmp_path) == ["case", "case/a.png", "case/b.bmp", "case/c.isyntax"]
+    assert slide_files(tmp_path / "case") == [tmp_path / "case/1.dcm"]
+    assert whole_slide(tmp_path / "case/1.dcm") == tmp_path / "case"
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("a.vsi", "bioformats2raw"),
+        ("a.ND2", "bioformats2raw"),
+        ("a.lif", "bioformats2raw"),
+        ("a.isyntax", "isyntax2raw"),
+        ("a.kfb", "SVS"),
+        ("a.sdpc", "SVS"),
+    ],
+)
+def test_an_unread_format_is_listed_and_fails_with_a_conversion(tmp_path, name, remedy):
+    (tmp_path / name).write_bytes(b"II*\0" if name == "a.vsi" else b"anything")
+    assert found(tmp_path) == [name]
+    with pytest.raises(SlideError, match=f"{name}: .* files cannot be read.*{remedy}"):
+        open_slide(tmp_path / name)
+
+
+def test_the_folder_of_an_unread_slide_is_listed_only_without_it(tmp_path):
+    touch(
+        tmp_path, "a.vsi", "_a_/stack1/frame_t.ets", "b.oif", "b.oif.files/c1.tif", "_c_/stack1/frame_t.ets"
+    )
+    assert found(tmp_path) == ["_c_/stack1/frame_t.ets", "a.vsi", "b.oif"]
+
+
+@pytest.fixture
+def many_series(tmp_path):
+    for number in range(100):
+        for part in "ab":
+            write_dicom(tmp_path / f"{number}{part}.dcm", b"1.%03d" % number)
+    return tmp_path
+
+
+def test_headers_are_not_read_again_for_each_series(many_series, monkeypatch):
+    read, header = [], dicom_series._header
+    monkeypatch.setattr(dicom_series, "_header", lambda path: read.append(path) or header(path))
+    for slide in find_slides(many_series):
+        first, second = slide_files(slide)
+        assert whole_slide(second) == first == slide
+    assert 200 <= len(read) <= 3 * 200
+
+
+def test_changes_among_many_series_are_seen(many_series):
+    def files():
+        return [file.stem for file in slide_files(many_series / "7a.dcm")]
+
+    assert files() == ["7a", "7b"]
+    touch(many_series, "7c.dcm")
+    assert files() == ["7a", "7b"]
+    write_dicom(many_series / "7c.dcm", b"1.007")
+    assert files() == ["7a", "7b", "7c"]
+    (many_series / "7b.dcm").unlink()
+    assert files() == ["7a", "7c"]
 
 
 def test_a_real_dicom_slide_among_other_slides_is_one(shared, tmp_path):

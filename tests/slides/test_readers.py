@@ -1,5 +1,6 @@
 import struct
 
+import imagecodecs
 import numpy as np
 import openslide
 import pytest
@@ -58,6 +59,7 @@ LOSSLESS = {
     "stack.ome.tif": lambda p, a: write_ome(p, np.stack([a // 2, a, a // 3]), "ZYXS"),
     "field.png": lambda p, a: Image.fromarray(a).save(p, dpi=(50_800, 50_800)),
     "png-by-another-name.jpg": lambda p, a: Image.fromarray(a).save(p, "PNG", dpi=(50_800, 50_800)),
+    "field.bmp": lambda p, a: Image.fromarray(a).save(p, dpi=(50_800, 50_800)),
     "v4.ome.zarr": lambda p, a: write_zarr(p, a, 2),
     "v5.ome.zarr": lambda p, a: write_zarr(p, a, 3, "nanometer", (500, 500)),
 }
@@ -81,6 +83,102 @@ def test_pictures_read_as_pillow_reads_them(tmp_path, rgb, name, mode):
     Image.fromarray(rgb).convert(mode).save(tmp_path / name)
     with open_slide(tmp_path / name, 0.5) as slide, Image.open(tmp_path / name) as image:
         assert np.array_equal(whole(slide), image.convert("RGB"))
+
+
+@pytest.mark.parametrize("codec", ["jp2", "j2k"])
+@pytest.mark.parametrize("bits", [8, 12, 16])
+def test_jpeg_2000_pictures(tmp_path, rgb, codec, bits):
+    pixels = rgb if bits == 8 else rgb.astype("u2") << (bits - 8)
+    (path := tmp_path / f"a.{codec}").write_bytes(
+        imagecodecs.jpeg2k_encode(pixels, codecformat=codec, bitspersample=bits, reversible=True)
+    )
+    assert np.array_equal(whole(open_slide(path, 0.5)), rgb)
+
+
+WIDE = {
+    "a.tif": lambda p, a: tifffile.imwrite(p, a, tile=(256, 256), compression="zlib"),
+    "big-endian.tif": lambda p, a: tifffile.imwrite(p, a, byteorder=">"),
+    "a.png": lambda p, a: p.write_bytes(imagecodecs.png_encode(a)),
+    "a.zarr": write_zarr,
+}
+
+
+@pytest.mark.parametrize("name", WIDE)
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_colour_that_fills_only_the_low_bits_is_scaled_up(tmp_path, rgb, name, bits):
+    half_glass = rgb.copy()
+    half_glass[:300] = 240
+    WIDE[name](tmp_path / name, half_glass.astype("u2") << (bits - 8))
+    assert np.array_equal(whole(open_slide(tmp_path / name, 0.5)), half_glass)
+
+
+def test_dim_fluorescence_is_not_scaled_up(tmp_path):
+    pixels = np.full((300, 300, 3), 350, np.uint16)
+    pixels[100:140, 100:140, 2] = 1000
+    tifffile.imwrite(tmp_path / "a.tif", pixels)
+    assert whole(open_slide(tmp_path / "a.tif", 0.5)).max() == 3
+
+
+def test_one_bright_tile_shows_that_all_16_bits_are_used(tmp_path, rgb):
+    pixels = np.full((600, 700, 3), 900, np.uint16)
+    pixels[512:, 512:] = rgb[512:, 512:] * np.uint16(257)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, tile=(256, 256))
+    assert np.array_equal(whole(open_slide(tmp_path / "a.tif", 0.5)), pixels >> 8)
+
+
+def write_as_bio_formats(path, rgb, encode, compression, photometric):
+    """Planes of red, green and blue, whatever the tags say."""
+    tiles = (encode(plane[y : y + 256, :256].copy()) for plane in planar(rgb) for y in (0, 256))
+    options = {"photometric": "rgb", "planarconfig": "separate", "tile": (256, 256), "compression": "zlib"}
+    tifffile.imwrite(path, tiles, shape=(3, 512, 256), dtype="u1", software="OME Bio-Formats 7", **options)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages[0].tags["Compression"].overwrite(compression)
+        tiff.pages[0].tags["PhotometricInterpretation"].overwrite(photometric)
+
+
+@pytest.mark.parametrize(
+    ("encode", "compression", "photometric", "error"),
+    [(lambda a: imagecodecs.jpeg8_encode(a, 95), 7, 6, 2), (imagecodecs.jpeg2k_encode, 33003, 2, 0)],
+)
+def test_bio_formats_planes(tmp_path, rgb, encode, compression, photometric, error):
+    write_as_bio_formats(tmp_path / "a.tif", rgb, encode, compression, photometric)
+    assert np.abs(whole(open_slide(tmp_path / "a.tif", 0.5)) - rgb[:512, :256].astype(int)).mean() <= error
+
+
+@pytest.mark.parametrize("extra", ["nothing", "stack", "smaller images"])
+@pytest.mark.parametrize("is_planar", [False, True])
+def test_bio_formats_plain_tiff(tmp_path, rgb, extra, is_planar):
+    pages = {"nothing": [rgb], "stack": [rgb // 2, rgb, rgb // 3], "smaller images": [rgb, rgb[:90, :80]]}[
+        extra
+    ]
+    depth = 3 if extra == "stack" else 1
+    description = f"ImageJ=\nhyperstack=true\nimages={3 * depth}\nchannels=3\nslices={depth}\nframes=1"
+    options = {"description": description, "software": "OME Bio-Formats 7", "metadata": None, **PER_CM}
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        for page in pages:
+            tiff.write(planar(page) if is_planar else page, photometric="rgb", **options)
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert slide.grid.mpp_x == 0.5
+        assert np.array_equal(whole(slide), rgb)
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [
+        ("bfconvert-jpeg.ome.tiff", 6),
+        ("bfconvert-jpeg2000.ome.tiff", 0),
+        ("bfconvert-plain.tif", 0),
+        ("jpegxr.czi", 1),
+        ("zeiss-library.czi", 0),
+    ],
+)
+def test_files_from_other_writers(shared, name, error):
+    expected = tifffile.imread(shared / "slides/CMU-1-Small-Region.svs")[900:1900, 700:1600]
+    if not (path := shared.parent / "faults/files" / name).exists():
+        pytest.skip(f"{name} is absent from ../shared")
+    with open_slide(path) as slide:
+        assert slide.grid.mpp_x == pytest.approx(0.499)
+        assert np.abs(whole(slide) - expected.astype(int)).mean() <= error
 
 
 def assert_reads_as_openslide(path):

@@ -1,18 +1,20 @@
 """OME-Zarr images, versions 0.1 to 0.5, alone or in the layout of bioformats2raw."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 
+from nucleiflow.slides.blame import unchecked_fields
+from nucleiflow.slides.depth import narrowed
 from nucleiflow.slides.source import (
     Level,
     Source,
     UnsuitableError,
     require_rgb,
     require_size,
-    to_8_bit,
     to_um,
 )
 
@@ -22,6 +24,12 @@ MIN_TILE_PX = 512  # smaller chunks are read several at a time
 def open_zarr(path: Path) -> Source:
     """The largest image in the folder `path`, preferring those that state a pixel size."""
     root = zarr.open_group(zarr.storage.LocalStore(path, read_only=True), mode="r")
+    with unchecked_fields():
+        source = _largest_image(root)
+    return replace(source, levels=narrowed(source.levels, only_if_dark=True))
+
+
+def _largest_image(root: zarr.Group) -> Source:
     groups = (
         [root] if _multiscale(root) else [group for _, group in sorted(root.groups(), key=lambda g: g[0])]
     )
@@ -79,6 +87,6 @@ def _level(array: Any, names: list[str]) -> Level:
         }
         pixels = array[tuple(place.get(name, sizes[name] // 2) for name in names)].transpose(order)
         # Chunks that were never written come back as zeros.
-        return to_8_bit(pixels, 16) if pixels.any() else None
+        return pixels if pixels.any() else None
 
-    return Level(shape, (height, width), decode)
+    return Level(shape, (height, width), decode, array.dtype.itemsize == 2)

@@ -1,29 +1,65 @@
-"""PNG and JPEG fields."""
+"""PNG, JPEG, JPEG 2000 and BMP fields."""
 
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
 import simplejpeg
-from PIL import Image, JpegImagePlugin, PngImagePlugin
+from PIL import BmpImagePlugin, Image, Jpeg2KImagePlugin, JpegImagePlugin, PngImagePlugin
 
-from nucleiflow.slides.source import Level, Source, require_rgb, require_size, to_8_bit, to_um
+from nucleiflow.slides.depth import narrowed
+from nucleiflow.slides.source import Level, Source, UnsuitableError, require_rgb, require_size, to_um
 
 # Image.open would apply Pillow's own size limit, with its own message.
-READERS = {b"\x89PN": PngImagePlugin.PngImageFile, b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile}
+_READERS: dict[bytes, Any] = {
+    b"\x89PN": PngImagePlugin.PngImageFile,
+    b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
+    b"\0\0\0\x0cjP  ": Jpeg2KImagePlugin.Jpeg2KImageFile,
+    b"\xff\x4f\xff\x51": Jpeg2KImagePlugin.Jpeg2KImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+}
+MAGIC = tuple(_READERS)
+
+_PNG_DEPTH_AT = 24
 
 
-def open_picture(path: Path, magic: bytes) -> Source:
-    """The picture at `path` as one tile. `magic` is its first three bytes, a key of `READERS`."""
-    with READERS[magic](path) as header:
-        shape, dpi = (header.height, header.width), header.info.get("dpi", (0, 0))
+def open_picture(path: Path, start: bytes) -> Source:
+    """The picture at `path` as one tile. `start` is its first 32 bytes, which begin with one of `MAGIC`."""
+    reader = next(reader for magic, reader in _READERS.items() if start.startswith(magic))
+    with reader(path) as header:
+        kind, shape, dpi = header.format, (header.height, header.width), header.info.get("dpi", (0, 0))
     require_size(shape, shape)
     require_rgb(1 if Image.getmodebase(header.mode) == "L" else 3, np.dtype(np.uint8))
+    if kind == "JPEG2000" and header.mode not in ("RGB", "RGBA"):
+        raise UnsuitableError(f"its colour space is {header.mode}. Export it as RGB.")
 
     def decode(row: int, column: int) -> np.ndarray:
-        if header.format == "JPEG":
+        if kind == "JPEG":
             return simplejpeg.decode_jpeg(path.read_bytes(), strict=True)
-        return to_8_bit(imagecodecs.png_decode(path.read_bytes()), 16)
+        if kind == "PNG":
+            return imagecodecs.png_decode(path.read_bytes())
+        if kind == "JPEG2000":
+            return imagecodecs.jpeg2k_decode(path.read_bytes())
+        with reader(path) as image:
+            return np.asarray(image.convert("RGB"))
 
+    if kind == "JPEG2000":
+        is_16_bit = _jpeg_2000_bits(path) > 8
+    else:
+        is_16_bit = kind == "PNG" and start[_PNG_DEPTH_AT] == 16
     mpp_x, mpp_y = (to_um(dots and 1 / dots, "inch") for dots in dpi)
-    return Source([Level(shape, shape, decode)], (mpp_y, mpp_x))
+    levels = narrowed([Level(shape, shape, decode, is_16_bit)], only_if_dark=kind == "PNG")
+    return Source(levels, (mpp_y, mpp_x))
+
+
+def _jpeg_2000_bits(path: Path) -> int:
+    """Pillow does not tell the depth of a colour image."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+    box = start.find(b"ihdr") if start.startswith(b"\0") else -1
+    stated = start[box + 14 if box >= 0 else 42]  # in the image header box, or a bare stream's size marker
+    bits, is_signed = (stated & 0x7F) + 1, stated >> 7
+    if is_signed or not 8 <= bits <= 16:
+        raise UnsuitableError("its pixels are not unsigned and of 8 to 16 bits. Export it as 8-bit RGB.")
+    return bits

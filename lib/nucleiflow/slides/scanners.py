@@ -1,5 +1,6 @@
 """Scanners' own formats and DICOM, through OpenSlide."""
 
+import re
 import threading
 from functools import partial
 from pathlib import Path
@@ -7,14 +8,28 @@ from pathlib import Path
 import numpy as np
 import openslide
 
+from nucleiflow.slides.blame import VariantError
 from nucleiflow.slides.source import Level, Source
 
 TILE_PX = 512
 
+# OpenSlide has one kind of error, so only its words tell a variant from damage.
+_VARIANT = re.compile(
+    r"unsupported|not supported|Bad direction attribute|Unrecognized (subblock dimension|image format)",
+    re.IGNORECASE,
+)
+
 
 def open_with_openslide(path: Path) -> Source:
     """The slide at `path`. For DICOM, that is any one of its files."""
-    handle = _Handle(path)
+    try:
+        handle = _Handle(path)
+    except openslide.OpenSlideUnsupportedFormatError:  # says "unsupported" of any file that it cannot place
+        raise
+    except openslide.OpenSlideError as error:
+        if _VARIANT.search(str(error)):
+            raise VariantError(str(error)) from error
+        raise
     header = handle.slide.properties
     levels = [
         Level((height, width), _tile_shape(handle.slide, level), partial(handle.decode, level))

@@ -1,10 +1,9 @@
 """A slide of any format, read by rectangles."""
 
-import errno
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -19,6 +18,8 @@ from nucleiflow.core.resample import resample
 from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import SlideError
 from nucleiflow.slides import formats, picture, tiff
+from nucleiflow.slides.blame import DamagedError, VariantError, is_damage
+from nucleiflow.slides.conversions import UNREAD, how_to_convert
 from nucleiflow.slides.pixel_size import choose_grid
 from nucleiflow.slides.scanners import open_with_openslide
 from nucleiflow.slides.source import Source, UnsuitableError, require_size
@@ -28,8 +29,7 @@ CACHED_PX = 1024, 8192  # how much of a level each thread keeps decoded
 BLOCK_SIDE_PX = 1024
 MAX_CACHE_BYTES = 256 << 20
 
-# Trouble with the machine, not with the file: a retry may succeed.
-_PASSING_ERRORS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
+_CZI_MAGIC = b"ZISRAWFILE"
 
 
 def open_slide(
@@ -174,10 +174,15 @@ class Slide:
         try:
             pixels = self.source.levels[level].decode(row, column)
             if pixels is not None and (len(pixels) < box.shape[0] or pixels.shape[1] < box.shape[1]):
-                raise ValueError("the tile is too small")
+                raise DamagedError("the tile is too small")
             return pixels
+        except VariantError as error:
+            if level and self._skip_damage:  # Level 0 stands in, so nothing is left out.
+                raise _DamagedLevelError from error
+            raise _unsupported(self.path, error) from error
         except Exception as error:  # each codec has errors of its own
-            _raise_if_passing(error)
+            if not is_damage(error):
+                raise
             if not self._skip_damage:
                 raise SlideError(
                     f"{self.path.name}: the image is corrupt or cut off at x={box.left}..{box.right}, "
@@ -216,22 +221,43 @@ def _open_source(path: Path, allow_cut_off: bool) -> Source:
             )
         return open_with_openslide(max(formats.slide_files(path), key=lambda file: file.stat().st_size))
     with path.open("rb") as file:
-        magic = file.read(3)
+        start = file.read(32)
+    suffix = path.suffix.lower()
+    if suffix == ".vsi":  # a TIFF, but of previews only
+        raise _unread(path)
     vendor = openslide.OpenSlide.detect_format(path)
-    if path.suffix.lower() == ".mrxs" and not vendor:
+    if suffix == ".mrxs" and not vendor:
         raise UnsuitableError(
             f"its pixels are in the folder '{path.stem}', which is missing or has no Slidedat.ini. "
             "Copy that folder next to the file."
         )
-    if magic in tiff.MAGIC and vendor in (None, "aperio", "generic-tiff"):
-        if not vendor and path.suffix.lower() in (".ndpi", ".scn", ".bif"):
-            raise ValueError("OpenSlide does not recognise it")
-        return tiff.open_tiff(path, allow_cut_off) or open_with_openslide(path)
+    if start.startswith(tiff.MAGIC) and vendor in (None, "aperio", "generic-tiff"):
+        if not vendor and suffix in (".ndpi", ".scn", ".bif"):
+            raise DamagedError("OpenSlide does not recognise it")
+        return tiff.open_tiff(path, allow_cut_off, is_aperio=vendor == "aperio") or open_with_openslide(path)
+    if start.startswith(_CZI_MAGIC):
+        with suppress(VariantError, openslide.OpenSlideError):
+            return open_with_openslide(path)
+        from nucleiflow.slides.czi import open_czi  # few runs need libCZI
+
+        return open_czi(path)
     if vendor:
         return open_with_openslide(path)
-    if magic in picture.READERS:
-        return picture.open_picture(path, magic)
-    raise ValueError("it is in no known slide format" if magic else "it is empty")
+    if start.startswith(picture.MAGIC):
+        return picture.open_picture(path, start)
+    if suffix in UNREAD:
+        raise _unread(path)
+    raise DamagedError("it is in no known slide format" if start else "it is empty")
+
+
+def _unread(path: Path) -> SlideError:
+    return SlideError(f"{path.name}: {path.suffix.lower()} files cannot be read. {how_to_convert(path)}")
+
+
+def _unsupported(path: Path, error: VariantError) -> SlideError:
+    return SlideError(
+        f"{path.name}: this is an unsupported variant of its format ({error}). {how_to_convert(path)}"
+    )
 
 
 def _opened_by_readers(path: Path) -> list[Path]:
@@ -253,17 +279,15 @@ def _explained(path: Path) -> Iterator[None]:
         raise
     except UnsuitableError as error:
         raise SlideError(f"{path.name}: {error}") from None
+    except VariantError as error:
+        raise _unsupported(path, error) from error
     except (FileNotFoundError, PermissionError) as error:
         cause = error.strerror or "part of the slide is missing"
         raise SlideError(f"{path.name}: {cause}. Check the path and its permissions.") from error
     except Exception as error:  # a parser may fail in any way on a broken header
-        _raise_if_passing(error)
+        if not is_damage(error):
+            raise
         raise SlideError(
             f"{path.name}: the file is cut off, corrupt or not a slide: its header cannot be read ({error}). "
             "Copy or export the slide again."
         ) from error
-
-
-def _raise_if_passing(error: Exception) -> None:
-    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _PASSING_ERRORS):
-        raise error

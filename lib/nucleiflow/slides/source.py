@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nucleiflow.slides.blame import unchecked_fields
+
 MAX_SIDE_PX = 1_000_000
-MAX_TILE_PX = 150_000_000  # decoded in one piece: a PNG, a JPEG, or one tile or strip
+MAX_TILE_PX = 150_000_000  # decoded in one piece: a picture, or one tile or strip
 
 _UNITS_UM = {
     **dict.fromkeys(["nm", "nanometer"], 1e-3),
@@ -30,6 +32,8 @@ class Level:
     tile_shape: tuple[int, int]
     decode: Callable[[int, int], np.ndarray | None]
     """The uint8 RGB or RGBA tile at a row and column; None if never scanned. Raises if it is damaged."""
+    is_16_bit: bool = False
+    """Then `decode` gives uint16, until the reader passes its levels through `depth.narrowed`."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,8 @@ class Source:
 def to_um(length: float | str | None, unit: str | None) -> float | None:
     """A `length` in the named `unit`, as micrometres. None if it is 0 or missing, or the unit is unknown."""
     factor = _UNITS_UM.get((unit or "").lower())
-    return float(length) * factor if length and factor else None
+    with unchecked_fields():
+        return float(length) * factor if length and factor else None
 
 
 def require_rgb(channels: int, dtype: np.dtype | None) -> None:
