@@ -29,7 +29,7 @@ settings: dev
 	$(BIN)/python scripts/describe_settings.py
 
 dev: $(UV)
-	$(SYNC) --extra slurm --extra distributed
+	$(SYNC) --extra slurm --extra distributed --extra czi
 
 $(UV):
 	$(PYTHON) -m venv .tools

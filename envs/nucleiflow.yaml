@@ -25,7 +25,6 @@ dependencies:
       - platformdirs>=4
       - pyarrow>=18
       - pydantic>=2.11
-      - pylibczirw>=6.1
       - pyyaml>=6
       - rich>=13.9
       - roifile>=2024.9
@@ -38,3 +37,4 @@ dependencies:
       - tifffile>=2025.5
       - zarr>=3.1
       - distributed>=2025.1
+      - pylibczirw>=6.1

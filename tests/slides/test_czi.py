@@ -10,7 +10,7 @@ from pylibCZIrw.czi import create_czi
 
 from nucleiflow.core.boxes import blocks
 from nucleiflow.core.grid import Box
-from nucleiflow.errors import SlideError
+from nucleiflow.errors import InputError, SlideError
 from nucleiflow.slides import open_slide
 
 ZSTD = "zstd1:ExplicitLevel=1"
@@ -143,3 +143,11 @@ def test_other_slides_do_not_load_the_library(svs):
         f"from nucleiflow.slides import open_slide; import sys; open_slide({str(svs)!r}); print(*sys.modules)"
     )
     assert b"pylibCZIrw" not in subprocess.check_output([sys.executable, "-c", code])
+
+
+def test_without_the_extra_the_remedy_is_named_and_the_slide_not_refused_for_good(tmp_path, monkeypatch):
+    (tmp_path / "a.czi").write_bytes(b"ZISRAWFILE" + bytes(600))
+    monkeypatch.setattr("nucleiflow.slides.slide.find_spec", lambda name: None)
+    with pytest.raises(InputError, match="`czi` extra") as caught:
+        open_slide(tmp_path / "a.czi")
+    assert not isinstance(caught.value, SlideError)

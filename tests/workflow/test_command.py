@@ -130,7 +130,8 @@ def test_lint_passes(tmp_path):
 def test_the_conda_environment_has_the_projects_dependencies():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     listed = yaml.safe_load((ROOT / "envs/nucleiflow.yaml").read_bytes())["dependencies"][-1]["pip"]
-    assert listed == project["dependencies"] + project["optional-dependencies"]["distributed"]
+    extras = project["optional-dependencies"]
+    assert listed == project["dependencies"] + extras["distributed"] + extras["czi"]
 
 
 @pytest.mark.parametrize(

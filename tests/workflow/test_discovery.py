@@ -127,3 +127,9 @@ def test_a_wrong_call_is_refused_and_nothing_written(study, tmp_path, files, giv
     with pytest.raises(InputError, match=message):
         study.plan()
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_pictures_in_a_dicom_folder_that_is_given_itself_are_slides_too(study):
+    make(study.slides, "field.png")
+    (study.slides / "a.dcm").write_bytes(bytes(128) + b"DICM\x20\x00\x0e\x00UI\x04\x001.23")
+    assert planned(study) == {"in": "in", "in/field.png": "field"}

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +17,7 @@ from nucleiflow.core.boxes import blocks, within
 from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
 from nucleiflow.core.resample import resample
 from nucleiflow.core.user_files import require_regular_file
-from nucleiflow.errors import SlideError
+from nucleiflow.errors import InputError, SlideError
 from nucleiflow.slides import formats, picture, tiff
 from nucleiflow.slides.blame import DamagedError, VariantError, is_damage
 from nucleiflow.slides.conversions import UNREAD, how_to_convert
@@ -238,7 +239,9 @@ def _open_source(path: Path, allow_cut_off: bool) -> Source:
     if start.startswith(_CZI_MAGIC):
         with suppress(VariantError, openslide.OpenSlideError):
             return open_with_openslide(path)
-        from nucleiflow.slides.czi import open_czi  # few runs need libCZI
+        if not find_spec("pylibCZIrw"):  # Not a SlideError, so the slide is tried again once it is there.
+            raise InputError(f"{path.name}: this CZI file needs nucleiflow's `czi` extra. Install it.")
+        from nucleiflow.slides.czi import open_czi
 
         return open_czi(path)
     if vendor:
@@ -275,7 +278,7 @@ def _opened_by_readers(path: Path) -> list[Path]:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except SlideError:
+    except InputError:
         raise
     except UnsuitableError as error:
         raise SlideError(f"{path.name}: {error}") from None

@@ -12,7 +12,7 @@ from nucleiflow.cohort.inputs.sheet import Entry, full_path, read_sheet
 from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.core.tables import TABLE_SUFFIXES
 from nucleiflow.errors import InputError, cannot_read
-from nucleiflow.slides.formats import find_slides, is_slide, slide_stem, whole_slide
+from nucleiflow.slides.formats import find_slides, is_slide, slide_stem, slides_within, whole_slide
 
 
 class Request(NamedTuple):
@@ -55,7 +55,7 @@ def _entries(path: Path, out: OutputFolder) -> Iterator[Entry]:
         raise InputError(f"Cannot read {path} as a sample sheet. Save it as xlsx or CSV.")
     elif path.exists() or slide_stem(path) != path.name:
         slide = whole_slide(path)
-        yield Entry(slide, slide.name)
+        yield from (Entry(one, one.name) for one in (slide, *slides_within(path)))
     else:
         raise InputError(f"There is no file or folder {path}.")
 

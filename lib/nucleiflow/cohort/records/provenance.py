@@ -22,8 +22,8 @@ PROVENANCE = "provenance.json"
 
 _LIBRARIES = (
     "dask", "imagecodecs", "isal", "llvmlite", "numba", "numpy", "onnxruntime", "opencv-python-headless",
-    "openslide-bin", "openslide-python", "pillow", "pyarrow", "scikit-image", "scikit-learn", "scipy",
-    "shapely", "simplejpeg", "snakemake", "tifffile", "zarr",
+    "openslide-bin", "openslide-python", "pillow", "pyarrow", "pylibczirw", "scikit-image",
+    "scikit-learn", "scipy", "shapely", "simplejpeg", "snakemake", "tifffile", "zarr",
 )  # fmt: skip
 
 
