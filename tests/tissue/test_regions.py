@@ -69,3 +69,20 @@ def test_tiles_cover_the_analysed_area_once(tile_px):
         covered[tile.slices] += 1
     analysed = area.mask(Box(0, 0, *GRID.shape))
     assert covered.max() == 1 and covered[analysed].all() and covered.sum() < 1.4 * analysed.sum()
+
+
+def test_each_of_many_regions_loses_only_the_exclusions_on_it():
+    corners = [(x, y) for x in range(0, 2000, 200) for y in range(0, 1600, 200)]
+    regions = [Annotation("", "Tumor", shapely.box(x, y, x + 100, y + 100)) for x, y in corners]
+    ignored = [Annotation("", "Ignore*", shapely.box(x + 80, y, x + 120, y + 20)) for x, y in corners[::2]]
+    area = area_of(regions + ignored)
+    assert [region.area_mm2 / PX_MM2 for region in area.regions] == pytest.approx([9600, 10_000] * 40)
+
+
+@pytest.mark.parametrize("mode", ["restrict", "exclude"])
+@pytest.mark.parametrize("window", [Box(0, 0, 40, 40), Box(110, 110, 130, 130), Box(90, 290, 420, 620)])
+def test_a_window_is_painted_as_it_is_in_the_whole_slide(mode, window):
+    sieve = OUTER.geometry - INNER.geometry - shapely.Point(700, 700).buffer(90)
+    region_map = area_of([Annotation("sieve", "", sieve)], regions=mode).region_map
+    inside = paint(sieve, GRID, Box(0, 0, *GRID.shape))[window.slices]
+    assert np.array_equal(region_map.allowed(window), inside == (mode == "restrict"))

@@ -7,7 +7,7 @@ import numpy as np
 from nucleiflow.core.boxes import blocks, overlap, scaled, within
 from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
 from nucleiflow.settings.slide import SlideSettings
-from nucleiflow.tissue.regions import Annotation, Region, RegionMap, paint
+from nucleiflow.tissue.regions import Annotation, Region, RegionMap
 from nucleiflow.tissue.squares import (
     DAMAGED,
     EXCLUDED,
@@ -101,7 +101,7 @@ class AnalysedArea:
             mask = self.mask(window)
             total += int(np.count_nonzero(mask))
             for index, part in self.region_map.near(window):
-                inside = paint(self.region_map.owned[index], self.grid, part)
+                inside = self.region_map.owned_by(index, part)
                 counts[index] += int(np.count_nonzero(inside & mask[within(part, window)]))
         return total, counts
 

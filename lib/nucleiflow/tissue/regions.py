@@ -10,6 +10,7 @@ from shapely.geometry.base import BaseGeometry
 from nucleiflow.core.boxes import overlap
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.tissue.patchwork import Patchwork, Rings
 
 
 @dataclass(frozen=True)
@@ -49,18 +50,23 @@ class RegionMap:
         self.excluded = shapely.union_all([a.geometry for a in annotations if _is_excluded(a, settings)])
         drawn = np.array([annotation.geometry for annotation in self.named], object)
         rank = np.argsort(np.argsort(shapely.area(drawn), kind="stable"))
-        tree = shapely.STRtree(drawn)
+        tree, excluded = shapely.STRtree(drawn), Patchwork(self.excluded)
         self.owned = np.empty(len(drawn), object)
         for i, geometry in enumerate(drawn):
             smaller = [drawn[j] for j in sorted(tree.query(geometry)) if rank[j] < rank[i]]
-            self.owned[i] = polygons_of(geometry - shapely.union_all(smaller) - self.excluded)
+            self.owned[i] = polygons_of(excluded.cut_from(geometry - shapely.union_all(smaller)))
         self._bounds = shapely.bounds(self.owned).reshape(-1, 4) / ([grid.step_x, grid.step_y] * 2)
+        self._owned_rings, self._excluded_rings = Rings(self.owned, grid), Rings(self.excluded, grid)
 
     def allowed(self, window: Box) -> np.ndarray:
         """Which pixels of `window`, on the analysis grid, the annotations leave to be analysed."""
         if self.restricted:
-            return paint(self.owned[[index for index, _ in self.near(window)]], self.grid, window)
-        return ~paint(self.excluded, self.grid, window)
+            return _painted(self._owned_rings.near(window), self.grid, window)
+        return ~_painted(self._excluded_rings.near(window), self.grid, window)
+
+    def owned_by(self, index: int, window: Box) -> np.ndarray:
+        """Which pixels of the analysis `window` belong to the region at `index` of `named`."""
+        return _painted(self._owned_rings.near(window, index), self.grid, window)
 
     def near(self, window: Box) -> Iterator[tuple[int, Box]]:
         """The index of each region whose bounds meet the analysis `window`, with the common part."""
@@ -105,7 +111,11 @@ def paint(polygons: BaseGeometry | np.ndarray, grid: Grid, window: Box) -> np.nd
         grid: The slide's grid.
         window: In analysis pixels.
     """
-    points, rings = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(polygons)), return_index=True)
+    return _painted(shapely.get_rings(shapely.get_parts(polygons)), grid, window)
+
+
+def _painted(outlines: np.ndarray, grid: Grid, window: Box) -> np.ndarray:
+    points, rings = shapely.get_coordinates(outlines, return_index=True)
     x, y = (points / (grid.step_x, grid.step_y) - 0.5).T
     height, width = window.shape
     next_row = np.ceil(y).clip(window.top, window.bottom).astype(np.int64)
