@@ -1,6 +1,10 @@
+import gzip
+import io
 import json
 import math
 import os
+import tracemalloc
+import zipfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -39,11 +43,31 @@ def asap(kind, points, group="None"):
     )
 
 
+def on_plane(drawn, **plane):
+    return {**drawn, "geometry": {**drawn["geometry"], "plane": {"c": -1, "z": 0, "t": 0, **plane}}}
+
+
+def zipped(*files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", method) as archive:
+        for name, content in files:
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+PACKERS = {
+    "a.geojson.gz": gzip.compress,
+    "a.zip": lambda content: zipped(("a.geojson", content)),
+    "mac.zip": lambda content: zipped(("a/", ""), ("a/a.geojson", content), ("__MACOSX/a/._a.geojson", "x")),
+}
+
+
 @pytest.fixture
 def read(tmp_path, svs):
     def read(content, name="a.txt", encoding="utf-8", slide=svs, reader=read_regions):
         if isinstance(content, Image.Image):
             content.save(tmp_path / name)
+        elif isinstance(content, bytes):
+            (tmp_path / name).write_bytes(content)
         else:
             text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
             (tmp_path / name).write_text(text, encoding)
@@ -73,6 +97,71 @@ def test_qupath_detections_lines_and_points_are_not_regions(read):
     ]
     assert [(r.name, r.class_name) for r in read(features)] == [("Region 1", "Tumor: Positive")]
     assert read(features, reader=read_annotations)[1].geometry.equals(shapely.MultiPoint([(5, 6), (7, 8)]))
+
+
+@pytest.mark.parametrize("name", PACKERS)
+def test_a_packed_export_reads_as_the_plain_one(read, leica, name):
+    text = json.dumps([feature(HOLED, name="Größe"), feature(TWO_PARTS)], ensure_ascii=False)
+    found = read(PACKERS[name](text.encode()), name, slide=leica)
+    assert found == read(text, slide=leica)
+    assert [(r.name, r.geometry.area) for r in found] == [("Größe", 17_500), ("Region 2", 15_000)]
+
+
+@pytest.mark.parametrize("name", PACKERS)
+def test_a_bomb_is_unpacked_only_as_far_as_the_limit(read, monkeypatch, name):
+    monkeypatch.setattr("nucleiflow.slides.annotations.text.MAX_TEXT_MB", 1)
+    bomb = PACKERS[name](b" " * 40_000_000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(SlideError, match=f"{name}: .*unpacks to over 1 MB"):
+            read(bomb, name)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", PACKERS)
+def test_a_damaged_packed_file_is_refused_or_read_rightly(tmp_path, svs, name):
+    packed = PACKERS[name](json.dumps(feature(HOLED)).encode())
+    with open_slide(svs) as slide:
+        for i in range(len(packed)):
+            for damaged in (packed[:i], packed[:i] + bytes([packed[i] ^ 0xFF]) + packed[i + 1 :]):
+                (tmp_path / name).write_bytes(damaged)
+                try:
+                    assert [r.geometry.area for r in read_regions(tmp_path / name, slide)] == [17_500]
+                except SlideError as error:
+                    assert str(error).startswith(name)
+
+
+@pytest.mark.parametrize(
+    ("classification", "left_out"),
+    [
+        ({"name": "Background*"}, True),
+        ({"names": ["Tumor", "Ignore*"]}, True),
+        ({"name": "Tumor: Ignore*"}, True),
+        ({"names": ["Ignore*", "Fold"]}, False),
+        ({"name": "Region*"}, False),
+    ],
+)
+def test_a_class_whose_last_name_has_a_star_is_left_out(read, classification, left_out):
+    assert read(feature(HOLED, classification=classification))[0].negative == left_out
+
+
+@pytest.mark.parametrize("plane", [{"z": 3}, {"t": 1}])
+def test_planes_are_not_merged(read, plane):
+    first, other = feature(HOLED, name="first"), on_plane(feature(TWO_PARTS, name="other"), **plane)
+    assert [r.name for r in read([other, first, on_plane(first, c=2)])] == ["first", "first"]
+    assert [r.name for r in read([other, feature(shapely.Point(5, 5))])] == ["other"]
+    with pytest.raises(SlideError, match="regions lie on 2 z-planes"):
+        read([other, on_plane(first, z=7)])
+
+
+def test_missing_cores_are_left_out_even_off_the_scan(read):
+    cores = [
+        feature(shapely.box(0, y, 100, y + 100), objectType="tmaCore", name=name, isMissing=missing)
+        for name, y, missing in [("A-1", 0, False), ("A-2", 200, True), ("A-3", 900, True)]
+    ]
+    assert [(r.name, r.geometry.area) for r in read(cores)] == [("A-1", 10_000)]
 
 
 def test_only_qupath_counts_from_the_bounds(read, leica):
@@ -115,6 +204,18 @@ def test_imagescope_ellipses_rulers_and_the_negative_pen(read):
     assert (holed.name, holed.class_name) == ("A", "Tumour") and holed.geometry.equals(HOLED)
     assert ellipse.geometry.area == pytest.approx(math.pi * 100 * 50, rel=0.001)
     assert read(imagescope(('NegativeROA="1"', HOLED.exterior.coords)))[0].negative
+
+
+def test_each_hole_cuts_its_own_region_but_not_an_island_in_it(read):
+    rings = [
+        (
+            f'NegativeROA="{depth % 2}"',
+            shapely.box(x - half, 100 - half, x + half, 100 + half).exterior.coords,
+        )
+        for x, halves in [(100, [50]), (250, [50, 40]), (400, [50, 40, 30]), (550, [50, 40, 30, 20])]
+        for depth, half in enumerate(halves)
+    ]
+    assert [r.geometry.area for r in read(imagescope(*rings))] == [10_000, 3600, 3600, 3600, 3600, 2000]
 
 
 @pytest.mark.parametrize(
@@ -170,18 +271,26 @@ def test_each_value_of_a_mask_is_a_region_but_smooth_edges_are_not(read):
             "entities",
         ),
         ({"type": "Point", "coordinates": [10**400, 0]}, "a.json", "cannot be read"),
+        (zipped(("a.geojson", "[]"), ("b.geojson", "[]")), "a.zip", "holds 2 files"),
+        (zipped(), "a.zip", "holds 0 files"),
+        (zipped(("a.geojson", "[]"), method=zipfile.ZIP_BZIP2), "a.zip", "unusual compression"),
+        (gzip.compress(b"[]")[:-3], "a.gz", "cut off"),
+        (gzip.compress(b"[" * 100_000 + b"]" * 100_000), "a.gz", "nested too deeply"),
+        ('<!DOCTYPE a [<!ENTITY a "ha">]><annotations>&a;</annotations>', "a.ndpa", "entities"),
+        ("<annotations><image/></annotations>", "a.xml", "no known kind"),
         ("<svg/>", "a.xml", "no known kind"),
         (asap("Polygon", [(0, 0), ("nan", 5), (5, 0)]), "a.xml", "cannot be read"),
         (Image.new("L", (100, 50), 255), "a.png", "not in proportion"),
         (Image.new("L", (70, 60)), "a.png", "no region with an area"),
     ],
+    ids=lambda value: "packed" if isinstance(value, bytes) else None,
 )
 def test_bad_annotations_name_the_file_and_the_cause(read, content, name, cause):
     with pytest.raises(SlideError, match=f"{name}: .*{cause}"):
         read(content, name)
 
 
-@pytest.mark.parametrize("name", ["a.geojson", "a.png"])
+@pytest.mark.parametrize("name", ["a.geojson", "a.png", "a.zip", "a.ndpa"])
 def test_a_pipe_is_refused_without_being_opened(tmp_path, svs, name):
     os.mkfifo(tmp_path / name)
     with open_slide(svs) as slide, pytest.raises(SlideError, match=f"{name} is a named pipe"):

@@ -40,8 +40,20 @@ def open_with_openslide(path: Path) -> Source:
         int(header.get(f"openslide.bounds-{key}", 0)) for key in ("x", "y", "width", "height")
     )
     return Source(
-        levels, (mpp_y, mpp_x), lambda: handle.slide.close(), (x, y, width, height) if width else None
+        levels,
+        (mpp_y, mpp_x),
+        lambda: handle.slide.close(),
+        (x, y, width, height) if width else None,
+        centre_nm=_centre_nm(handle.slide),
     )
+
+
+def _centre_nm(slide: openslide.OpenSlide) -> tuple[float, float] | None:
+    try:
+        x, y = (float(slide.properties[f"hamamatsu.{axis}OffsetFromSlideCentre"]) for axis in "XY")
+    except (KeyError, ValueError):
+        return None
+    return x, y
 
 
 def _tile_shape(slide: openslide.OpenSlide, level: int) -> tuple[int, int]:

@@ -45,6 +45,7 @@ class Source:
     close: Callable[[], None] = lambda: None
     bounds: tuple[int, int, int, int] | None = None  # x, y, width, height of the part that was scanned
     other_scenes: int = 0
+    centre_nm: tuple[float, float] | None = None  # x, y of the image's centre, from the glass slide's
 
 
 def to_um(length: float | str | None, unit: str | None) -> float | None:
