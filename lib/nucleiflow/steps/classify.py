@@ -16,7 +16,6 @@ from nucleiflow.tissue.area import PIXEL_MM2
 from nucleiflow.tissue.classes.cleaning import clean
 from nucleiflow.tissue.classes.model import load_model
 from nucleiflow.tissue.classes.windows import Picture, block_counts
-from nucleiflow.tissue.regions import paint
 from nucleiflow.tissue.squares import SQUARE_PX, is_analysed, squares_under
 
 TILE_PX = 1024  # not the tile_px setting, so that the classes cannot depend on it
@@ -72,7 +71,7 @@ def _measure(codes: np.ndarray, names: list[str], inspection: Inspection) -> Cla
         pixels[0] += count(analysed, squares_under(window))
         for index, near in region_map.near(window):
             part = scaled(squares_under(near), SQUARE_PX)
-            inside = paint(region_map.owned[index], inspection.grid, part)
+            inside = region_map.owned_by(index, part)
             pixels[index + 1] += count(inside & analysed[within(part, window)], squares_under(part))
     whole, *regions = (dict(zip(names, row[1:] * PIXEL_MM2, strict=True)) for row in pixels)
     return ClassAreas(grid=inspection.grid, whole=whole, regions=regions)
