@@ -39,7 +39,7 @@ def page_path(tmp_path_factory, markup):
 def test_the_page_has_every_part_and_the_tables_numbers(page_path, show, markup):
     page = show(page_path)
     assert (page.inner_text("h1"), page.locator("#injected").count()) == (markup, 0)
-    with page_path.with_name("nuclei.csv").open() as file:
+    with (page_path.parents[1] / "merge/nuclei.csv").open() as file:
         assert page.inner_text(".figure b") == f"{len(list(csv.DictReader(file))):,}"
     assert page.locator("#fields figure").count() == page.locator(".mark").count() == 6
     assert page.locator("#gallery img").count() > 30
