@@ -1,11 +1,14 @@
+# Wildcards have names that no constraint in a user's Snakefile is likely to catch.
+
+
 rule admit:
     """Ends the jobs of earlier runs, records the cohort's slides, and writes the plan that jobs follow."""
     input:
         proposal=lambda _: wiring.proposal,
     output:
-        wiring.files.runs / "{run}/plan.json",
+        wiring.files.runs / "{nf_run}/plan.json",
     log:
-        wiring.files.runs / "{run}/admit.log",
+        wiring.files.runs / "{nf_run}/admit.log",
     localrule: True
     conda:
         "../envs/nucleiflow.yaml"

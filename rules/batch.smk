@@ -1,11 +1,11 @@
 rule batch:
     """Every stage of several small slides, in one process. Each slide is published as it ends."""
     input:
-        plan=wiring.files.runs / "{run}/plan.json",
+        plan=wiring.files.runs / "{nf_run}/plan.json",
     output:
-        wiring.files.runs / "{run}/batch-{batch}.txt",
+        wiring.files.runs / "{nf_run}/batch-{nf_batch}.txt",
     log:
-        wiring.files.runs / "{run}/batch-{batch}.log",
+        wiring.files.runs / "{nf_run}/batch-{nf_batch}.log",
     retries: wiring.retries
     conda:
         "../envs/nucleiflow.yaml"

@@ -4,9 +4,9 @@ rule classify:
         plan=wiring.plan_for("classify"),
         tiling=wiring.made_by("tile"),
     output:
-        directory(wiring.files.work / "{work_id}/classify/{key}"),
+        directory(wiring.files.work / "{work_id}/classify/{nf_key}"),
     log:
-        wiring.files.work / "{work_id}/classify/{key}.log",
+        wiring.files.work / "{work_id}/classify/{nf_key}.log",
     priority: 2
     retries: wiring.retries
     group:

@@ -3,9 +3,9 @@ rule inspect:
     input:
         plan=wiring.plan_for("inspect"),
     output:
-        directory(wiring.files.work / "{work_id}/inspect/{key}"),
+        directory(wiring.files.work / "{work_id}/inspect/{nf_key}"),
     log:
-        wiring.files.work / "{work_id}/inspect/{key}.log",
+        wiring.files.work / "{work_id}/inspect/{nf_key}.log",
     retries: wiring.retries
     conda:
         "../envs/nucleiflow.yaml"

@@ -6,9 +6,9 @@ rule merge:
         classes=wiring.made_by("classify"),
         nuclei=wiring.made_by("segment"),
     output:
-        directory(wiring.files.work / "{work_id}/merge/{key}"),
+        directory(wiring.files.work / "{work_id}/merge/{nf_key}"),
     log:
-        wiring.files.work / "{work_id}/merge/{key}.log",
+        wiring.files.work / "{work_id}/merge/{nf_key}.log",
     priority: 4
     retries: wiring.retries
     group:

@@ -7,9 +7,9 @@ rule report:
         classes=wiring.made_by("classify"),
         tables=wiring.made_by("merge"),
     output:
-        directory(wiring.files.work / "{work_id}/report/{key}"),
+        directory(wiring.files.work / "{work_id}/report/{nf_key}"),
     log:
-        wiring.files.work / "{work_id}/report/{key}.log",
+        wiring.files.work / "{work_id}/report/{nf_key}.log",
     priority: 5
     retries: wiring.retries
     group:

@@ -5,9 +5,9 @@ rule segment:
         tiling=wiring.made_by("tile"),
         after=wiring.made_by("classify"),  # So that the group does not ask for the cores of both.
     output:
-        directory(wiring.files.work / "{work_id}/segment/{key}"),
+        directory(wiring.files.work / "{work_id}/segment/{nf_key}"),
     log:
-        wiring.files.work / "{work_id}/segment/{key}.log",
+        wiring.files.work / "{work_id}/segment/{nf_key}.log",
     priority: 3
     retries: wiring.retries
     group:

@@ -6,9 +6,9 @@ rule tile:
         plan=wiring.plan_for("tile"),
         inspection=wiring.made_by("inspect"),
     output:
-        directory(wiring.files.work / "{work_id}/tile/{key}"),
+        directory(wiring.files.work / "{work_id}/tile/{nf_key}"),
     log:
-        wiring.files.work / "{work_id}/tile/{key}.log",
+        wiring.files.work / "{work_id}/tile/{nf_key}.log",
     priority: 1
     retries: wiring.retries
     group:

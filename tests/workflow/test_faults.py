@@ -51,6 +51,13 @@ def test_a_failed_rerun_leaves_the_results_in_place_and_the_next_run_resumes(fin
     assert finished.run("tile_px=512") == {"a": ["merge", "report"]}
 
 
+def test_a_forced_rerun_that_fails_is_an_error_though_the_results_still_hold(finished):
+    finished.run("run.retries=0", options=["--", "--forceall"], fault=[starting("tile"), "1 / 0"], status=1)
+    assert "Not run again: a: ZeroDivisionError" in finished.said and finished.cells("status") == {
+        "a": "done"
+    }
+
+
 def test_a_slide_that_changes_during_its_run_is_not_published(study, put_slide):
     slide = put_slide(study.slides / "a.svs")
     study.run(fault=[starting("report"), f"open({str(slide)!r}, 'ab', 0).write(b'more')"])

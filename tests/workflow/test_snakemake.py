@@ -19,7 +19,7 @@ import nucleiflow
 configfile: "mine.yaml"
 
 wildcard_constraints:
-    slide="[a-z]",
+    slide="[a-z]", run="SRR[0-9]+", batch="[A-Z]", key="[A-Z]",
 
 rule all:
     input: "results/slides/a/regions.csv"

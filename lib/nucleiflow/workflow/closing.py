@@ -7,6 +7,7 @@ from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.registry import Registry, Setback
 from nucleiflow.cohort.records.table import QUEUED, CohortTable, written_rows
 from nucleiflow.cohort.records.verification import Manifest
+from nucleiflow.cohort.records.work import setback_of
 from nucleiflow.core.checksums import file_sha256
 from nucleiflow.core.files import write_text
 from nucleiflow.core.tables import as_text
@@ -56,6 +57,10 @@ def close_run(folder: OutputFolder, plan: Plan, has_failed: bool) -> int:
     troubled = [row for row in rows if row["status"] != "done"]
     troubled.sort(key=lambda row: (row["status"], row["slide"] not in new))
     lines = [f"{row['status'].capitalize()}: {row['slide']}: {row['reason']}" for row in troubled]
+    done = {row["slide"] for row in rows if row["status"] == "done"}
+    forced = [ticket.record for ticket in plan.tickets.values() if as_text(ticket.record.name) in done]
+    in_vain = {record.name: setback for record in forced if (setback := setback_of(folder, record))}
+    lines += [f"Not run again: {name}: {setback.reason}" for name, setback in in_vain.items()]
     if len(lines) > _MAX_LISTED:
         lines[_MAX_LISTED:] = [f"... and {len(lines) - _MAX_LISTED} more, which `nucleiflow status` lists."]
     lines += [
@@ -65,8 +70,8 @@ def close_run(folder: OutputFolder, plan: Plan, has_failed: bool) -> int:
     if flags := Counter(flag for row in rows for flag in row["flags"].split(";") if flag):
         lines.append(f"Flags: {', '.join(f'{flag} {count}' for flag, count in flags.most_common())}.")
     counts = Counter(row["status"] for row in rows)
-    fresh = sum(row["status"] == "done" and row["slide"] in new for row in rows)
+    fresh = len(done & new) - len(in_vain)
     others = f"{counts['failed']} failed, {counts['waiting']} waiting"
     lines.append(f"Slides: {counts['done']} done ({fresh} in this run), {others}.")
     print(*lines, f"Table:  {folder.table}", f"Report: {folder.report}", sep="\n", flush=True)
-    return 1 if has_failed or counts["failed"] or plan.complaints else 0
+    return 1 if has_failed or counts["failed"] or plan.complaints or in_vain else 0

@@ -67,7 +67,7 @@ class Plan(Stored):
 
     def tickets_of(self, wildcards: Any) -> list[Ticket]:
         """Those of the job with these `wildcards`, which name a batch or a slide's work id."""
-        if batch := wildcards.get("batch"):
+        if batch := wildcards.get("nf_batch"):
             return [ticket for ticket in self.tickets.values() if ticket.batch == batch]
         return [self.tickets[wildcards.work_id]] if wildcards.work_id in self.tickets else []
 
