@@ -43,3 +43,8 @@ def test_any_altered_or_missing_output_is_found(out):
 
 def test_a_folder_without_results_is_a_wrong_call(tmp_path):
     assert verify(tmp_path)[0] == 2
+
+
+def test_status_does_not_depend_on_a_table_that_a_spreadsheet_saved_again(out):
+    (out / "cohort.csv").write_text((out / "cohort.csv").read_text().replace(",", ";"))
+    assert CliRunner().invoke(main, ["status", str(out)]).stdout.startswith("done     a: ")

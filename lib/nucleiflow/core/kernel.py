@@ -16,7 +16,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 
 
 def kernel(function: Function) -> Function:
-    """Compiles on first use, caches the code on disk, and releases the GIL."""
+    """Compiles `function` on first use, caches the code on disk, and releases the GIL."""
     return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 

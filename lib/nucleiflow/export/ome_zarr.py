@@ -26,6 +26,7 @@ class ZarrSink:
     """Nuclei wait on disk as runs of analysis pixels, in one file for each row of shards."""
 
     def __init__(self, job: SlideJob, inspection: Inspection) -> None:
+        """Writes into `job`'s merge folder, with pixels from the slide of the `inspection`."""
         self._job, self._inspection, self._grid = job, inspection, inspection.grid
         self._waiting = job.folders["merge"] / "label-runs"
         self._waiting.mkdir(parents=True)

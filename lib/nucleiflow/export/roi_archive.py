@@ -33,6 +33,7 @@ class RoiSink:
     """`add` nuclei in order of id, then `close`. As a context manager, it leaves no file after an error."""
 
     def __init__(self, job: SlideJob, inspection: Inspection) -> None:
+        """Writes into `job`'s merge folder, with pixels from the slide of the `inspection`."""
         self._settings, self._inspection, self._grid = job.settings.roi, inspection, inspection.grid
         self._shape = self._grid.height_px, self._grid.width_px
         self._resources = ExitStack()

@@ -11,7 +11,7 @@ _PASSING_ERRORS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno
 _PARSERS = {"PIL", "imagecodecs", "openslide", "pylibCZIrw", "simplejpeg", "tifffile", "xml", "zarr"}
 
 
-class DamagedError(Exception):
+class BrokenFileError(Exception):
     """Our own code found the file broken."""
 
 
@@ -31,7 +31,7 @@ def is_damage(error: Exception) -> bool:
         return error.errno not in _PASSING_ERRORS
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     modules = [type(error).__module__, *(frame.f_globals.get("__name__", "") for frame in frames)]
-    return isinstance(error, DamagedError) or any(name.partition(".")[0] in _PARSERS for name in modules)
+    return isinstance(error, BrokenFileError) or any(name.partition(".")[0] in _PARSERS for name in modules)
 
 
 @contextmanager
@@ -40,4 +40,4 @@ def unchecked_fields() -> Iterator[None]:
     try:
         yield
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise DamagedError(f"a field is missing or malformed: {error}") from error
+        raise BrokenFileError(f"a field is missing or malformed: {error}") from error

@@ -9,7 +9,7 @@ import cv2
 import imagecodecs
 import numpy as np
 
-from nucleiflow.slides.blame import DamagedError
+from nucleiflow.slides.blame import BrokenFileError
 
 _REFUSAL = "Unsupported pixel format: {6FDDC324-4E03-4BFE-B185-3D77768DC9D}"
 _DIRECTORY_AT, _SEGMENT_HEADER_BYTES = 84, 32
@@ -44,7 +44,7 @@ class RgbJpegXr:
         data = self._read(start + max(256, 16 + entry_bytes) + metadata_bytes, data_bytes)
         pixels = imagecodecs.jpegxr_decode(data)
         if pixels.shape[2:] != (3,):
-            raise DamagedError("a subblock is not in colour")
+            raise BrokenFileError("a subblock is not in colour")
         return pixels
 
     @cached_property
@@ -61,7 +61,7 @@ class RgbJpegXr:
 
     def _read(self, start: int, count: int) -> bytes:
         if start + count > self._path.stat().st_size:
-            raise DamagedError("it lies past the end of the file")
+            raise BrokenFileError("it lies past the end of the file")
         with self._path.open("rb") as file:
             file.seek(start)
             return file.read(count)

@@ -19,7 +19,7 @@ from nucleiflow.core.resample import resample
 from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import InputError, SlideError
 from nucleiflow.slides import formats, picture, tiff
-from nucleiflow.slides.blame import DamagedError, VariantError, is_damage
+from nucleiflow.slides.blame import BrokenFileError, VariantError, is_damage
 from nucleiflow.slides.conversions import UNREAD, how_to_convert
 from nucleiflow.slides.pixel_size import choose_grid
 from nucleiflow.slides.scanners import open_with_openslide
@@ -175,7 +175,7 @@ class Slide:
         try:
             pixels = self.source.levels[level].decode(row, column)
             if pixels is not None and (len(pixels) < box.shape[0] or pixels.shape[1] < box.shape[1]):
-                raise DamagedError("the tile is too small")
+                raise BrokenFileError("the tile is too small")
             return pixels
         except VariantError as error:
             if level and self._skip_damage:  # Level 0 stands in, so nothing is left out.
@@ -234,7 +234,7 @@ def _open_source(path: Path, allow_cut_off: bool) -> Source:
         )
     if start.startswith(tiff.MAGIC) and vendor in (None, "aperio", "generic-tiff"):
         if not vendor and suffix in (".ndpi", ".scn", ".bif"):
-            raise DamagedError("OpenSlide does not recognise it")
+            raise BrokenFileError("OpenSlide does not recognise it")
         return tiff.open_tiff(path, allow_cut_off, is_aperio=vendor == "aperio") or open_with_openslide(path)
     if start.startswith(_CZI_MAGIC):
         with suppress(VariantError, openslide.OpenSlideError):
@@ -250,7 +250,7 @@ def _open_source(path: Path, allow_cut_off: bool) -> Source:
         return picture.open_picture(path, start)
     if suffix in UNREAD:
         raise _unread(path)
-    raise DamagedError("it is in no known slide format" if start else "it is empty")
+    raise BrokenFileError("it is in no known slide format" if start else "it is empty")
 
 
 def _unread(path: Path) -> SlideError:

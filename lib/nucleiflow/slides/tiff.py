@@ -14,7 +14,7 @@ import numpy as np
 import simplejpeg
 from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
-from nucleiflow.slides.blame import DamagedError, VariantError, is_damage, unchecked_fields
+from nucleiflow.slides.blame import BrokenFileError, VariantError, is_damage, unchecked_fields
 from nucleiflow.slides.depth import narrowed
 from nucleiflow.slides.source import (
     Level,
@@ -103,12 +103,12 @@ def _require_numbers(page: TiffPage) -> None:
     """tifffile passes on whatever a broken tag holds."""
     sizes = [page.imagelength, page.imagewidth, page.samplesperpixel, page.tilelength, page.tilewidth]
     if not all(isinstance(size, int) for size in [*sizes, page.rowsperstrip]):
-        raise DamagedError("a size is not a number")
+        raise BrokenFileError("a size is not a number")
 
 
 def _require_decodable(page: TiffPage) -> None:
     if not isinstance(page.compression, int):
-        raise DamagedError("its compression is not a number")
+        raise BrokenFileError("its compression is not a number")
     try:
         TIFF.DECOMPRESSORS[page.compression]
     except KeyError as error:
@@ -154,7 +154,7 @@ def _planes(series: TiffPageSeries) -> list[Plane]:
         )
     planes = [series[int(number)] for number in numbers.flat]
     if any(plane is None for plane in planes):
-        raise DamagedError("planes are missing")
+        raise BrokenFileError("planes are missing")
     return planes  # type: ignore[return-value]
 
 
@@ -190,7 +190,7 @@ def _layout(page: TiffPage) -> tuple[tuple[int, int], tuple[int, int]]:
     if not all(
         isinstance(size, int) and size > 0 for size in (height, width, page.imagelength, page.imagewidth)
     ):
-        raise DamagedError("a size is not a positive number")
+        raise BrokenFileError("a size is not a positive number")
     return (height, width), (-(-page.imagelength // height), -(-page.imagewidth // width))
 
 
@@ -220,7 +220,7 @@ def _level(planes: Sequence[Plane]) -> Level:
         if len(present) < len(parts):
             return None
         if len({part.shape for part in present}) > 1:
-            raise DamagedError("its colour planes differ in size")
+            raise BrokenFileError("its colour planes differ in size")
         pixels = np.dstack(present) if len(present) > 1 else present[0]
         if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
             with unchecked_fields():
@@ -281,9 +281,9 @@ def _raw_strip(plane: Plane, sample: int, row: int, column: int) -> np.ndarray |
 def _read(plane: Plane, start: int, count: int) -> bytes:
     file = plane.parent.filehandle
     if not all(isinstance(number, Integral) and number >= 0 for number in (start, count)):
-        raise DamagedError("its place in the file is not a number")
+        raise BrokenFileError("its place in the file is not a number")
     if start + count > file.size:
-        raise DamagedError("it lies past the end of the file")
+        raise BrokenFileError("it lies past the end of the file")
     return os.pread(file.fileno(), count, start)
 
 

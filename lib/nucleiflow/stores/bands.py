@@ -43,7 +43,7 @@ def plan_bands(strip_counts: dict[int, int]) -> list[Band]:
 
 
 def read_band(checkpoints: Checkpoints, band: Band, grid: Grid) -> Nuclei:
-    """Reads a `band` of the `checkpoints`, and adds what needs other tiles: ids, neighbours and outlines."""
+    """Reads a `band` of the `checkpoints` of a slide with this `grid`. Adds ids, neighbours and outlines."""
     above = range(band.strips.start - 1, band.strips.start)
     below = range(band.strips.stop, band.strips.stop + 1)
     centroids_above = checkpoints.centroids_um(above)

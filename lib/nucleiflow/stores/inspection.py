@@ -67,6 +67,7 @@ class Inspection:
     """Small when pickled: the map of squares stays in its file."""
 
     def __init__(self, job: SlideJob, findings: Findings, folder: Path) -> None:
+        """The `findings` on `job`'s slide, and the stage's `folder` that holds its map."""
         self._job, self.findings, self._folder = replace(job, progress=SlideJob.progress), findings, folder
         self.grid, self.glass, self.fitted = findings.grid, findings.glass, findings.fitted
         self.origin_px = findings.origin_px

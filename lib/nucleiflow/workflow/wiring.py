@@ -1,4 +1,4 @@
-"""The inputs, parameters and resources of our rules, from the plan. Each function takes a job's wildcards."""
+"""The inputs, parameters and resources of our rules, from the plan."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -22,6 +22,8 @@ def wiring_for(config: Mapping[str, Any], workflow: Any, module: str | None) -> 
 
 
 class Wiring(Invocation):
+    """Snakemake calls these with a job's `wildcards`."""
+
     SLIDE_FILES = (
         r"nuclei\.(csv|parquet|geojson\.gz)|tissue_classes\.(csv|png|geojson\.gz)|regions\.csv|rois\.nfroi"
         r"|report\.html|thumbnail\.webp|provenance\.json|tiles\.ome\.zarr/zarr\.json"

@@ -37,6 +37,7 @@ class SlideWorker:
     def __init__(
         self, folder: OutputFolder, plan: Plan, ticket: Ticket, threads: int, is_last_try: bool
     ) -> None:
+        """For a `ticket` of the `plan` in `folder`, on `threads`. If it `is_last_try`, failures are final."""
         self._folder, self._plan, self._record = folder, plan, ticket.record
         self._threads, self._is_last_try, self._last_shown = threads, is_last_try, time.monotonic()
         self.work = Work(folder, ticket.record, plan.registry.fingerprint)

@@ -10,6 +10,7 @@ from nucleiflow.errors import InputError
 
 class OutputFolder:
     def __init__(self, root: Path) -> None:
+        """`root` is the folder that `--out` names. It need not exist."""
         self.root = root
         self.table, self.report, self.config = root / "cohort.csv", root / "report.html", root / "config.yaml"
         self.manifest, self.registry = root / "manifest.json", root / "registry.json"

@@ -57,6 +57,7 @@ class Activity(Stored):
 
 class Work:
     def __init__(self, folder: OutputFolder, record: Record, fingerprint: Fingerprint) -> None:
+        """The paths in `folder` for the slide of `record`, when it is analysed under `fingerprint`."""
         self.root = folder.work / record.work_id
         self.failure, self.activity = self.root / _FAILURE, self.root / "activity.json"
         self.keys = {
