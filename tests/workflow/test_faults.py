@@ -84,10 +84,11 @@ def test_a_slide_that_a_node_cannot_see_fails_and_runs_next_time(study, put_slid
     ],
     ids=["gathering", "setting aside", "between the renames", "writing a page"],
 )
-def test_a_kill_while_publishing_is_mended(finished, data_files, moment):
+def test_a_kill_while_publishing_is_mended(finished, data_files, wait_until, moment):
     before = data_files(finished.out)
     finished.run("tile_px=512", fault=[moment, KILL], status=-9)
-    assert finished.rows["a"]["status"] == "waiting" and "interrupted" in say("status", finished)
+    assert finished.rows["a"]["status"] == "waiting"
+    wait_until(lambda: "interrupted" in say("status", finished), 60)  # A killed job takes a moment to end.
     assert "segment" not in finished.run("tile_px=512").get("a", ())
     assert data_files(finished.out) == before and "missing: 0" in say("verify", finished)
 
