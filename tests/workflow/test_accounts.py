@@ -29,7 +29,14 @@ def place(put_slide, _first_night):
         place.chmod(0o755)
         put_slide(place / "in/a.svs")
         subprocess.run([PYTHON, "-m", "venv", "--without-pip", place / "venv"], check=True)
-        paths = [*site.getsitepackages(), str(Path(nucleiflow.__file__).parents[1])]
+        # The checkout may lie in a closed home. So the project is copied, and each run mounts its libraries.
+        checkout = Path(nucleiflow.SNAKEFILE).parent
+        for part in ("lib", "rules", "scripts", "config", "profiles", "envs"):
+            shutil.copytree(checkout / part, place / "project" / part)
+        shutil.copy(nucleiflow.SNAKEFILE, place / "project")
+        (place / "libraries").mkdir()
+        subprocess.run(["chmod", "-R", "a+rX", place], check=True)
+        paths = [str(place / "project/lib"), str(place / "libraries")]
         next(place.glob("venv/lib/*/site-packages")).joinpath("ours.pth").write_text("\n".join(paths))
         (place / "shared").mkdir()
         os.chown(place / "shared", 0, GROUP)
@@ -37,14 +44,15 @@ def place(put_slide, _first_night):
         yield place
 
 
-def run_as(uid, place, home, prefix=(), **environment):
+def run_as(uid, place, home, before="true", **environment):
     """With the usual umask, which gives the group no right to write."""
     kernels = place / f"shared/out/.nucleiflow/kernels-{uid}"
     shutil.copytree(cache_folder(), kernels / cache_folder().name, dirs_exist_ok=True)
     subprocess.run(["chown", "-R", f"{uid}:{GROUP}", kernels], check=True)
     subprocess.run(["chmod", "2775", kernels.parent, kernels.parents[1]], check=True)
     command = [
-        *prefix,
+        *("unshare", "--mount", "sh", "-c", f'mount --bind "$0" libraries && {before} && exec "$@"'),
+        site.getsitepackages()[0],
         "setpriv",
         f"--reuid={uid}",
         f"--regid={uid}",
@@ -71,8 +79,8 @@ def run_as(uid, place, home, prefix=(), **environment):
 
 def test_a_uid_with_no_account_and_a_full_home(place, cohort_rows):
     (place / "home").mkdir()
-    fill = 'mount -t tmpfs -o size=4k,mode=777 tmpfs home && head -c 4096 /dev/zero > home/full && exec "$@"'
-    assert run_as(ANNA, place, place / "home", ["unshare", "--mount", "sh", "-c", fill, "-"]) == 0
+    fill = "mount -t tmpfs -o size=4k,mode=777 tmpfs home && head -c 4096 /dev/zero > home/full"
+    assert run_as(ANNA, place, place / "home", before=fill) == 0
     assert cohort_rows(place / "shared/out")["a"]["status"] == "done"
 
 
