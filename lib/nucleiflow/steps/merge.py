@@ -42,11 +42,8 @@ class _Batch:
 
 def merge(job: SlideJob) -> None:
     """Writes nuclei.*, rois.nfroi, regions.csv and the summary of `job`'s slide."""
-    inspection, classes, checkpoints = (
-        Inspection.load(job),
-        load_classes(job),
-        Checkpoints(job.folders["segment"]),
-    )
+    inspection, classes = Inspection.load(job), load_classes(job)
+    checkpoints = Checkpoints(job.folders["segment"])
     strip_counts = checkpoints.strip_counts()
     bands, regions = plan_bands(strip_counts), inspection.regions
     whole, by_region = Summary(), defaultdict[int, Summary](Summary)

@@ -1,7 +1,6 @@
 """Gathers a slide's outputs with their provenance, and puts them in place by one rename."""
 
 import json
-import os
 import shutil
 from datetime import UTC, datetime
 
@@ -9,7 +8,16 @@ from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance, seal_of
 from nucleiflow.cohort.records.registry import Origin, Record
 from nucleiflow.cohort.records.stages import STAGES, Fingerprint
-from nucleiflow.cohort.records.work import CONTENTS, FACTS, SUMMARY, Contents, Facts, Work, remove
+from nucleiflow.cohort.records.work import (
+    CONTENTS,
+    FACTS,
+    SUMMARY,
+    Contents,
+    Facts,
+    Work,
+    flush_to_disk,
+    remove,
+)
 from nucleiflow.settings import Settings
 
 
@@ -59,8 +67,7 @@ def publish(
     provenance.seal = seal_of(json.loads(provenance.model_dump_json()))
     provenance.write(staging / PROVENANCE)
     for name in {PROVENANCE, *outputs} - made["merge"].files.keys():  # The merge has flushed its own.
-        with (staging / name).open("rb") as file:
-            os.fsync(file.fileno())
+        flush_to_disk(staging / name)
     folder.slides.mkdir(exist_ok=True)
     for name in filter(None, (record.former_name, record.name)):
         folder.set_aside(name)

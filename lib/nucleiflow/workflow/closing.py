@@ -49,17 +49,18 @@ def close_run(folder: OutputFolder, plan: Plan, has_failed: bool) -> int:
     If a job `has_failed`, or Snakemake was told to stop early, the cohort's rule has not run, so its work is
     done here.
     """
-    new = plan.pending
     if not folder.manifest.exists():
-        write_cohort(folder, new, UNFINISHED if has_failed else QUEUED)
+        write_cohort(folder, plan.pending, UNFINISHED if has_failed else QUEUED)
     (folder.runs / plan.run / PLAN).unlink(missing_ok=True)
-    rows, manifest, new = written_rows(folder.table), Manifest.read(folder.manifest), set(map(as_text, new))
+    rows, manifest = written_rows(folder.table), Manifest.read(folder.manifest)
+    new = set(map(as_text, plan.pending))  # As the table spells them.
     troubled = [row for row in rows if row["status"] != "done"]
     troubled.sort(key=lambda row: (row["status"], row["slide"] not in new))
     lines = [f"{row['status'].capitalize()}: {row['slide']}: {row['reason']}" for row in troubled]
     done = {row["slide"] for row in rows if row["status"] == "done"}
-    forced = [ticket.record for ticket in plan.tickets.values() if as_text(ticket.record.name) in done]
-    in_vain = {record.name: setback for record in forced if (setback := setback_of(folder, record))}
+    # Only a forced slide can have failed in this run and still be done.
+    with_results = [ticket.record for ticket in plan.tickets.values() if as_text(ticket.record.name) in done]
+    in_vain = {record.name: setback for record in with_results if (setback := setback_of(folder, record))}
     lines += [f"Not run again: {name}: {setback.reason}" for name, setback in in_vain.items()]
     if len(lines) > _MAX_LISTED:
         lines[_MAX_LISTED:] = [f"... and {len(lines) - _MAX_LISTED} more, which `nucleiflow status` lists."]

@@ -7,6 +7,7 @@ from typing import Any
 
 from snakemake.io import ancient
 
+from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.cohort.records.work import Work
 from nucleiflow.errors import InputError
@@ -69,7 +70,7 @@ class Wiring(Invocation):
         if not (work_id := self._work_ids.get(wildcards.slide)):
             raise InputError(f"The cohort in {self.folder.root} has no slide named {wildcards.slide!r}.")
         self._asked.add(work_id)
-        outcome, last = (folder.work / work_id / "outcome.txt" for folder in (self.files, self.folder))
+        outcome, last = _own_outcome(self.files, work_id), _own_outcome(self.folder, work_id)
         if work_id in self.plan.tickets or work_id in self._not_done:
             return [outcome]
         # The same input as when it was made, or Snakemake would take the file for stale.
@@ -125,4 +126,8 @@ class Wiring(Invocation):
     def _outcome(self, ticket: Ticket) -> Path:
         if ticket.batch:
             return self.files.runs / self.plan.run / f"batch-{ticket.batch}.txt"
-        return self.files.work / ticket.record.work_id / "outcome.txt"
+        return _own_outcome(self.files, ticket.record.work_id)
+
+
+def _own_outcome(folder: OutputFolder, work_id: str) -> Path:
+    return folder.work / work_id / "outcome.txt"

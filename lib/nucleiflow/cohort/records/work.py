@@ -100,13 +100,18 @@ def setback_of(folder: OutputFolder, record: Record) -> Setback | None:
     return record.held or Failure.read(folder.work / record.work_id / _FAILURE)
 
 
+def flush_to_disk(path: Path) -> None:
+    """Else a power cut could publish the name of `path` without its content."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 def describe_files(folder: Path, is_published: bool, threads: int) -> dict[str, Output]:
     """The files in `folder`, but no list of them. If it `is_published`, `threads` hash and flush them."""
 
     def describe(path: Path) -> Output:
-        if is_published:  # Else a power cut could publish the name without the content.
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
+        if is_published:
+            flush_to_disk(path)
         return Output(size=path.stat().st_size, sha256=file_sha256(path) if is_published else "")
 
     files = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.endswith(CONTENTS))
