@@ -18,7 +18,7 @@ dependencies:
       - onnxruntime>=1.20
       - opencv-python-headless>=4.13
       - openpyxl>=3.1
-      - openslide-bin>=4.0.0.6
+      - openslide-bin>=4.0.1
       - openslide-python>=1.4
       - pandas>=2.2
       - pillow>=11
