@@ -16,7 +16,7 @@ LEICA_IMAGE = """<image name="{page}"><creationDate>2020-01-01T00:00:00.00Z</cre
 <numericalAperture>0.4</numericalAperture><illuminationSource>brightfield</illuminationSource>
 </illuminationSettings></scanSettings></image>"""
 LEICA_SLIDE = """<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
-<collection name="c" sizeX="1000000" sizeY="800000"><barcode>QQ==</barcode>{}{}</collection></scn>"""
+<collection name="c" sizeX="1000000" sizeY="800000"><barcode>QQ==</barcode>{}</collection></scn>"""
 
 
 @pytest.fixture(scope="session")
@@ -38,17 +38,25 @@ def svs(tmp_path, rgb):
 
 
 @pytest.fixture
-def leica(tmp_path, rgb):
+def write_leica(tmp_path):
+    """Writes a 2000 x 1600 slide, transparent but for each scan: an x, and 700 x 600 pixels at y=400."""
+
+    def write(*scans):
+        macro = {"width": 100, "height": 80, "width_nm": 10**6, "height_nm": 800_000, "x_nm": 0, "y_nm": 0}
+        scan = {"width": 700, "height": 600, "width_nm": 350_000, "height_nm": 300_000, "y_nm": 200_000}
+        images = [macro, *({**scan, "x_nm": 500 * x} for x, _ in scans)]
+        xml = "".join(LEICA_IMAGE.format(page=page, **image) for page, image in enumerate(images))
+        options = {"tile": (256, 256), "metadata": None}
+        with tifffile.TiffWriter(tmp_path / "a.scn", bigtiff=True) as tiff:
+            tiff.write(scans[0][1][:80, :100], description=LEICA_SLIDE.format(xml), **options)
+            for _, pixels in scans:
+                tiff.write(pixels, resolution=(20_000, 20_000), resolutionunit="CENTIMETER", **options)
+        return tmp_path / "a.scn"
+
+    return write
+
+
+@pytest.fixture
+def leica(write_leica, rgb):
     """A 2000 x 1600 slide, transparent but for `rgb` at x=600, y=400."""
-    description = LEICA_SLIDE.format(
-        LEICA_IMAGE.format(page=0, width=100, height=80, width_nm=10**6, height_nm=800_000, x_nm=0, y_nm=0),
-        LEICA_IMAGE.format(
-            page=1, width=700, height=600, width_nm=350_000, height_nm=300_000, x_nm=300_000, y_nm=200_000
-        ),
-    )
-    with tifffile.TiffWriter(tmp_path / "a.scn", bigtiff=True) as tiff:
-        tiff.write(rgb[:80, :100], tile=(256, 256), description=description, metadata=None)
-        tiff.write(
-            rgb, tile=(256, 256), resolution=(20_000, 20_000), resolutionunit="CENTIMETER", metadata=None
-        )
-    return tmp_path / "a.scn"
+    return write_leica((600, rgb))

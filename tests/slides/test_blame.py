@@ -7,7 +7,7 @@ import zarr
 
 from nucleiflow.core.grid import Box
 from nucleiflow.errors import SlideError
-from nucleiflow.slides import open_slide, tiff
+from nucleiflow.slides import open_slide
 
 CORNER = Box(0, 0, 100, 100)
 VENTANA_JOINS = """<EncodeInfo Ver="2"><SlideStitchInfo>
@@ -52,13 +52,15 @@ def test_a_tiff_variant_is_not_skipped_as_damage(tmp_path, rgb, tags):
 @pytest.mark.parametrize(
     "kind", [ImportError, TypeError, AttributeError, IndexError, ValueError, MemoryError]
 )
-@pytest.mark.parametrize("function", ["_pyramid", "_read"])
+@pytest.mark.parametrize(
+    "function", ["nucleiflow.slides.tiff._pyramid", "nucleiflow.slides.tiff_pages._read"]
+)
 @pytest.mark.parametrize("skip_damage", [False, True])
 def test_our_own_faults_propagate(svs, monkeypatch, kind, function, skip_damage):
     def fail(*_):
         raise kind("ours")
 
-    monkeypatch.setattr(tiff, function, fail)
+    monkeypatch.setattr(function, fail)
     with pytest.raises(kind, match=r"^ours$"):
         open_slide(svs, skip_damage=skip_damage).read(CORNER)
 

@@ -112,6 +112,39 @@ def test_the_middle_of_a_stack_is_read(tmp_path, rgb):
     assert np.array_equal(whole(open_slide(write(tmp_path / "a.czi", *planes))), rgb)
 
 
+@pytest.mark.parametrize("compression", [None, ZSTD])
+@pytest.mark.parametrize(
+    ("second", "others"),
+    [
+        ({"scene": 1, "location": (650, 0)}, 0),
+        ({"scene": 1}, 1),
+        ({"plane": {"T": 1}}, 1),
+        ({"plane": {"Z": 1}}, 0),
+    ],
+    ids=str,
+)
+def test_scans_that_are_not_seen_are_counted(tmp_path, rgb, second, others, compression):
+    path = write(tmp_path / "a.czi", (rgb, {}), (rgb[::-1], second), compression=compression)
+    assert open_slide(path).source.other_scenes == others
+
+
+def test_a_zeroed_run_in_raw_pixels_is_damage(tmp_path, rgb):
+    data = bytearray((path := write(tmp_path / "a.czi", (rgb, {}))).read_bytes())
+    data[409_600:819_200] = bytes(409_600)
+    path.write_bytes(data)
+    with pytest.raises(SlideError, match="corrupt or cut off"):
+        whole(open_slide(path))
+
+
+def test_a_zeroed_run_in_jpeg_xr_is_damage(tmp_path, rgb):
+    stream = jpeg_xr(rgb, "bgr")
+    replace_streams(
+        path := write(tmp_path / "a.czi", (rgb, {})), [stream[:8192] + bytes(4096) + stream[12288:]]
+    )
+    with pytest.raises(SlideError, match="filled with zeros"):
+        whole(open_slide(path))
+
+
 def test_grey_channels_are_refused(tmp_path, rgb):
     path = write(tmp_path / "a.czi", *((rgb[..., [c]], {"plane": {"C": c}}) for c in range(3)))
     with pytest.raises(SlideError, match="3 grey channels, as fluorescence"):

@@ -112,6 +112,27 @@ def test_colour_that_fills_only_the_low_bits_is_scaled_up(tmp_path, rgb, name, b
     assert np.array_equal(whole(open_slide(tmp_path / name, 0.5)), half_glass)
 
 
+def test_dense_tissue_of_14_bits_is_scaled_up_too(tmp_path):
+    pixels = np.full((64, 64, 3), (200, 100, 180), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", pixels.astype("u2") << 6)
+    assert np.array_equal(whole(open_slide(tmp_path / "a.tif", 0.5)), pixels)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.png"])
+def test_adobe_rgb_is_converted_and_other_profiles_change_nothing(tmp_path, rgb, name):
+    srgb, adobe = imagecodecs.cms_profile("srgb"), imagecodecs.cms_profile("adobergb")
+    converted = imagecodecs.cms_transform(rgb, srgb, adobe, colorspace="rgb", outcolorspace="rgb")
+    scanner = adobe[:12] + b"scnr" + adobe[16:]
+    for pixels, profile, error in [
+        (converted, adobe, 1),
+        (rgb, srgb, 0),
+        (rgb, scanner, 0),
+        (rgb, b"torn", 0),
+    ]:
+        Image.fromarray(pixels[:99]).save(tmp_path / name, icc_profile=profile)
+        assert np.abs(whole(open_slide(tmp_path / name, 0.5)) - rgb[:99].astype(int)).mean() <= error
+
+
 def test_dim_fluorescence_is_not_scaled_up(tmp_path):
     pixels = np.full((300, 300, 3), 350, np.uint16)
     pixels[100:140, 100:140, 2] = 1000
@@ -177,7 +198,7 @@ def test_files_from_other_writers(shared, name, error):
     if not (path := shared.parent / "faults/files" / name).exists():
         pytest.skip(f"{name} is absent from ../shared")
     with open_slide(path) as slide:
-        assert slide.grid.mpp_x == pytest.approx(0.499)
+        assert slide.grid.mpp_x == 0.499
         assert np.abs(whole(slide) - expected.astype(int)).mean() <= error
 
 

@@ -9,9 +9,11 @@ import cv2
 import numpy as np
 from pylibCZIrw.czi import CacheOptions, CziReader, ReaderOptions
 
+from nucleiflow.core.grid import Box
 from nucleiflow.slides.blame import VariantError, unchecked_fields
-from nucleiflow.slides.czi_jpeg_xr import RgbJpegXr
+from nucleiflow.slides.czi_jpeg_xr import JpegXrBlocks
 from nucleiflow.slides.depth import narrowed
+from nucleiflow.slides.scenes import count_hidden
 from nucleiflow.slides.source import Level, Source, UnsuitableError, require_rgb, require_size, to_um
 
 TILE_PX = 1024
@@ -23,7 +25,8 @@ _DTYPES: dict[str, np.dtype] = {
     "Bgr48": np.dtype("u2"),
     "Bgr96Float": np.dtype("f4"),
 }
-_COMPRESSIONS = {0, 4, 5, 6}  # none, JPEG XR and two kinds of Zstandard
+_JPEG_XR = 4
+_COMPRESSIONS = {0, _JPEG_XR, 5, 6}  # none, JPEG XR and two kinds of Zstandard
 
 
 class _Block(NamedTuple):
@@ -51,7 +54,9 @@ def open_czi(path: Path) -> Source:
     )
     try:
         mosaic = _Mosaic(path, reader)
-        return Source(narrowed(mosaic.levels()), _pixel_size(reader), reader.close)
+        scenes = [Box(y, x, y + h, x + w) for x, y, w, h in reader.scenes_bounding_rectangle.values()]
+        others = count_hidden(scenes) + mosaic.other_images
+        return Source(narrowed(mosaic.levels()), _pixel_size(reader), reader.close, other_scenes=others)
     except BaseException:
         reader.close()
         raise
@@ -62,7 +67,11 @@ class _Mosaic:
 
     def __init__(self, path: Path, reader: CziReader) -> None:
         self._reader = reader
-        self._plane, self._blocks = _one_plane(_subblocks(reader))
+        subblocks = _subblocks(reader)
+        self._plane, self._blocks = _one_plane(subblocks)
+        # Times, blocks and the like are further scans. Focal planes and channels are not.
+        images = {tuple(b.plane.get(axis, 0) for axis in self._plane if axis not in "ZC") for b in subblocks}
+        self.other_images = len(images) - 1
         self._base = sorted((block for block in self._blocks if block.step == 1), key=lambda b: b.order)
         if not self._base:
             raise UnsuitableError("the file holds no image at full resolution. Copy or export it again.")
@@ -74,7 +83,7 @@ class _Mosaic:
         self._origin = rectangles[:, :2].min(axis=0)
         self._starts = rectangles[:, :2] - self._origin
         self._ends = self._starts + rectangles[:, 2:]
-        self._jpeg_xr = RgbJpegXr(path)
+        self._jpeg_xr = JpegXrBlocks(path)
 
     def levels(self) -> list[Level]:
         width, height = map(int, self._ends.max(axis=0))
@@ -100,6 +109,9 @@ class _Mosaic:
         under = np.flatnonzero(((starts < size) & (ends > 0) & (starts < ends)).all(axis=1))
         if not under.size:
             return None
+        for block in (self._base[i] for i in under if step == 1):
+            if block.compression == _JPEG_XR:
+                self._jpeg_xr.check(block.number)
         try:
             rgb = self._read(corner * step + self._origin, size, step)
         except RuntimeError as error:

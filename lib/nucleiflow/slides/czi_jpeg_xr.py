@@ -1,4 +1,4 @@
-"""CZI subblocks of JPEG XR in RGB order. libCZI decodes only BGR, and does not hand out the stream."""
+"""CZI subblocks of JPEG XR. libCZI decodes only BGR order, finds no zeroed bytes, and hides the stream."""
 
 import struct
 import threading
@@ -10,23 +10,31 @@ import imagecodecs
 import numpy as np
 
 from nucleiflow.slides.blame import BrokenFileError
+from nucleiflow.slides.zero_runs import require_whole_jpeg_xr
 
 _REFUSAL = "Unsupported pixel format: {6FDDC324-4E03-4BFE-B185-3D77768DC9D}"
 _DIRECTORY_AT, _SEGMENT_HEADER_BYTES = 84, 32
 _ENTRY_BYTES, _AXIS_BYTES = 32, 20
 
 
-class RgbJpegXr:
-    """Draws such subblocks of the file at `path`, which is not read until then."""
+class JpegXrBlocks:
+    """Checks such subblocks of the file at `path`, and draws those in RGB order."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._turn = path, threading.Lock()
         self._decoded = lru_cache(4)(self._decode)
+        self._checked: set[int] = set()
 
     @staticmethod
     def explains(error: RuntimeError) -> bool:
-        """Whether `error` is libCZI's refusal of such a subblock."""
+        """Whether `error` is libCZI's refusal of a subblock in RGB order."""
         return _REFUSAL in str(error)
+
+    def check(self, number: int) -> None:
+        """Raises BrokenFileError if part of the subblock `number` is zeroed."""
+        if number not in self._checked:
+            require_whole_jpeg_xr(self._stream(number))
+            self._checked.add(number)
 
     def draw(self, number: int, tile: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
         """Fits the subblock `number` into `tile`, between the x, y corners `start` and `end`."""
@@ -37,12 +45,14 @@ class RgbJpegXr:
         target = tile[top : end[1], left : end[0]]
         target[:] = pixels[y : y + target.shape[0], x : x + target.shape[1]]
 
-    def _decode(self, number: int) -> np.ndarray:
+    def _stream(self, number: int) -> bytes:
         position, entry_bytes = self._entries[number]
         start = position + _SEGMENT_HEADER_BYTES
         metadata_bytes, _, data_bytes = struct.unpack("<IIQ", self._read(start, 16))
-        data = self._read(start + max(256, 16 + entry_bytes) + metadata_bytes, data_bytes)
-        pixels = imagecodecs.jpegxr_decode(data)
+        return self._read(start + max(256, 16 + entry_bytes) + metadata_bytes, data_bytes)
+
+    def _decode(self, number: int) -> np.ndarray:
+        pixels = imagecodecs.jpegxr_decode(self._stream(number))
         if pixels.shape[2:] != (3,):
             raise BrokenFileError("a subblock is not in colour")
         return pixels

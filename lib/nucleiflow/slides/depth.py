@@ -9,7 +9,6 @@ import numpy as np
 
 from nucleiflow.slides.blame import is_damage
 from nucleiflow.slides.source import Level, to_8_bit
-from nucleiflow.tissue.staining import is_dark_field
 
 DEPTHS = (8, 10, 12, 14)
 SAMPLED_PX, SAMPLE_SEED = 64_000_000, 0
@@ -17,15 +16,11 @@ AVERAGED_PX = 16
 LEAST_MEDIAN = 0.4  # as a share of the peak: most of a bright-field image is bright, unlike fluorescence
 
 
-def narrowed(levels: list[Level], *, only_if_dark: bool = False) -> list[Level]:
-    """Levels whose tiles are uint8.
-
-    Args:
-        levels: Finest first. Those marked `is_16_bit` give uint16, and are scaled alike.
-        only_if_dark: Whether to take all 16 bits as used unless that gets the image refused as dark.
-    """
+def narrowed(levels: list[Level]) -> list[Level]:
+    """The `levels`, finest first, with uint8 tiles. Those marked `is_16_bit` are all scaled alike."""
     wide = [level for level in levels if level.is_16_bit]
-    bits = _bits_in_use(wide[-1], only_if_dark) if wide else 16
+    # The smallest level may be empty in a file that was not copied whole.
+    bits = next(filter(None, map(_bits_in_use, reversed(wide))), 16)
     return [
         replace(level, decode=partial(_decode, level, bits), is_16_bit=False) if level.is_16_bit else level
         for level in levels
@@ -40,8 +35,8 @@ def _decode(level: Level, bits: int, row: int, column: int) -> np.ndarray | None
     return to_8_bit(np.minimum(pixels, (1 << bits) - 1) if bits < 16 else pixels, bits)
 
 
-def _bits_in_use(level: Level, only_if_dark: bool) -> int:
-    """Headers seldom say, so the pixels do."""
+def _bits_in_use(level: Level) -> int | None:
+    """Headers seldom say, so the pixels do. None if there are none."""
     peak, colours = 0, []
     for tile in _sample(level):
         peak = max(peak, int(tile.max()))
@@ -50,20 +45,17 @@ def _bits_in_use(level: Level, only_if_dark: bool) -> int:
         size = [-(-side // AVERAGED_PX) for side in tile.shape[1::-1]]
         colours.append(cv2.resize(tile, size, interpolation=cv2.INTER_AREA).reshape(-1, 3))
     if not peak:
-        return 16
-    sample = np.concatenate(colours)
-    brightest = sample.max(axis=1)
+        return None
+    brightest = np.concatenate(colours).max(axis=1)
     lit = brightest[brightest > 0]
     if not lit.size or np.median(lit) < LEAST_MEDIAN * peak:
-        return 16
-    if only_if_dark and not is_dark_field(to_8_bit(sample, 16)[np.newaxis]):
         return 16
     return next(bits for bits in DEPTHS if not peak >> bits)
 
 
 def _sample(level: Level) -> Iterator[np.ndarray]:
     (height, width), (tile_height, tile_width) = level.shape, level.tile_shape
-    rows, columns = -(-height // tile_height), -(-width // tile_width)
+    rows, columns = level.tile_counts
     count = min(rows * columns, max(1, SAMPLED_PX // (tile_height * tile_width)))
     for index in np.random.default_rng(SAMPLE_SEED).choice(rows * columns, count, replace=False):
         row, column = divmod(int(index), columns)

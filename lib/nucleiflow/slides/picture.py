@@ -1,20 +1,23 @@
 """PNG, JPEG, JPEG 2000 and BMP fields."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import imagecodecs
 import numpy as np
-import simplejpeg
 from PIL import BmpImagePlugin, Image, Jpeg2KImagePlugin, JpegImagePlugin, PngImagePlugin
 
+from nucleiflow.slides.colour_profile import in_srgb
 from nucleiflow.slides.depth import narrowed
+from nucleiflow.slides.jpeg import JpegDecoder
 from nucleiflow.slides.source import Level, Source, UnsuitableError, require_rgb, require_size, to_um
+from nucleiflow.slides.zero_runs import require_whole_jpeg_2000
 
 # Image.open would apply Pillow's own size limit, with its own message.
 _READERS: dict[bytes, Any] = {
     b"\x89PN": PngImagePlugin.PngImageFile,
-    b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
+    b"\xff\xd8\xff": JpegImagePlugin.jpeg_factory,
     b"\0\0\0\x0cjP  ": Jpeg2KImagePlugin.Jpeg2KImageFile,
     b"\xff\x4f\xff\x51": Jpeg2KImagePlugin.Jpeg2KImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
@@ -22,6 +25,7 @@ _READERS: dict[bytes, Any] = {
 MAGIC = tuple(_READERS)
 
 _PNG_DEPTH_AT = 24
+_MP_ENTRIES = 0xB002
 
 
 def open_picture(path: Path, start: bytes) -> Source:
@@ -29,18 +33,21 @@ def open_picture(path: Path, start: bytes) -> Source:
     reader = next(reader for magic, reader in _READERS.items() if start.startswith(magic))
     with reader(path) as header:
         kind, shape, dpi = header.format, (header.height, header.width), header.info.get("dpi", (0, 0))
+        mode, profile = header.mode, header.info.get("icc_profile")
+        other_scenes = _other_frames(header)
     require_size(shape, shape)
-    require_rgb(1 if Image.getmodebase(header.mode) == "L" else 3, np.dtype(np.uint8))
-    if kind == "JPEG2000" and header.mode not in ("RGB", "RGBA"):
-        raise UnsuitableError(f"its colour space is {header.mode}. Export it as RGB.")
+    require_rgb(1 if Image.getmodebase(mode) == "L" else 3, np.dtype(np.uint8))
+    if kind == "JPEG2000" and mode not in ("RGB", "RGBA"):
+        raise UnsuitableError(f"its colour space is {mode}. Export it as RGB.")
 
     def decode(row: int, column: int) -> np.ndarray:
-        if kind == "JPEG":
-            return simplejpeg.decode_jpeg(path.read_bytes(), strict=True)
+        if kind in ("JPEG", "MPO"):
+            return JpegDecoder(None, path.read_bytes)(path.read_bytes())
         if kind == "PNG":
             return imagecodecs.png_decode(path.read_bytes())
         if kind == "JPEG2000":
-            return imagecodecs.jpeg2k_decode(path.read_bytes())
+            require_whole_jpeg_2000(stream := path.read_bytes())
+            return imagecodecs.jpeg2k_decode(stream)
         with reader(path) as image:
             return np.asarray(image.convert("RGB"))
 
@@ -49,8 +56,20 @@ def open_picture(path: Path, start: bytes) -> Source:
     else:
         is_16_bit = kind == "PNG" and start[_PNG_DEPTH_AT] == 16
     mpp_x, mpp_y = (to_um(dots and 1 / dots, "inch") for dots in dpi)
-    levels = narrowed([Level(shape, shape, decode, is_16_bit)], only_if_dark=kind == "PNG")
-    return Source(levels, (mpp_y, mpp_x))
+    levels = narrowed([Level(shape, shape, decode, is_16_bit)])
+    return Source(in_srgb(levels, profile), (mpp_y, mpp_x), other_scenes=other_scenes)
+
+
+def _other_frames(picture: Any) -> int:
+    """How many more pictures an animated PNG or an MPO file holds. Previews and grey maps do not count."""
+    if picture.format != "MPO":
+        return getattr(picture, "n_frames", 1) - 1
+    count = 0
+    for number, entry in enumerate(picture.mpinfo[_MP_ENTRIES][1:], 1):
+        with suppress(SyntaxError, ValueError):  # Editors keep the list, but drop the pictures.
+            picture.seek(number)
+            count += picture.mode == "RGB" and "Thumbnail" not in entry["Attribute"]["MPType"]
+    return count
 
 
 def _jpeg_2000_bits(path: Path) -> int:

@@ -22,7 +22,8 @@ def choose_grid(source: Source, mpp: float | None, sheet_mpp: float | None) -> t
     Returns:
         The slide's grid, and where the size came from: "sheet", "slide" or "setting".
     """
-    stated = [size for size in source.mpp if size is not None]
+    # Formats keep a size as a fraction or in single precision. Rounded, all give the same grid.
+    stated = [float(f"{size:.6g}") for size in source.mpp if size is not None]
     if sheet_mpp is not None:
         sizes, origin = [sheet_mpp], "sheet"
     elif stated and all(PLAUSIBLE_MPP[0] <= size <= PLAUSIBLE_MPP[1] for size in stated):

@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 import openslide
 
+from nucleiflow.core.grid import Box
 from nucleiflow.slides.blame import VariantError
+from nucleiflow.slides.scenes import count_hidden
 from nucleiflow.slides.source import Level, Source
 
 TILE_PX = 512
 
 # OpenSlide has one kind of error, so only its words tell a variant from damage.
 _VARIANT = re.compile(
-    r"unsupported|not supported|Bad direction attribute|Unrecognized (subblock dimension|image format)",
+    r"unsupported|not supported|Bad direction attribute|Unrecognized (subblock dimension|image format)"
+    r"|Inconsistent main image|multiple macro images|Slide contains unexpected image",
     re.IGNORECASE,
 )
 
@@ -44,8 +47,18 @@ def open_with_openslide(path: Path) -> Source:
         (mpp_y, mpp_x),
         lambda: handle.slide.close(),
         (x, y, width, height) if width else None,
-        centre_nm=_centre_nm(handle.slide),
+        count_hidden(_regions(handle.slide)),
+        _centre_nm(handle.slide),
     )
+
+
+def _regions(slide: openslide.OpenSlide) -> list[Box]:
+    """Where the scans lie that OpenSlide draws into one image."""
+    header, regions = dict(slide.properties), list[Box]()
+    while f"{(name := f'openslide.region[{len(regions)}]')}.x" in header:
+        x, y, width, height = (int(header[f"{name}.{key}"]) for key in ("x", "y", "width", "height"))
+        regions.append(Box(y, x, y + height, x + width))
+    return regions
 
 
 def _centre_nm(slide: openslide.OpenSlide) -> tuple[float, float] | None:

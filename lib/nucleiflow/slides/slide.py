@@ -21,6 +21,7 @@ from nucleiflow.errors import InputError, SlideError
 from nucleiflow.slides import formats, picture, tiff
 from nucleiflow.slides.blame import BrokenFileError, VariantError, is_damage
 from nucleiflow.slides.conversions import UNREAD, how_to_convert
+from nucleiflow.slides.gaps import Gaps
 from nucleiflow.slides.pixel_size import choose_grid
 from nucleiflow.slides.scanners import open_with_openslide
 from nucleiflow.slides.source import Source, UnsuitableError, require_size
@@ -29,6 +30,7 @@ from nucleiflow.stain.density import Glass
 CACHED_PX = 1024, 8192  # how much of a level each thread keeps decoded
 BLOCK_SIDE_PX = 1024
 MAX_CACHE_BYTES = 256 << 20
+REDRAWN_CACHE_BYTES = 64 << 20
 
 _CZI_MAGIC = b"ZISRAWFILE"
 
@@ -68,6 +70,8 @@ def open_slide(
 class Slide:
     """Made by `open_slide`. Threads may share it. What was not scanned, or is transparent, reads as glass.
 
+    What a reduced level has lost is redrawn from the finer one. What level 0 has lost is damage.
+
     Args:
         path: Where it lies.
         source: Its format's reader.
@@ -88,8 +92,11 @@ class Slide:
         height, width = source.levels[0].tile_shape
         wanted = threads * (CACHED_PX[0] // height + 1) * (CACHED_PX[1] // width + 1)
         # Threads that all miss one huge tile would each decode a copy of it.
-        self._turn = threading.Lock() if height * width > 4096**2 else nullcontext()
+        self._turn = threading.RLock() if height * width > 4096**2 else nullcontext()
         self._tile = lru_cache(max(1, min(wanted, MAX_CACHE_BYTES // (3 * height * width))))(self._decode)
+        self._gaps = Gaps(source)
+        # A cache of their own, or the finer tiles that they are drawn from would push them out.
+        self._redrawn = lru_cache(max(1, REDRAWN_CACHE_BYTES // (3 * height * width)))(self._redraw)
 
     def __enter__(self) -> Self:
         return self
@@ -100,11 +107,16 @@ class Slide:
     def close(self) -> None:
         """Lets go of the file and the cached tiles."""
         self._tile.cache_clear()
+        self._redrawn.cache_clear()
+        self._gaps.forget()
         self.source.close()
 
     def set_glass(self, glass: Glass) -> None:
         """Makes unscanned areas read as the RGB colour `glass`. Until then they are white."""
         self._glass = np.rint(glass).astype(np.uint8)
+        if self._redrawn.cache_info().currsize:  # These hold the former colour.
+            self._redrawn.cache_clear()
+            self._tile.cache_clear()
 
     def read(self, box: Box, level: int = 0) -> np.ndarray:
         """The uint8 RGB pixels of `box`, which is in the pixels of `level` and may pass its edges."""
@@ -120,7 +132,8 @@ class Slide:
             if pixels is None:
                 out[within(part, box)] = self._glass
             else:
-                out[within(part, box)] = self._opaque(pixels[within(part, self._tile_box(*place))])
+                tile_box = self.source.levels[level].tile_box(*place[1:])
+                out[within(part, box)] = self._opaque(pixels[within(part, tile_box)])
         return out
 
     def read_analysis(self, window: Box) -> np.ndarray:
@@ -154,29 +167,22 @@ class Slide:
 
     def level_mpp(self, level: int) -> tuple[float, float]:
         """The micrometres per pixel of `level`: y, then x."""
-        base, shape = np.array(self.source.levels[0].shape), np.array(self.source.levels[level].shape)
-        steps = base / shape
-        if np.all(np.abs(base / steps.round() - shape) < 1):  # a whole factor, and a rounded size
-            steps = steps.round()
-        return float(self.grid.mpp_y * steps[0]), float(self.grid.mpp_x * steps[1])
+        step_y, step_x = self.source.steps[level]
+        return self.grid.mpp_y * step_y, self.grid.mpp_x * step_x
 
     def _reduced_grid(self, level: int, pixel_um: float) -> Grid:
         """A grid whose analysis pixels measure `pixel_um` on the slide."""
         mpp_y, mpp_x = (mpp * ANALYSIS_MPP / pixel_um for mpp in self.level_mpp(level))
         return Grid(*self.source.levels[level].shape, mpp_y, mpp_x)
 
-    def _tile_box(self, level: int, row: int, column: int) -> Box:
-        height, width = self.source.levels[level].tile_shape
-        box = Box(row * height, column * width, (row + 1) * height, (column + 1) * width)
-        return box.clipped(self.source.levels[level].shape)
-
     def _decode(self, level: int, row: int, column: int) -> np.ndarray | None:
-        box = self._tile_box(level, row, column)
+        box = self.source.levels[level].tile_box(row, column)
         try:
-            pixels = self.source.levels[level].decode(row, column)
-            if pixels is not None and (len(pixels) < box.shape[0] or pixels.shape[1] < box.shape[1]):
-                raise BrokenFileError("the tile is too small")
-            return pixels
+            pixels = self.source.levels[level].read(row, column)
+            if not self._gaps.is_lost(level, row, column, pixels):
+                return pixels
+            if not level:
+                raise BrokenFileError("pixels that were scanned are missing, as after an unfinished copy")
         except VariantError as error:
             if level and self._skip_damage:  # Level 0 stands in, so nothing is left out.
                 raise _DamagedLevelError from error
@@ -194,6 +200,19 @@ class Slide:
                 raise _DamagedLevelError from error
             self.damaged.add(box)
             return None
+        return self._redrawn(level, box)
+
+    def _redraw(self, level: int, box: Box) -> np.ndarray:
+        """The pixels of `box` in a reduced `level`, averaged from the next finer one."""
+        steps = np.divide(self.source.steps[level], self.source.steps[level - 1])
+        finer_shape = np.array(self.source.levels[level - 1].shape)
+        out = np.empty((*box.shape, 3), np.uint8)
+        for part in blocks(box, math.ceil(BLOCK_SIDE_PX / steps.max())):
+            start = np.minimum(np.rint(part[:2] * steps), finer_shape - 1).astype(int)
+            stop = np.clip(np.rint(part[2:] * steps), start + 1, finer_shape).astype(int)
+            finer = self.read(Box(*start.tolist(), *stop.tolist()), level - 1)
+            out[within(part, box)] = cv2.resize(finer, part.shape[::-1], interpolation=cv2.INTER_AREA)
+        return out
 
     def _opaque(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.shape[2] == 3:
@@ -235,7 +254,7 @@ def _open_source(path: Path, allow_cut_off: bool) -> Source:
     if start.startswith(tiff.MAGIC) and vendor in (None, "aperio", "generic-tiff"):
         if not vendor and suffix in (".ndpi", ".scn", ".bif"):
             raise BrokenFileError("OpenSlide does not recognise it")
-        return tiff.open_tiff(path, allow_cut_off, is_aperio=vendor == "aperio") or open_with_openslide(path)
+        return tiff.open_tiff(path, allow_cut_off, vendor)
     if start.startswith(_CZI_MAGIC):
         with suppress(VariantError, openslide.OpenSlideError):
             return open_with_openslide(path)

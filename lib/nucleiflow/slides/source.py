@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from nucleiflow.slides.blame import unchecked_fields
+from nucleiflow.core.grid import Box
+from nucleiflow.slides.blame import BrokenFileError, unchecked_fields
 
 MAX_SIDE_PX = 1_000_000
 MAX_TILE_PX = 150_000_000  # decoded in one piece: a picture, or one tile or strip
@@ -34,6 +36,31 @@ class Level:
     """The uint8 RGB or RGBA tile at a row and column; None if never scanned. Raises if it is damaged."""
     is_16_bit: bool = False
     """Then `decode` gives uint16, until the reader passes its levels through `depth.narrowed`."""
+    is_planar: bool = False
+    """Whether the colours are stored apart, so that one can be lost alone."""
+    blanks_when_lost: bool = False
+    """Whether a tile that was not copied reads as blank, rather than raising."""
+    stored: Callable[[], np.ndarray] | None = None
+    """Which tiles the file holds, as a bool for each row and column, if that is known without decoding."""
+    absent: Callable[[int, int, np.ndarray], np.ndarray | None] | None = None
+    """Which values of the RGB tile at a row and column are a filling, for want of a file. None if none."""
+
+    @property
+    def tile_counts(self) -> tuple[int, int]:
+        """How many tiles lie down and across."""
+        return -(-self.shape[0] // self.tile_shape[0]), -(-self.shape[1] // self.tile_shape[1])
+
+    def tile_box(self, row: int, column: int) -> Box:
+        """Where the tile at `row` and `column` lies, cut to the level's edge."""
+        height, width = self.tile_shape
+        return Box(row * height, column * width, (row + 1) * height, (column + 1) * width).clipped(self.shape)
+
+    def read(self, row: int, column: int) -> np.ndarray | None:
+        """What `decode` gives at `row` and `column`, provided that it fills its place."""
+        pixels, (height, width) = self.decode(row, column), self.tile_box(row, column).shape
+        if pixels is not None and (len(pixels) < height or pixels.shape[1] < width):
+            raise BrokenFileError("the tile is too small")
+        return pixels
 
 
 @dataclass(frozen=True)
@@ -46,6 +73,18 @@ class Source:
     bounds: tuple[int, int, int, int] | None = None  # x, y, width, height of the part that was scanned
     other_scenes: int = 0
     centre_nm: tuple[float, float] | None = None  # x, y of the image's centre, from the glass slide's
+    thumbnail: Level | None = None  # never analysed, but it shows what level 0 should hold
+
+    @cached_property
+    def steps(self) -> list[tuple[float, float]]:
+        """For each level, how many pixels of level 0 one of its own spans: down, then across."""
+        base, found = np.array(self.levels[0].shape), []
+        for level in self.levels:
+            steps = base / level.shape
+            if np.all(np.abs(base / steps.round() - level.shape) < 1):  # a whole factor, and a rounded size
+                steps = steps.round()
+            found.append((float(steps[0]), float(steps[1])))
+        return found
 
 
 def to_um(length: float | str | None, unit: str | None) -> float | None:
