@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 import shapely
 from PIL import Image, ImageDraw
+from scipy.interpolate import CubicHermiteSpline, KroghInterpolator
 
 from nucleiflow.core.grid import Grid
 from nucleiflow.errors import SlideError
 from nucleiflow.slides import open_slide
-from nucleiflow.slides.annotations import read_annotations, read_regions
+from nucleiflow.slides.annotations import describe_unused, read_annotations, read_drawing
 
 HOLED = shapely.box(100, 100, 300, 200) - shapely.box(150, 120, 200, 170)
 TWO_PARTS = shapely.box(400, 0, 500, 100) | shapely.box(400, 300, 450, 400)
@@ -59,6 +60,10 @@ PACKERS = {
     "a.zip": lambda content: zipped(("a.geojson", content)),
     "mac.zip": lambda content: zipped(("a/", ""), ("a/a.geojson", content), ("__MACOSX/a/._a.geojson", "x")),
 }
+
+
+def read_regions(path, slide):
+    return read_drawing(path, slide).annotations
 
 
 @pytest.fixture
@@ -189,7 +194,97 @@ def test_asap_with_decimal_commas(read, encoding):
 
 def test_an_asap_spline_is_curved(read):
     points = [(200 + 100 * math.cos(a), 200 + 100 * math.sin(a)) for a in np.arange(8) * math.pi / 4]
-    assert read(asap("Spline", points))[0].geometry.area == pytest.approx(math.pi * 100**2, rel=0.02)
+    assert read(asap("Spline", points))[0].geometry.area == pytest.approx(math.pi * 100**2, rel=0.025)
+
+
+@pytest.mark.parametrize("repeated", [[], [2], [0, 5]])
+def test_an_asap_spline_is_centripetal_with_a_corner_at_its_last_point(read, repeated):
+    points = np.array([(100, 100), (500, 100), (510, 120), (480, 400), (130, 380), (110, 360)], float)
+    # From the last point round to it again, with each end's chord carried on.
+    path = points[[-1, *range(6)]]
+    path = np.vstack([2 * path[0] - path[1], path, 2 * path[-1] - path[-2]])
+    knots = np.append(0, (np.hypot(*np.diff(path, axis=0).T) ** 0.5).cumsum())
+    slopes = [KroghInterpolator(knots[i : i + 3], path[i : i + 3]).derivative(knots[i + 1]) for i in range(7)]
+    curve = CubicHermiteSpline(knots[1:-1], path[1:-1], slopes)(np.linspace(knots[1], knots[-2], 2000))
+    (region,) = read(asap("Spline", np.insert(points, repeated, points[repeated], 0)))
+    assert region.geometry.hausdorff_distance(shapely.Polygon(curve)) < 1
+
+
+SQUARE = [(100, 100), (200, 100), (200, 200), (100, 200)]
+ARC = [(300 + 100 * math.cos(a), 300 + 100 * math.sin(a)) for a in np.radians(np.arange(0, 360, 5))]
+SLIVER = [(0, 0), (100, 33.33), (200, 66.67), (300, 100)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "points", "unused"),
+    [
+        ("Dot", SQUARE[:1], {"points": 1}),
+        ("PointSet", SQUARE, {"points": 4}),
+        ("Measurement", SQUARE[:2], {"lines": 1}),
+        ("Polygon", SQUARE[:2], {"shapes with no area": 1}),
+        ("Polygon", SLIVER, {"shapes with no area": 1}),
+        ("Spline", SQUARE[:2], {"shapes with no area": 1}),
+        ("Spline", SQUARE[:1] * 3, {"shapes with no area": 1}),
+        ("Spline", [], {"shapes with no area": 1}),
+    ],
+)
+def test_asap_counts_what_is_no_area(read, kind, points, unused):
+    rectangle = asap("Rectangle", SQUARE[::2]).partition("<Annotations>")[2]
+    drawing = read(asap(kind, points).partition("</Annotations>")[0] + rectangle, reader=read_drawing)
+    assert ([r.geometry.area for r in drawing.annotations], drawing.unused) == ([10_000], unused)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "points", "unused"),
+    [
+        ('Type="5"', SQUARE, {"points": 4}),
+        ('Type="0"', SQUARE[:1], {"points": 1}),
+        ('Type="3"', SQUARE, {"lines": 1}),
+        ('Type="4" NegativeROA="1"', SQUARE[::2], {"lines": 1}),
+        ('Type="0"', SQUARE[::2], {"lines": 1}),
+        ('Type="0"', ARC[:37], {"lines": 1}),
+        ('Type="1"', SQUARE[:2], {"shapes with no area": 1}),
+        ('Type="2"', SQUARE[:2], {"shapes with no area": 1}),
+    ],
+)
+def test_imagescope_counts_what_is_no_area(read, attributes, points, unused):
+    drawing = read(imagescope((attributes, points), ('Type="0"', SQUARE)), reader=read_drawing)
+    assert ([r.geometry.area for r in drawing.annotations], drawing.unused) == ([10_000], unused)
+
+
+def test_an_imagescope_outline_need_not_quite_close(read):
+    disc, triangle = read(imagescope(('Type="0"', ARC[:-5]), ('Type="0"', SQUARE[:3])))
+    assert (disc.geometry.area, triangle.geometry.area) == (pytest.approx(math.pi * 100**2, rel=0.01), 5000)
+
+
+def test_a_region_that_its_holes_wipe_out_is_counted(read):
+    halves = SQUARE[:3], [*SQUARE[2:], SQUARE[0]]
+    drawing = read(
+        imagescope(("", SQUARE), ("", ARC), *[('NegativeROA="1"', half) for half in halves]),
+        reader=read_drawing,
+    )
+    assert (len(drawing.annotations), drawing.unused) == (1, {"shapes with no area": 1})
+
+
+def test_qupath_counts_everything_that_is_not_used(read):
+    mixed = [shapely.MultiPoint(SQUARE), shapely.LineString(ARC), shapely.GeometryCollection([HOLED])]
+    features = [
+        feature(shapely.GeometryCollection(mixed)),
+        feature(shapely.GeometryCollection([shapely.Point(point) for point in SQUARE])),
+        feature(shapely.LineString([*SQUARE, SQUARE[0]])),
+        feature(shapely.MultiLineString([SQUARE, ARC])),
+        feature(shapely.Polygon(SLIVER)),
+        {"type": "Feature", "geometry": None},
+        on_plane(feature(TWO_PARTS), z=2),
+        feature(TWO_PARTS, objectType="tmaCore", isMissing=True),
+        feature(TWO_PARTS, objectType="tile", childObjects=[feature(HOLED, objectType="cell")] * 2),
+    ]
+    (region,), unused = read(features, reader=read_drawing)
+    assert region.geometry.equals(HOLED)
+    assert describe_unused(unused) == (
+        "8 points; 4 lines; 2 shapes with no area; "
+        "1 region on another plane; 1 missing TMA core; 3 detections"
+    )
 
 
 def test_imagescope_ellipses_rulers_and_the_negative_pen(read):
@@ -254,6 +349,16 @@ def test_each_value_of_a_mask_is_a_region_but_smooth_edges_are_not(read):
             "region 'far'.*falls outside slide.svs",
         ),
         ([feature(HOLED), feature(shapely.box(680, 0, 900, 100))], "a.json", "falls outside"),
+        (feature(shapely.box(0, 0, 2000, 2000)), "a.json", "falls outside"),
+        (asap("Rectangle", [(0, 0), (1000, 1000)]), "a.xml", "falls outside"),
+        (imagescope(('Type="1" NegativeROA="1"', [(0, 0), (1000, 1000)])), "a.xml", "falls outside"),
+        (asap("Star", SQUARE), "a.xml", "annotation 1 .*kind 'Star', which is not understood"),
+        (imagescope(('Type="12"', SQUARE)), "a.xml", "shape 1 of the layer 'Tumour' is of the kind '12'"),
+        (imagescope(('Type="0"', ARC[:54])), "a.xml", "may be a line or a region"),
+        (asap("PointSet", SQUARE), "a.xml", r"no region with an area \(only 4 points\)"),
+        ({"type": "Circle", "coordinates": [5, 5]}, "a.json", "object 1 is of the kind 'Circle'"),
+        ({"type": "Polygon", "coordinates": [[*SQUARE, (None, 0)]]}, "a.json", "object 1 lacks .* a number"),
+        ({"type": "Polygon", "coordinates": [SQUARE[:2]]}, "a.json", "only 1 shape with no area"),
         ([], "a.json", "no region with an area"),
         ('{"type": "Feat', "a.json", "cannot be read"),
         ({"shapes": []}, "a.json", "'type' is missing"),
@@ -310,8 +415,7 @@ def test_names_lose_only_what_no_file_can_hold(read):
 
 def test_a_region_may_stray_over_the_edge(read):
     assert (
-        len(read([feature(shapely.box(-20, -20, 200, 200)), feature(shapely.box(-900, -900, 2000, 2000))]))
-        == 2
+        len(read([feature(shapely.box(-20, -20, 200, 200)), feature(shapely.box(-90, -90, 790, 690))])) == 2
     )
 
 

@@ -5,7 +5,7 @@ import shapely
 
 from nucleiflow.errors import SlideError
 from nucleiflow.slides import open_slide
-from nucleiflow.slides.annotations import read_annotations, read_regions
+from nucleiflow.slides.annotations import read_annotations, read_drawing
 
 SQUARE = [(100, 100), (200, 100), (200, 200), (100, 200), (100, 100)]
 
@@ -18,7 +18,7 @@ def shape(kind, points, negative=0):
 
 @pytest.fixture
 def read(tmp_path, svs):
-    def read(slide=svs, reader=read_regions, **layers):
+    def read(slide=svs, reader=lambda *arguments: read_drawing(*arguments).annotations, **layers):
         body = "".join(
             f'<Annotation Name="{name}" Visible="True"><Regions>{"".join(shapes)}</Regions></Annotation>'
             for name, shapes in layers.items()
@@ -66,6 +66,7 @@ def test_pins_rulers_and_lines_are_not_areas(read):
         shape("Polygon", SQUARE, negative=1),
     ]
     assert [(r.geometry.area, r.negative) for r in read(A=shapes)] == [(10_000, True)]
+    assert read(A=shapes, reader=read_drawing).unused == {"points": 6, "lines": 2}
     pin = read(A=shapes, reader=read_annotations)[1]
     assert pin.class_name == "A" and pin.geometry.equals(shapely.Point(150, 150))
 

@@ -6,7 +6,7 @@ import tifffile
 
 from nucleiflow.errors import SlideError
 from nucleiflow.slides import open_slide
-from nucleiflow.slides.annotations import read_annotations, read_regions
+from nucleiflow.slides.annotations import read_annotations, read_drawing
 
 # The slide's pixels are 500 nm wide and 250 nm high, so this is the box from (100, 100) to (300, 200).
 CORNERS = [(4_875_000, -2_050_000), (4_975_000, -2_050_000), (4_975_000, -2_025_000), (4_875_000, -2_025_000)]
@@ -45,7 +45,7 @@ def ndpi(tmp_path, rgb):
 
 @pytest.fixture
 def read(tmp_path, ndpi):
-    def read(*views, slide=ndpi, reader=read_regions, sheet_mpp=None):
+    def read(*views, slide=ndpi, reader=lambda *given: read_drawing(*given).annotations, sheet_mpp=None):
         text = f'<?xml version="1.0" encoding="utf-8"?>\r\n<annotations>{"".join(views)}</annotations>'
         (tmp_path / "a.ndpi.ndpa").write_text(text, "utf-8")
         with open_slide(slide, sheet_mpp=sheet_mpp) as opened:
@@ -77,7 +77,7 @@ def test_pins_pointers_rulers_lines_and_saved_views_are_not_areas(read):
         view("freehand", outline(CORNERS, closed=0)),
         f"<ndpviewstate><title>a view</title>{CENTRE}</ndpviewstate>",
     ]
-    with pytest.raises(SlideError, match="no region with an area"):
+    with pytest.raises(SlideError, match=r"no region with an area \(only 1 point; 3 lines\)"):
         read(*views)
     (pin,) = read(*views, reader=read_annotations)
     assert pin.name == "Fat" and pin.geometry.equals_exact(shapely.Point(350, 300), 1e-6)

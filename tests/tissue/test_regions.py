@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.tissue.area import AnalysedArea
-from nucleiflow.tissue.regions import Annotation, paint, polygons_of
+from nucleiflow.tissue.regions import Annotation, RegionMap, paint, polygons_of
 from nucleiflow.tissue.squares import TISSUE
 
 GRID = Grid(2000, 2000, 0.25, 0.25)
@@ -86,3 +86,17 @@ def test_a_window_is_painted_as_it_is_in_the_whole_slide(mode, window):
     region_map = area_of([Annotation("sieve", "", sieve)], regions=mode).region_map
     inside = paint(sieve, GRID, Box(0, 0, *GRID.shape))[window.slices]
     assert np.array_equal(region_map.allowed(window), inside == (mode == "restrict"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_overlapping_regions_and_exclusions_agree_with_shapely(seed):
+    rng = np.random.default_rng(seed)
+    shapes = [polygons_of(shapely.make_valid(shapely.Polygon(c))) for c in rng.uniform(0, 200, (7, 8, 2))]
+    drawn = [Annotation("", "", shape, negative=i >= 5) for i, shape in enumerate(shapes)]
+    region_map, window = RegionMap(drawn, SlideSettings(regions="label"), GRID), Box(10, 20, 90, 80)
+    y, x = 2 * np.mgrid[window.slices] + 1.0
+    expected = np.zeros(window.shape, int)
+    for i in [*np.argsort(-shapely.area(shapes[:5])), 5, 6]:
+        expected[shapely.contains_xy(shapes[i], x, y)] = i + 1 if i < 5 else 0
+    assert np.array_equal(sum((i + 1) * region_map.owned_by(i, window) for i in range(5)), expected)
+    assert np.array_equal(region_map.ids_at(x.ravel(), y.ravel()), expected.ravel())

@@ -10,7 +10,7 @@ from shapely.geometry.base import BaseGeometry
 from nucleiflow.core.boxes import overlap
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.settings.slide import SlideSettings
-from nucleiflow.tissue.patchwork import Patchwork, Rings
+from nucleiflow.tissue.patchwork import Rings, oriented_rings
 
 
 @dataclass(frozen=True)
@@ -47,26 +47,26 @@ class RegionMap:
         self.grid = grid
         self.named = [a for a in annotations if not _is_excluded(a, settings)]
         self.restricted = settings.regions == "restrict" and bool(self.named)
-        self.excluded = shapely.union_all([a.geometry for a in annotations if _is_excluded(a, settings)])
-        drawn = np.array([annotation.geometry for annotation in self.named], object)
-        rank = np.argsort(np.argsort(shapely.area(drawn), kind="stable"))
-        tree, excluded = shapely.STRtree(drawn), Patchwork(self.excluded)
-        self.owned = np.empty(len(drawn), object)
-        for i, geometry in enumerate(drawn):
-            smaller = [drawn[j] for j in sorted(tree.query(geometry)) if rank[j] < rank[i]]
-            self.owned[i] = polygons_of(excluded.cut_from(geometry - shapely.union_all(smaller)))
-        self._bounds = shapely.bounds(self.owned).reshape(-1, 4) / ([grid.step_x, grid.step_y] * 2)
-        self._owned_rings, self._excluded_rings = Rings(self.owned, grid), Rings(self.excluded, grid)
+        # Overlaps are settled pixel by pixel, since cutting one shape out of another is slow with many holes.
+        self._excluded = np.array([a.geometry for a in annotations if _is_excluded(a, settings)], object)
+        self._drawn = np.array([annotation.geometry for annotation in self.named], object)
+        self._smallest_first = np.argsort(shapely.area(self._drawn), kind="stable")
+        self._rank = np.argsort(self._smallest_first)
+        self._bounds = shapely.bounds(self._drawn).reshape(-1, 4) / ([grid.step_x, grid.step_y] * 2)
+        self._drawn_rings, self._excluded_rings = Rings(self._drawn, grid), Rings(self._excluded, grid)
 
     def allowed(self, window: Box) -> np.ndarray:
         """Which pixels of `window`, on the analysis grid, the annotations leave to be analysed."""
+        excluded = self._excluded_rings.near(window)[0]
         if self.restricted:
-            return _painted(self._owned_rings.near(window), self.grid, window)
-        return ~_painted(self._excluded_rings.near(window), self.grid, window)
+            return self._difference(self._drawn_rings.near(window)[0], excluded, window)
+        return ~_painted(excluded, self.grid, window)
 
     def owned_by(self, index: int, window: Box) -> np.ndarray:
         """Which pixels of the analysis `window` belong to the region at `index` of `named`."""
-        return _painted(self._owned_rings.near(window, index), self.grid, window)
+        rings, regions = self._drawn_rings.near(window)
+        taken = [rings[self._rank[regions] < self._rank[index]], self._excluded_rings.near(window)[0]]
+        return self._difference(rings[regions == index], np.concatenate(taken), window)
 
     def near(self, window: Box) -> Iterator[tuple[int, Box]]:
         """The index of each region whose bounds meet the analysis `window`, with the common part."""
@@ -84,13 +84,20 @@ class RegionMap:
         if not self.named:
             return ids
         points = np.asarray(shapely.points(x_px, y_px))
-        regions, inside = shapely.STRtree(points).query(self.owned, "intersects")
-        ids[inside] = regions + 1
-        if self.restricted and not ids.all():  # a nucleus on the border may have its centroid just outside
-            strays = np.flatnonzero(ids == 0)
-            found, regions = shapely.STRtree(self.owned).query_nearest(points[strays], all_matches=False)
-            ids[strays[found]] = regions + 1
+        tree = shapely.STRtree(points)
+        regions, inside = tree.query(self._drawn, "intersects")
+        best_rank = np.full(len(ids), len(self.named))
+        np.minimum.at(best_rank, inside, self._rank[regions])
+        ids[inside] = self._smallest_first[best_rank[inside]] + 1
+        if not self.restricted:
+            ids[tree.query(self._excluded, "intersects")[1]] = 0
+        elif not ids.all():  # a nucleus on the border may have its centroid just outside
+            ids[ids == 0] = self._drawn_rings.nearest_shapes(points[ids == 0]) + 1
         return ids
+
+    def _difference(self, kept: np.ndarray, taken: np.ndarray, window: Box) -> np.ndarray:
+        inside = _painted(kept, self.grid, window)
+        return inside & ~_painted(taken, self.grid, window) if len(taken) else inside
 
 
 def polygons_of(geometry: BaseGeometry) -> BaseGeometry:
@@ -104,17 +111,18 @@ def polygons_of(geometry: BaseGeometry) -> BaseGeometry:
 
 
 def paint(polygons: BaseGeometry | np.ndarray, grid: Grid, window: Box) -> np.ndarray:
-    """Which pixels of a window have their centres in some polygons, by the even-odd rule.
+    """Which pixels of a window have their centres in any of some polygons.
 
     Args:
-        polygons: One geometry or an array of them, in level-0 pixels. They must not overlap.
+        polygons: One valid geometry or an array of them, in level-0 pixels.
         grid: The slide's grid.
         window: In analysis pixels.
     """
-    return _painted(shapely.get_rings(shapely.get_parts(polygons)), grid, window)
+    return _painted(oriented_rings(np.atleast_1d(np.asarray(polygons, object)))[0], grid, window)
 
 
 def _painted(outlines: np.ndarray, grid: Grid, window: Box) -> np.ndarray:
+    """The pixels that the oriented `outlines` wind round."""
     points, rings = shapely.get_coordinates(outlines, return_index=True)
     x, y = (points / (grid.step_x, grid.step_y) - 0.5).T
     height, width = window.shape
@@ -123,11 +131,14 @@ def _painted(outlines: np.ndarray, grid: Grid, window: Box) -> np.ndarray:
     edges = np.arange(len(counts)).repeat(counts)
     rows = np.minimum(next_row[edges], next_row[edges + 1]) + np.arange(len(edges))
     rows -= (counts.cumsum() - counts)[edges]
-    crossings = x[edges] + (rows - y[edges]) * np.diff(x)[edges] / np.diff(y)[edges]
+    rises = np.diff(y)[edges]
+    crossings = x[edges] + (rows - y[edges]) * np.diff(x)[edges] / rises
     columns = np.ceil(crossings).clip(window.left, window.right).astype(np.int64)
-    toggles = np.sort((rows - window.top) * width + columns - window.left)
-    runs = np.diff(toggles, prepend=0, append=height * width)
-    return (np.arange(len(runs)) % 2 == 1).repeat(runs).reshape(height, width)
+    places = (rows - window.top) * width + columns - window.left
+    order = np.argsort(places)
+    windings = np.append(0, np.sign(rises[order]).cumsum())
+    runs = np.diff(places[order], prepend=0, append=height * width)
+    return (windings != 0).repeat(runs).reshape(height, width)
 
 
 def _is_excluded(annotation: Annotation, settings: SlideSettings) -> bool:

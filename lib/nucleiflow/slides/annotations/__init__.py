@@ -1,12 +1,13 @@
 """Annotations from QuPath, ASAP, ImageScope, HALO, NDP.view or a mask image, in level-0 pixels."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import shapely
-from shapely.geometry.base import BaseGeometry
 
 from nucleiflow.core.tables import writable
 from nucleiflow.core.user_files import require_regular_file
@@ -15,12 +16,13 @@ from nucleiflow.slides import formats
 from nucleiflow.slides.annotations.asap import read_asap
 from nucleiflow.slides.annotations.halo import is_halo, read_halo
 from nucleiflow.slides.annotations.imagescope import read_imagescope
+from nucleiflow.slides.annotations.mask_image import read_mask_image
 from nucleiflow.slides.annotations.ndpa import read_ndpa
 from nucleiflow.slides.annotations.qupath import read_qupath
 from nucleiflow.slides.annotations.refusal import RefusedError
-from nucleiflow.slides.annotations.shapes import made_valid
+from nucleiflow.slides.annotations.shapes import is_area, sorted_out
 from nucleiflow.slides.annotations.text import TOO_DEEP, parse_xml, unpacked_text
-from nucleiflow.slides.mask_image import read_mask_image
+from nucleiflow.slides.annotations.unused import Drawn, Unused, describe_unused
 from nucleiflow.slides.slide import Slide
 from nucleiflow.tissue.regions import Annotation
 
@@ -29,33 +31,68 @@ MAX_SHARE_OUTSIDE = 0.5
 IMAGE_SUFFIXES = (*formats.PICTURE_SUFFIXES, ".tif", ".tiff", ".bmp", ".gif")
 
 
-def read_regions(path: Path, slide: Slide) -> list[Annotation]:
-    """The annotations of `slide` in `path` that enclose an area, all named. There is at least one."""
-    areas = [annotation for annotation in read_annotations(path, slide) if annotation.geometry.area > 0]
-    if not areas:
-        raise SlideError(
-            f"{path.name}: it holds no region with an area. Draw closed regions, "
-            "or take the file out of the sample sheet to analyse the whole slide."
-        )
-    return [replace(a, name=a.name or f"Region {number}") for number, a in enumerate(areas, 1)]
+class Drawing(NamedTuple):
+    """What a file of annotations gives the analysis."""
+
+    annotations: list[Annotation]
+    """The regions and exclusions, valid and named. There is at least one."""
+    unused: dict[str, int]
+    """How many it holds of everything else, by a plural such as `points`."""
 
 
-def read_annotations(path: Path, slide: Slide) -> list[Annotation]:
-    """The areas, made valid, and the points in a file. Lines are left out.
+def read_drawing(path: Path, slide: Slide) -> Drawing:
+    """The areas in a file, and a count of the rest.
 
     Args:
         path: GeoJSON or XML, which may be packed as gzip or ZIP, or a mask image.
         slide: The slide that they were drawn on. Shapes come back in its level-0 pixels.
 
     Raises:
-        SlideError: If the file cannot be read, or a shape lies mostly outside the slide.
+        SlideError: If the file cannot be read or holds no area, or an area lies mostly outside the slide.
     """
+    areas, counts = [], Counter[Unused]()
+    for one in _read_all(path, slide):
+        if isinstance(one, Unused):
+            counts[one] += 1
+        elif is_area(one.geometry):
+            areas.append(one)
+        else:
+            counts[Unused.POINT] += int(shapely.get_num_coordinates(one.geometry))
+    unused = {kind.value[0]: counts[kind] for kind in Unused if counts[kind]}
+    if not areas:
+        instead = f" (only {describe_unused(unused)})" if unused else ""
+        raise SlideError(
+            f"{path.name}: it holds no region with an area{instead}. Draw closed regions, "
+            "or take the file out of the sample sheet to analyse the whole slide."
+        )
+    named = [replace(a, name=a.name or f"Region {number}") for number, a in enumerate(areas, 1)]
+    _require_on_slide(named, path, slide)
+    return Drawing(named, unused)
+
+
+def read_regions(path: Path, slide: Slide) -> list[Annotation]:
+    """The annotations of `read_drawing`."""
+    return read_drawing(path, slide).annotations
+
+
+def read_annotations(path: Path, slide: Slide) -> list[Annotation]:
+    """As `read_drawing` reads `path` for `slide`, but with the points too, and with no names made up."""
+    found = [
+        one
+        for one in _read_all(path, slide)
+        if isinstance(one, Annotation) and (is_area(one.geometry) or not one.negative)
+    ]
+    _require_on_slide(found, path, slide)
+    return found
+
+
+def _read_all(path: Path, slide: Slide) -> list[Drawn]:
     try:
         require_regular_file(path, SlideError)
-        found = [
-            replace(
-                a, name=writable(a.name), class_name=writable(a.class_name), geometry=made_valid(a.geometry)
-            )
+        return [
+            a
+            if isinstance(a, Unused)
+            else replace(a, name=writable(a.name), class_name=writable(a.class_name))
             for a in _read(path, slide)
         ]
     except SlideError:
@@ -77,10 +114,6 @@ def read_annotations(path: Path, slide: Slide) -> list[Annotation]:
             f"{path.name}: the annotations cannot be read ({_cause(error)}). "
             "Export them again as QuPath GeoJSON, ASAP, ImageScope or HALO XML, NDPA, or a mask image."
         ) from error
-    found = [annotation for annotation in found if not annotation.geometry.is_empty]
-    for number, annotation in enumerate(found, 1):
-        _require_on_slide(annotation.geometry, annotation.name or f"number {number}", path, slide)
-    return found
 
 
 def _cause(error: Exception) -> str:
@@ -92,9 +125,13 @@ def _cause(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _read(path: Path, slide: Slide) -> Iterator[Annotation]:
+def _read(path: Path, slide: Slide) -> Iterator[Drawn]:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return read_mask_image(path, slide)
+    return sorted_out(_read_text(path, slide))
+
+
+def _read_text(path: Path, slide: Slide) -> Iterator[Drawn]:
     text = unpacked_text(path)
     if not text.startswith("<"):
         return read_qupath(json.loads(text), slide)
@@ -109,13 +146,17 @@ def _read(path: Path, slide: Slide) -> Iterator[Annotation]:
     raise ValueError(f"XML that starts with <{root.tag}> is of no known kind")
 
 
-def _require_on_slide(geometry: BaseGeometry, name: str, path: Path, slide: Slide) -> None:
+def _require_on_slide(annotations: list[Annotation], path: Path, slide: Slide) -> None:
     frame = shapely.box(0, 0, slide.grid.width_px, slide.grid.height_px)
-    common = geometry.intersection(frame)
-    if common.is_empty or common.area < (1 - MAX_SHARE_OUTSIDE) * min(geometry.area, frame.area):
-        left, top, right, bottom = (round(edge) for edge in geometry.bounds)
-        raise SlideError(
-            f"{path.name}: region '{name}' (x={left}..{right}, y={top}..{bottom}) falls outside "
-            f"{slide.path.name}, which is {slide.grid.width_px} x {slide.grid.height_px} pixels. "
-            "Check that the file belongs to this slide, and is in its full-resolution pixels."
-        )
+    for number, annotation in enumerate(annotations, 1):
+        geometry = annotation.geometry
+        common = geometry if frame.covers(geometry.envelope) else geometry.intersection(frame)
+        if common.is_empty or common.area < (1 - MAX_SHARE_OUTSIDE) * geometry.area:
+            name = annotation.name or f"number {number}"
+            left, top, right, bottom = (round(edge) for edge in geometry.bounds)
+            raise SlideError(
+                f"{path.name}: region '{name}' (x={left}..{right}, "
+                f"y={top}..{bottom}) falls outside {slide.path.name}, which is {slide.grid.width_px} x "
+                f"{slide.grid.height_px} pixels, by more than half. "
+                "Check that the file belongs to this slide, and is in its full-resolution pixels."
+            )

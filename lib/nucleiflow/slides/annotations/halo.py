@@ -9,12 +9,10 @@ from shapely.geometry.base import BaseGeometry
 
 from nucleiflow.slides.annotations.negative_pen import with_holes_cut
 from nucleiflow.slides.annotations.refusal import RefusedError, unknown_shape
-from nucleiflow.slides.annotations.shapes import ellipse, flag, made_valid, points_of, polygon
+from nucleiflow.slides.annotations.shapes import ellipse, is_negative, pen_stroke, points_of, rectangle
+from nucleiflow.slides.annotations.unused import Drawn
 from nucleiflow.slides.slide import Slide
 from nucleiflow.tissue.regions import Annotation
-
-# An open stroke whose ends are nearer than this share of its length may be meant as an outline.
-MIN_LINE_GAP = 0.5
 
 
 def is_halo(root: Element) -> bool:
@@ -22,7 +20,7 @@ def is_halo(root: Element) -> bool:
     return root.find(".//V") is not None and root.find(".//Vertex") is None
 
 
-def read_halo(root: Element, slide: Slide) -> Iterator[Annotation]:
+def read_halo(root: Element, slide: Slide) -> Iterator[Drawn]:
     """The shapes and pins under the `root` of a file, in the level-0 pixels of `slide`."""
     if any(slide.origin_px):
         raise RefusedError(
@@ -35,39 +33,25 @@ def read_halo(root: Element, slide: Slide) -> Iterator[Annotation]:
             _annotation(region, number, layer.get("Name", ""))
             for number, region in enumerate(layer.iter("Region"), 1)
         ]
-        yield from with_holes_cut([a for a in drawn if a.geometry.area > 0])
-        yield from (a for a in drawn if a.geometry.geom_type == "MultiPoint" and not a.negative)
+        yield from with_holes_cut(drawn)
 
 
 def _annotation(region: Element, number: int, layer: str) -> Annotation:
-    called, stated = f"shape {number} of the layer '{layer}'", region.get("NegativeROA", "0")
-    if (negative := flag(stated)) is None:
-        raise ValueError(f"{called} has NegativeROA='{stated}', which is neither 0 nor 1")
-    return Annotation("", layer, _shape(region.get("Type"), points_of(region.iter("V")), called), negative)
+    called = f"shape {number} of the layer '{layer}'"
+    shape = _shape(region.get("Type"), points_of(region.iter("V")), called)
+    return Annotation("", layer, shape, is_negative(region, called))
 
 
 def _shape(kind: str | None, points: np.ndarray, called: str) -> BaseGeometry:
     match kind:
         case "Ruler":
-            return shapely.Polygon()
+            return shapely.LineString(points if len(points) > 1 else None)
         case "Pin":
             return shapely.MultiPoint(points)
-        case "Polygon":
-            return _outline(points, called)
+        case "Polygon":  # The pen draws lines as well. A closed outline ends on its first point.
+            return pen_stroke(points, called, max_outline_gap=0)
         case "Rectangle" | "Ellipse":
             if len(points) != 2:
                 raise ValueError(f"{called}, of the kind '{kind}', has {len(points)} corners instead of 2")
-            low, high = points.min(0), points.max(0)
-            return shapely.box(*low, *high) if kind == "Rectangle" else ellipse(low, high)
+            return rectangle(points) if kind == "Rectangle" else ellipse(points.min(0), points.max(0))
     raise unknown_shape(called, kind)
-
-
-def _outline(points: np.ndarray, called: str) -> BaseGeometry:
-    """The pen draws lines as well. A closed outline ends on its first point."""
-    if len(points) < 3 or np.array_equal(points[0], points[-1]):
-        return made_valid(polygon(points))
-    if np.hypot(*(points[-1] - points[0])) < MIN_LINE_GAP * shapely.LineString(points).length:
-        raise RefusedError(
-            f"{called} does not end where it starts, so it may be a line or a region. Close it, or delete it."
-        )
-    return shapely.Polygon()

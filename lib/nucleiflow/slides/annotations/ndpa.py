@@ -10,11 +10,12 @@ from shapely.geometry.base import BaseGeometry
 
 from nucleiflow.slides.annotations.refusal import RefusedError, unknown_shape
 from nucleiflow.slides.annotations.shapes import ellipse, flag, number, polygon
+from nucleiflow.slides.annotations.unused import Drawn, Unused
 from nucleiflow.slides.slide import Slide
 from nucleiflow.tissue.regions import Annotation
 
 
-def read_ndpa(root: Element, slide: Slide) -> Iterator[Annotation]:
+def read_ndpa(root: Element, slide: Slide) -> Iterator[Drawn]:
     """The shapes and pins under the `root` of a file, in the level-0 pixels of `slide`."""
     if len(root) and root.find("ndpviewstate") is None:
         raise ValueError(f"XML that starts with <{root.tag}><{root[0].tag}> is of no known kind")
@@ -25,7 +26,10 @@ def read_ndpa(root: Element, slide: Slide) -> Iterator[Annotation]:
         for element in view.iter("annotation"):  # a saved view has none
             if (unit := view.findtext("coordformat", "nanometers").strip()) != "nanometers":
                 raise ValueError(f"{called} is in '{unit}', not in nanometers")
-            yield Annotation(title, "", affinity.affine_transform(_shape(element, called), to_level_0))
+            if isinstance(shape := _shape(element, called), Unused):
+                yield shape
+            else:
+                yield Annotation(title, "", affinity.affine_transform(shape, to_level_0))
 
 
 def _to_level_0(slide: Slide) -> list[float]:
@@ -45,10 +49,10 @@ def _to_level_0(slide: Slide) -> list[float]:
     return [x_per_nm, 0, 0, y_per_nm, x, y]
 
 
-def _shape(element: Element, called: str) -> BaseGeometry:
+def _shape(element: Element, called: str) -> BaseGeometry | Unused:
     match kind := element.get("type"):
         case "linearmeasure" | "pointer":
-            return shapely.Polygon()
+            return Unused.LINE
         case "pin":
             return shapely.Point(_numbers(element, called, "x", "y"))
         case "circle":
@@ -58,7 +62,7 @@ def _shape(element: Element, called: str) -> BaseGeometry:
             if (closed := flag(element.findtext("closed", ""))) is None:
                 raise ValueError(f"{called} does not say whether it is closed")
             points = np.array([_numbers(point, called, "x", "y") for point in element.iter("point")])
-            return polygon(points) if closed else shapely.Polygon()
+            return polygon(points) if closed else Unused.LINE
     raise unknown_shape(called, kind)
 
 

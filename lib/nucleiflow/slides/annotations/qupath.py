@@ -5,44 +5,72 @@ from dataclasses import replace
 from typing import Any
 
 import shapely
-from shapely import affinity
+from shapely.geometry.base import BaseGeometry
 
-from nucleiflow.slides.annotations.refusal import RefusedError
+from nucleiflow.slides.annotations.refusal import RefusedError, unknown_shape
+from nucleiflow.slides.annotations.unused import Drawn, Unused
 from nucleiflow.slides.slide import Slide
 from nucleiflow.tissue.regions import Annotation
 
 Plane = tuple[int, int]  # z and time
 
 _FIRST_PLANE = (0, 0)
-_DETECTIONS = ("detection", "cell", "tile", "PathDetectionObject", "PathCellObject")
+_DETECTIONS = ("detection", "cell", "tile", "PathDetectionObject", "PathCellObject", "PathTileObject")
 
 
-def read_qupath(document: Any, slide: Slide) -> Iterator[Annotation]:
+def read_qupath(document: Any, slide: Slide) -> Iterator[Drawn]:
     """The shapes and points in a parsed JSON `document`, in the level-0 pixels of `slide`."""
-    objects = list(_objects(document))
-    chosen = _one_of({plane for annotation, plane in objects if _is_area(annotation)})
-    for annotation, plane in objects:
+    objects = [_object(feature, number) for number, feature in enumerate(_features(document), 1)]
+    yield from (one for one in objects if isinstance(one, Unused))
+    shapes = [one for one in objects if not isinstance(one, Unused)]
+    chosen = _one_of({plane for annotation, plane in shapes if _is_area(annotation)})
+    for annotation, plane in shapes:
         if plane == chosen or not _is_area(annotation):
             # QuPath counts from the corner of the scanned bounds.
-            yield replace(annotation, geometry=affinity.translate(annotation.geometry, *slide.origin_px))
+            shifted = shapely.transform(annotation.geometry, lambda points: points + slide.origin_px)
+            yield replace(annotation, geometry=shifted)
+        else:
+            yield Unused.OTHER_PLANE
 
 
-def _objects(node: Any) -> Iterator[tuple[Annotation, Plane]]:
+def _features(node: Any) -> Iterator[Any]:
     if isinstance(node, list) or node["type"] == "FeatureCollection":
-        for feature in node if isinstance(node, list) else node["features"]:
-            yield from _objects(feature)
-        return
-    geometry = node["geometry"] if node["type"] == "Feature" else node
+        for member in node if isinstance(node, list) else node["features"]:
+            yield from _features(member)
+    else:
+        yield node
+        yield from _features((node.get("properties") or {}).get("childObjects", []))
+
+
+def _object(node: Any, number: int) -> tuple[Annotation, Plane] | Unused:
+    geometry = node.get("geometry", node)
     properties = node.get("properties") or {}
-    kind = properties.get("objectType") or properties.get("object_type") or node.get("id")
-    if geometry is None or kind in _DETECTIONS or properties.get("isMissing") is True:
-        return
+    if (properties.get("objectType") or properties.get("object_type") or node.get("id")) in _DETECTIONS:
+        return Unused.DETECTION
+    if properties.get("isMissing") is True:
+        return Unused.MISSING_CORE
+    if geometry is None:
+        return Unused.NO_AREA
     label = properties.get("classification") or ""
     if isinstance(label, dict):
         label = label.get("name") or ": ".join(label.get("names", []))
-    name, label, shape = str(properties.get("name") or ""), str(label), shapely.geometry.shape(geometry)
+    name, label, shape = str(properties.get("name") or ""), str(label), _shape(geometry, number)
     plane = geometry.get("plane") or {}
-    yield Annotation(name, label, shape, _is_ignored(label)), (int(plane.get("z", 0)), int(plane.get("t", 0)))
+    return Annotation(name, label, shape, _is_ignored(label)), (
+        int(plane.get("z", 0)),
+        int(plane.get("t", 0)),
+    )
+
+
+def _shape(geometry: Any, number: int) -> BaseGeometry:
+    try:
+        if geometry["type"] == "Polygon" and all(len(ring) < 3 for ring in geometry["coordinates"]):
+            return shapely.Polygon()
+        return shapely.geometry.shape(geometry)
+    except shapely.errors.GeometryTypeError as error:
+        raise unknown_shape(f"object {number}", geometry["type"]) from error
+    except (TypeError, ValueError, AttributeError, shapely.errors.GEOSException) as error:
+        raise ValueError(f"object {number} lacks its type, or a number among its coordinates") from error
 
 
 def _is_ignored(class_name: str) -> bool:
