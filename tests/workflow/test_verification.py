@@ -48,3 +48,10 @@ def test_a_folder_without_results_is_a_wrong_call(tmp_path):
 def test_status_does_not_depend_on_a_table_that_a_spreadsheet_saved_again(out):
     (out / "cohort.csv").write_text((out / "cohort.csv").read_text().replace(",", ";"))
     assert CliRunner().invoke(main, ["status", str(out)]).stdout.startswith("done     a: ")
+
+
+@pytest.mark.parametrize("lost", ["nuclei.parquet", "provenance.json", ""])
+def test_status_does_not_call_a_slide_done_whose_outputs_are_gone(out, lost):
+    shutil.move(out / "slides/a" / lost, out.parent / "elsewhere")
+    said = CliRunner().invoke(main, ["status", str(out)]).stdout
+    assert said.startswith("waiting  a: Its outputs are no longer whole.") and "0 done" in said
