@@ -71,3 +71,32 @@ def test_units_do_not_matter(seed, scale, offset):
 
 def test_the_description_tells_close_levels_apart():
     assert Change(9, 12, 1000.0, 1000.52, 0).describe("mass") == "mass rose from 1,000.00 to 1,000.52"
+
+
+def test_no_change_is_found_or_placed_within_a_batch():
+    values = noise(60) + 6 * (np.arange(60) >= 33)
+    assert find_changes(values, np.zeros(60, int)) == []
+    (change,) = find_changes(values, np.arange(60) // 10)
+    assert change.began == 30 and change.noticed % 10 == 9
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_order_within_batches_does_not_matter(seed):
+    rng = np.random.default_rng(seed)
+    batches = np.sort(rng.integers(0, 12, 90))
+    values = np.where(rng.random(90) < 0.1, np.nan, noise(90, seed) + 5 * (batches >= 7))
+    changes = find_changes(values, batches)
+    assert changes == find_changes(values[np.lexsort((rng.random(90), batches))], batches)
+    assert batches.searchsorted(7) in [change.began for change in changes]
+
+
+def test_single_slides_are_compared_with_the_bulk_before_them():
+    bulk, batches = noise(300) + 3 * (np.arange(300) >= 150), np.append(np.zeros(300, int), np.arange(1, 7))
+    assert find_changes(np.append(bulk, bulk[::50]), batches) == []
+    assert [change.began for change in find_changes(np.append(bulk, 12 + noise(6)), batches)] == [300]
+
+
+def test_nights_that_differ_at_random_are_no_change():
+    nights = np.arange(30).repeat(10)
+    runs = [find_changes(noise(300, seed) + noise(30, seed + 99)[nights], nights) for seed in range(20)]
+    assert np.mean([len(changes) for changes in runs]) < 0.4

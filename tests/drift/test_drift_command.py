@@ -33,6 +33,17 @@ def test_a_cohort_table_is_read_in_order_of_arrival(drift):
     assert "rose from 0.50 to 0.70 at s21" in finding
 
 
+@pytest.mark.parametrize("spelling", ["{}/01/2025", "Jan {} 25", "2025-01-01 00:{:02}", "457{:02}", "{}"])
+def test_order_by_takes_dates_as_they_are_saved(drift, spelling):
+    lines = [f"s{day:02},{spelling.format(day)},{value:.3f}" for day, value in enumerate(VALUES, 1)]
+    assert "rose from 0.50 to 0.70 at s21" in drift(lines[::-1], "stain_od", "--order-by", "arrived").output
+
+
+def test_equal_dates_give_no_order(drift):
+    lines = [f"s,2025-01-01,{value:.3f}" for value in VALUES]
+    assert drift(lines, "stain_od", "--order-by", "arrived").output.startswith("No time order")
+
+
 def test_no_change(drift):
     result = drift([*LINES[:20], "failed,2025-02-01,", "lost,2025-02-02,NA"], "stain_od")
     assert (result.exit_code, result.output) == (0, "No change in the 20 values of Stain OD.\n")
@@ -46,9 +57,14 @@ def test_no_change(drift):
         (LINES, ["stain_od", "--label", "case"], "no column named 'case'"),
         ([*LINES, "x,2025-02-01,dark"], ["stain_od"], "line 32: Stain OD is 'dark'"),
         (
+            [*LINES, "x,soon,0.7"],
+            ["stain_od", "--order-by", "arrived"],
+            "line 32: arrived is 'soon'",
+        ),
+        (
             [*LINES, "x,01/02/2025,0.7"],
             ["stain_od", "--order-by", "arrived"],
-            "line 32: arrived is '01/02/2025'",
+            "arrived does not show whether the day or the month comes first",
         ),
         ([*LINES, 'x,2025-02-01,"1,234"'], ["stain_od"], "line 32: Stain OD is '1,234'"),
     ],

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from datetime import date, timedelta
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ def cohort(count):
             "flags": [],
             "pooled": True,
             "new": number >= count - 2,
-            "arrived": "2025-01-31T08:00:00+00:00",
+            "arrived": f"{date(2025, 1, 1) + timedelta(number)}T08:00:00+00:00",
             "nuclei": 1000 + number,
             "tissue_mm2": 2.0,
             "haematoxylin_od": rng.normal(0.3 if number < 20 else 0.5, 0.01),
@@ -55,6 +56,14 @@ def test_trouble_comes_first_and_drift_names_its_slide(tmp_path, rows, show):
     assert page.inner_text("#changes a") == "s20"
     assert page.locator("#new a").all_text_contents() == ["bad", "s28", "s29"]
     assert page.locator("#time figure").first.locator(".dot:not(.small)").count() == 29
+
+
+def test_the_page_says_when_there_is_no_time_order(tmp_path, rows, show):
+    rows = [row | {"arrived": "2025-01-31T08:00:00+00:00"} for row in rows]
+    (line,) = write_cohort_report(tmp_path, rows, Settings(), ["arm"])
+    page = show(tmp_path / "report.html")
+    assert line.startswith("No time order") and page.inner_text("#changes") == line
+    assert page.locator("#time .change").count() == 0 and "no time order" in page.inner_text("#time")
 
 
 def test_the_table_sorts_and_searches(tmp_path, rows, show):

@@ -1,19 +1,20 @@
 """`nucleiflow drift`"""
 
 import re
-from datetime import datetime
+from datetime import UTC
 from pathlib import Path
 
 import click
 import numpy as np
 
-from nucleiflow.core.tables import column_key, parse_number, read_table
-from nucleiflow.drift import MIN_SERIES, find_changes
+from nucleiflow.core.dates import DatesError, is_date, parse_dates
+from nucleiflow.core.tables import Table, column_key, parse_number, read_table
+from nucleiflow.drift import ARRIVED, MIN_SERIES, TimeOrder, find_changes
+from nucleiflow.drift.order import MISSING
 from nucleiflow.errors import InputError
 
 Cells = dict[int, str]  # by line
 
-_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -21,37 +22,83 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 @click.argument("path", metavar="TABLE", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("column")
 @click.option("--label", metavar="COLUMN", help="The column that names each row.  [default: the first]")
-@click.option("--order-by", metavar="COLUMN", help="Sort by this column of numbers or ISO dates first.")
+@click.option("--order-by", metavar="COLUMN", help="Sort by this column of numbers or dates first.")
 def command(path: Path, column: str, label: str | None, order_by: str | None) -> None:
     """Find lasting changes of level in a COLUMN of a CSV, TSV or xlsx TABLE.
 
-    Rows are read from the top down. Of a cohort.csv, the pooled slides are read in order of arrival.
+    Rows are read from the top down. Of a cohort.csv, the pooled slides are read in the report's time order.
     """
     table = read_table(path, [column])
-    rows = table.rows
-    if {"slide", "arrived", "pooled"} <= set(table.columns):
-        rows = {line: row for line, row in rows.items() if row["pooled"].casefold() == "true"}
-        order_by = order_by or "arrived"
+    rows, is_cohort = table.rows, {"slide", ARRIVED, "pooled"} <= set(table.columns)
     column, label = (_named(path, table.columns, name) for name in (column, label or table.columns[0]))
-    cells = {line: row[column] for line, row in rows.items() if row[column].casefold() not in _MISSING}
-    values, lines = _numbers(path, column, cells), list(cells)
-    if len(lines) < MIN_SERIES:
-        raise InputError(f"{path} has {len(lines)} values of {column}. Finding a change takes {MIN_SERIES}.")
-    if order_by:
-        order_by = _named(path, table.columns, order_by)
-        lines.sort(key=_moments(path, order_by, {line: rows[line][order_by] for line in lines}).__getitem__)
+    order_by = order_by and _named(path, table.columns, order_by)
+    cells = {
+        line: cell for line, cell in _filled(table, column).items() if not is_cohort or _is_pooled(rows[line])
+    }
+    values = _numbers(path, column, cells)
+    if len(values) < MIN_SERIES:
+        raise InputError(f"{path} has {len(values)} values of {column}. Finding a change takes {MIN_SERIES}.")
 
-    changes = find_changes(np.array([values[line] for line in lines]))
+    if is_cohort and (not order_by or all(map(is_date, _filled(table, order_by).values()))):
+        order = _cohort_order(path, table, order_by)
+        for note in order.notes:
+            click.echo(note)
+        if not order.can_show_change:
+            return
+        times = {row["line"]: float(batch) for row, batch in zip(order.rows, order.batches, strict=True)}
+    elif order_by:
+        times = _moments(path, order_by, {line: rows[line][order_by] for line in values})
+    else:
+        times = {line: line for line in values}
+    lines = sorted(times, key=times.__getitem__)
+    series = np.array([values.get(line, np.nan) for line in lines])
+    batches = np.unique([times[line] for line in lines], return_inverse=True)[1]
+    if not batches.any():
+        click.echo(f"No time order, so drift was not looked for: every row has the same {order_by}.")
+        return
+
+    changes = find_changes(series, batches)
     for change in changes:
         line = lines[change.began]
         name = rows[line][label] if label != column else ""
         place = f"{name} (line {line})" if name else f"line {line}"
+        if others := np.count_nonzero(batches == batches[change.began]) - 1:
+            place = f"the batch of {place} and {others:,} more"
+        evidence = np.isfinite(series[change.began : change.noticed + 1]).sum()
         click.echo(
-            f"{change.describe(column)} at {place}; clear after {change.noticed - change.began + 1} values, "
+            f"{change.describe(column)} at {place}; clear after {evidence} values, "
             f"at autoregressive order {change.order}."
         )
     if not changes:
-        click.echo(f"No change in the {len(lines):,} values of {column}.")
+        click.echo(f"No change in the {np.isfinite(series).sum():,} values of {column}.")
+
+
+def _filled(table: Table, column: str) -> Cells:
+    return {line: row[column] for line, row in table.rows.items() if row[column].casefold() not in MISSING}
+
+
+def _is_pooled(row: dict[str, str]) -> bool:
+    return row["pooled"].casefold() == "true"
+
+
+def _cohort_order(path: Path, table: Table, order_by: str | None) -> TimeOrder:
+    """The order that the report has, unless `order_by` names another column of dates."""
+    from nucleiflow.cohort.records.folder import OutputFolder
+    from nucleiflow.cohort.records.registry import Registry
+    from nucleiflow.cohort.records.table import FIRST_COLUMNS, LAST_COLUMNS
+    from nucleiflow.report.groupings import find_column
+
+    columns = [column for column in table.columns if column not in (*FIRST_COLUMNS, *LAST_COLUMNS)]
+    if order_by:
+        _moments(path, order_by, _filled(table, order_by))  # A column that was asked for gets no stand-in.
+    elif registry := Registry.read(OutputFolder(path.parent).registry):
+        named = registry.settings.get("report", {}).get("date_column")
+        order_by = named and (find_column(named, columns) or named)
+    rows = [row | {"line": line, "pooled": _is_pooled(row)} for line, row in table.rows.items()]
+    try:
+        return TimeOrder.of(rows, columns, order_by)
+    except DatesError as error:
+        raise InputError(f"{path}: {ARRIVED} {error}. Use the table as the run wrote it.") from error
 
 
 def _named(path: Path, columns: list[str], name: str) -> str:
@@ -79,12 +126,13 @@ def _numbers(path: Path, column: str, cells: Cells) -> dict[int, float]:
 def _moments(path: Path, column: str, cells: Cells) -> dict[int, float]:
     if all(parse_number(cell) is not None for cell in cells.values()):
         return _numbers(path, column, cells)
-    moments = {}
-    for line, cell in cells.items():
-        try:
-            moments[line] = datetime.fromisoformat(cell).timestamp()
-        except ValueError as error:
-            raise InputError(
-                f"{path}, line {line}: {column} is {cell!r}. Use numbers, or dates such as 2025-01-31."
-            ) from error
-    return moments
+    try:
+        moments = parse_dates(cells)
+    except DatesError as error:
+        cell = (
+            f", line {error.key}: {column} is {cells[error.key]!r}, which"
+            if error.key in cells
+            else f": {column}"
+        )
+        raise InputError(f"{path}{cell} {error}. Use numbers, or dates such as 2025-01-31.") from error
+    return {line: one.replace(tzinfo=one.tzinfo or UTC).timestamp() for line, one in moments.items()}

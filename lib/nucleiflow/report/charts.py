@@ -9,7 +9,7 @@ import leather
 import numpy as np
 from markupsafe import Markup
 
-from nucleiflow.drift import Change
+from nucleiflow.drift import Change, shuffled
 
 _WIDTH, _WIDE = 340, 420
 _MAX_NAMED_DOTS = 300
@@ -75,27 +75,36 @@ def boxes(
 
 
 def timeline(
-    values: np.ndarray, names: np.ndarray, outlying: np.ndarray, changes: Sequence[Change]
+    values: np.ndarray,
+    names: np.ndarray,
+    outlying: np.ndarray,
+    changes: Sequence[Change],
+    batches: np.ndarray,
 ) -> Markup:
-    """A dot for each slide in order of arrival, with the level between changes.
+    """A dot for each slide in order of time, with the level between changes.
 
     Args:
         values: One for each slide, or NaN.
         names: Each slide's, shown on pointing at its dot.
         outlying: Whether each slide is an outlier.
         changes: The lasting changes in `values`, earliest first.
+        batches: Each slide's. A batch's dots are shuffled, or its names could suggest a change.
     """
-    known = np.flatnonzero(np.isfinite(values))
+    places, known = np.flatnonzero(np.isfinite(values)), shuffled(values, batches)
     x_scale, y_scale = _Scale(0.5, len(values) + 0.5, whole=True), _scale_of(values)
     edges = np.array([0, *(change.began for change in changes), len(values)]) + 0.5
     levels = [changes[0].before, *(change.after for change in changes)] if changes else [np.nanmedian(values)]
     marks = [
-        *_dots(known + 1, values[known], names[known], outlying[known]),
+        *_dots(places + 1, values[known], names[known], outlying[known]),
         _Mark(
             "level", [[(a, level), (b, level)] for a, b, level in zip(edges, edges[1:], levels, strict=False)]
         ),
         *(
-            _Mark("change", [[(x, y_scale.low), (x, y_scale.high)]], f"Changed at {names[change.began]}")
+            _Mark(
+                "change",
+                [[(x, y_scale.low), (x, y_scale.high)]],
+                f"Changed with the batch of {names[change.began]}",
+            )
             for x, change in zip(edges[1:], changes, strict=False)
         ),
     ]

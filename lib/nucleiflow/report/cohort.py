@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from nucleiflow.drift import MIN_SERIES
+from nucleiflow.drift import ARRIVED, MIN_SERIES, TimeOrder
 from nucleiflow.report import charts
 from nucleiflow.report.flags import explain
 from nucleiflow.report.groupings import find_column, groupings
@@ -55,21 +55,23 @@ def write_cohort_report(
 
     Args:
         out: The output folder.
-        rows: Those of cohort.csv, in order of arrival, each also with `new`. The paths under `path`,
+        rows: Those of cohort.csv, each also with `new`. The paths under `path`,
             `annotations` and `sheet` are cut to file names wherever a reason quotes them.
         settings: Its `report` section says which of the sheet's columns may be shown.
         sheet_columns: The keys of `rows` that came from a sample sheet.
 
     Returns:
-        A line on the latest lasting change of each measure that has one.
+        A line on the latest lasting change of each measure that has one, or on why none was looked for.
     """
-    pooled = [row for row in rows if row["pooled"]]
+    named = settings.report.date_column
+    order = TimeOrder.of(rows, sheet_columns, named and (find_column(named, sheet_columns) or named))
+    pooled, dated = order.rows + order.undated, slice(len(order.rows))
     names = np.array([row["slide"] for row in pooled], object)
     classes = class_names(pooled)
     trends = {
-        measure: Trend.of(measure, pooled) for measure in STAIN_AND_FOCUS + NUCLEI + class_measures(classes)
+        measure: Trend.of(measure, order) for measure in STAIN_AND_FOCUS + NUCLEI + class_measures(classes)
     }
-    watched = [trends[measure] for measure in WATCHED if trends[measure].known]
+    watched = [trends[measure] for measure in WATCHED if np.isfinite(trends[measure].values[dated]).any()]
     compared = [trend for measure, trend in trends.items() if trend.known and measure not in STAIN_AND_FOCUS]
 
     oddities = _oddities([trends[measure] for measure in STAIN_AND_FOCUS + NUCLEI], names)
@@ -78,6 +80,7 @@ def write_cohort_report(
         for name in filter(None, (settings.report.group_by, *settings.report.columns))
     }
     shown_columns = list(dict.fromkeys(filter(None, asked.values())))
+    groupable = [column for column in sheet_columns if column != order.column or column in shown_columns]
     entries = [_listed(out, row, oddities[row["slide"]], shown_columns, classes) for row in rows]
     entries.sort(key=lambda entry: (_STATES.index(entry.state), not entry.new))
     changes = sorted(
@@ -91,7 +94,10 @@ def write_cohort_report(
         entries=entries,
         states=Counter(entry.state for entry in entries),
         pooled=pooled,
-        changes=[(change.describe(trend.measure.title), pooled[change.began]) for change, trend in changes],
+        changes=[(change.describe(trend.measure.title), change.began) for change, trend in changes],
+        order=order,
+        is_by_arrival=order.column == ARRIVED,
+        shows_dates=order.column in (ARRIVED, *shown_columns),
         min_series=MIN_SERIES,
         headings=[*shown_columns, *_TABLE_COLUMNS.values()],
         absent_columns=[name for name, column in asked.items() if not column],
@@ -99,15 +105,21 @@ def write_cohort_report(
         table=[vars(entry) for entry in entries],
         classes=css_colours(classes),
         timelines=[
-            (trend, charts.timeline(trend.values, names, trend.outlying, trend.changes)) for trend in watched
+            (
+                trend,
+                charts.timeline(
+                    trend.values[dated], names, trend.outlying[dated], trend.changes, order.batches
+                ),
+            )
+            for trend in watched
         ],
         groupings={
             column: [(trend, charts.boxes(groups, trend.values, names, trend.outlying)) for trend in compared]
-            for column, groups in groupings(pooled, sheet_columns, settings.report.group_by).items()
+            for column, groups in groupings(pooled, groupable, settings.report.group_by).items()
         },
     )
-    return [
-        f"Drift: {latest.describe(trend.measure.column)}, from slide {names[latest.began]} on."
+    return order.notes + [
+        f"Drift: {latest.describe(trend.measure.column)}, from {order.describe_batch(latest.began)} on."
         for trend in watched
         for latest in trend.changes[-1:]
     ]

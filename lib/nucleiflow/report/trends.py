@@ -1,12 +1,13 @@
 """What the cohort page says about each per-slide measure: its changes over time, and its outliers."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nucleiflow.drift import Change, find_changes
+from nucleiflow.drift import Change, TimeOrder, find_changes
 
 OUTLIER_DEVIATIONS = 4.5
 _MIN_SLIDES_FOR_OUTLIERS = 8
@@ -41,16 +42,17 @@ class Trend:
     """One measure across the pooled slides."""
 
     measure: Measure
-    values: np.ndarray  # one for each pooled slide, in order of arrival; NaN where it has none
+    values: np.ndarray  # one for each pooled slide, with undated ones last; NaN where it has none
     changes: list[Change]
     deviations: np.ndarray  # robust, from the level of the slide's own period
 
     @classmethod
-    def of(cls, measure: Measure, rows: list[dict[str, Any]]) -> "Trend":
-        """The trend of `measure` in `rows` of cohort.csv, which are in order of arrival."""
-        values = np.array([row.get(measure.column) for row in rows], float)
-        changes = find_changes(values) if measure in WATCHED else []
-        return cls(measure, values, changes, _deviations(values, changes))
+    def of(cls, measure: Measure, order: TimeOrder) -> "Trend":
+        """The trend of `measure` over the slides of `order`."""
+        values = np.array([row.get(measure.column) for row in order.rows + order.undated], float)
+        dated = len(order.rows)
+        changes = find_changes(values[:dated], order.batches) if measure in WATCHED else []
+        return cls(measure, values, changes, _deviations(values, changes, dated))
 
     @property
     def known(self) -> bool:
@@ -63,7 +65,7 @@ class Trend:
         return np.abs(self.deviations) > OUTLIER_DEVIATIONS
 
 
-def class_names(rows: list[dict[str, Any]]) -> list[str]:
+def class_names(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """The tissue classes that these `rows` of cohort.csv have shares of, sorted."""
     columns = {column for row in rows for column, value in row.items() if isinstance(value, float)}
     return sorted(
@@ -79,11 +81,15 @@ def class_measures(names: list[str]) -> list[Measure]:
     ]
 
 
-def _deviations(values: np.ndarray, changes: list[Change]) -> np.ndarray:
+def _deviations(values: np.ndarray, changes: list[Change], dated: int) -> np.ndarray:
     if np.isfinite(values).sum() < _MIN_SLIDES_FOR_OUTLIERS:
         return np.zeros(len(values))
-    periods = np.split(values, [change.began for change in changes])
-    residuals = np.concatenate([period - np.nanmedian(period) for period in periods])
+    levels = np.array([changes[0].before, *(c.after for c in changes)] if changes else [np.nanmedian(values)])
+    periods = np.searchsorted([change.began for change in changes], np.arange(len(values)), "right")
+    periods[dated:] = np.abs(values[dated:, None] - levels).argmin(
+        1
+    )  # An undated slide may be of any period.
+    residuals = values - levels[periods]
     # Among slides that are nearly identical, a difference of a few percent is still no outlier.
     scale = max(1.483 * np.nanmedian(np.abs(residuals)), 0.03 * abs(np.nanmedian(values)))
     return residuals / scale if scale else np.zeros(len(values))

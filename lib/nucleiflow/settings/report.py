@@ -15,6 +15,10 @@ class ReportSettings(Section):
     columns: tuple[str, ...] = ()
     """The sample sheet's columns to show in the cohort page's table. Whoever gets the page can read them."""
 
+    date_column: str | None = None
+    """The sample sheet's column of dates that orders the slides for drift. By default, the one that is
+    plainly of scanning or staining, such as `scan_date`. `arrived` orders them by their arrival."""
+
     @field_validator("columns", mode="before")
     @classmethod
     def _from_one_text(cls, names: Any) -> Any:

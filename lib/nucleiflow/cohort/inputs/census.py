@@ -69,14 +69,21 @@ def take_census(request: Request, folder: OutputFolder, mpp: float | None) -> li
                 reason=f"Its results are incomplete or not its own. Give {record.path} again."
             )
         if one.stamp and not record.arrived:
-            # A slide arrives at its file's date, but never before the slides of earlier runs.
-            date = datetime.fromtimestamp(max(0, min(one.stamp.modified, time.time())), UTC)
-            record.arrived = max(date.isoformat(timespec="seconds"), latest)
+            record.arrived = _arrival(one.stamp, latest)
             earlier.pop(record.name, None)
     return sorted(
         standings,
         key=lambda one: (one.record.arrived, earlier.get(one.record.name, len(known)), one.record.name),
     )
+
+
+def _arrival(stamp: Stamp, latest: str) -> str:
+    """The file's date or, if that is not after the `latest` of earlier runs, when it was copied in."""
+    modified, changed = (
+        datetime.fromtimestamp(max(0, min(seconds, time.time())), UTC).isoformat(timespec="seconds")
+        for seconds in (stamp.modified, stamp.changed)
+    )
+    return modified if modified > latest else max(changed, latest)
 
 
 def _former_results(record: Record, folder: OutputFolder) -> Published | None:
