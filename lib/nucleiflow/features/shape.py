@@ -1,4 +1,4 @@
-"""Size, fitted ellipse and boundary descriptors, from the level-0 masks."""
+"""Size and fitted ellipse from the level-0 masks' pixels, and shape from their smooth boundaries."""
 
 import math
 
@@ -6,39 +6,47 @@ import numpy as np
 
 from nucleiflow.core.kernel import kernel
 from nucleiflow.core.masks import Masks
-from nucleiflow.features.boundary import crofton_perimeter, find_boundaries, radial_features
+from nucleiflow.features.boundary import cross, find_boundaries, length
+from nucleiflow.features.catalogue import HARMONICS
 from nucleiflow.features.hull import measure_hulls
 
 _PIXEL_VARIANCE = 1 / 12
+_LAST_HARMONIC = HARMONICS[-1]
 
 
 def shape_features(masks: Masks, mpp_y: float, mpp_x: float) -> dict[str, np.ndarray]:
     """The position and shape columns for `masks`, whose pixels are `mpp_y` high and `mpp_x` wide."""
-    top, left, bottom, right = masks.boxes.T
-    boundaries = find_boundaries(masks)
-    runs = boundaries.edges, boundaries.starts, boundaries.upright_stops
-    moments = _at_least_a_pixel_wide(_moments(*runs))
-    pixels, y, x, var_y, var_x, covariance = moments
-    area, perimeter = pixels * mpp_y * mpp_x, crofton_perimeter(boundaries, mpp_y, mpp_x)
-    convex_pixels, convex_perimeter, feret_max, feret_min = measure_hulls(*runs, masks.boxes, mpp_y, mpp_x)
+    pixels, y, x, *spread_px = _at_least_a_pixel_wide(_moments(masks.boxes, masks.starts, masks.pixels))
+    area = pixels * mpp_y * mpp_x
+    spread = np.array(spread_px) * [[mpp_y**2], [mpp_x**2], [mpp_y * mpp_x]]
+    boundaries = find_boundaries(masks, x * mpp_x + 1j * y * mpp_y, mpp_y, mpp_x)
+    perimeter, radius_mean, radius_sd, radius_min, radius_max = _radii(*boundaries)
+    hull_area, hull_perimeter, feret_max, feret_min, width, height = measure_hulls(
+        boundaries.points, boundaries.starts
+    )
+    convex_area, harmonics = np.maximum(hull_area, area), _harmonics(*boundaries)
     return {
-        "x_px": left + x,
-        "y_px": top + y,
+        "x_px": masks.boxes[:, 1] + x,
+        "y_px": masks.boxes[:, 0] + y,
         "area_um2": area,
         "perimeter_um": perimeter,
         "equivalent_diameter_um": np.sqrt(4 / np.pi * area),
         "circularity": np.minimum(4 * np.pi * area / perimeter**2, 1),
-        "width_um": (right - left) * mpp_x,
-        "height_um": (bottom - top) * mpp_y,
-        "extent": pixels / np.diff(masks.starts),
-        "convex_area_um2": convex_pixels * mpp_y * mpp_x,
-        "solidity": pixels / convex_pixels,
-        "convex_perimeter_um": convex_perimeter,
+        "width_um": width,
+        "height_um": height,
+        "extent": np.minimum(area / (width * height), 1),
+        "convex_area_um2": convex_area,
+        "solidity": area / convex_area,
+        "convex_perimeter_um": hull_perimeter,
         "feret_max_um": feret_max,
         "feret_min_um": feret_min,
-        **_ellipse(var_y * mpp_y**2, var_x * mpp_x**2, covariance * mpp_y * mpp_x),
-        "elliptical_deviation": _elliptical_deviation(*runs, moments),
-        **radial_features(boundaries, y, x, mpp_y, mpp_x),
+        **_ellipse(*spread),
+        "elliptical_deviation": _elliptical_deviation(*boundaries, spread).clip(0, 1),
+        "radius_mean_um": radius_mean,
+        "radius_sd_um": radius_sd,
+        "radius_min_um": radius_min,
+        "radius_max_um": radius_max,
+        **{f"harmonic_{k}": harmonics[k - 1] for k in HARMONICS},
     }
 
 
@@ -62,58 +70,106 @@ def _ellipse(var_y: np.ndarray, var_x: np.ndarray, covariance: np.ndarray) -> di
 
 
 @kernel
-def _moments(edges: np.ndarray, starts: np.ndarray, upright_stops: np.ndarray) -> np.ndarray:
+def _moments(boxes: np.ndarray, starts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """float64 (6, n): pixel count, centroid within the box (y, x), variances (y, x) and covariance.
 
     Args:
-        edges: int32 (edges, 3), as in `Boundaries`.
-        starts: int64 (n + 1,), into `edges`.
-        upright_stops: int64 (n,), where each mask's upright edges end.
+        boxes: int64 (n, 4).
+        starts: int64 (n + 1,), into `pixels`.
+        pixels: uint8 (starts[-1],).
     """
-    out = np.empty((6, len(upright_stops)))
-    for i in range(len(upright_stops)):
+    out = np.empty((6, len(boxes)))
+    for i in range(len(boxes)):
         n = sum_y = sum_x = sum_yy = sum_xx = sum_xy = 0.0
-        for e in range(starts[i], upright_stops[i], 2):
-            y, middle = edges[e, 0] / 2, (edges[e, 1] + edges[e + 1, 1]) / 4
-            length = (edges[e + 1, 1] - edges[e, 1]) / 2
-            n, sum_y, sum_x = n + length, sum_y + length * y, sum_x + length * middle
-            sum_yy, sum_xy = sum_yy + length * y * y, sum_xy + length * middle * y
-            sum_xx += length * middle * middle + (length**3 - length) / 12
+        width, at = boxes[i, 3] - boxes[i, 1], np.uint64(starts[i])
+        for y in range(boxes[i, 2] - boxes[i, 0]):
+            count = along = squares = 0
+            for x in range(width):
+                inside = 1 if pixels[at + np.uint64(x)] else 0
+                count, along, squares = count + inside, along + inside * x, squares + inside * x * x
+            n, sum_y, sum_yy, at = n + count, sum_y + count * y, sum_yy + count * y * y, at + np.uint64(width)
+            sum_x, sum_xx, sum_xy = sum_x + along, sum_xx + squares, sum_xy + along * y
         # Dividing last keeps the sums exact, so that rounding gives a symmetric shape no orientation.
-        out[0, i], out[1, i], out[2, i] = n, sum_y / n, sum_x / n
+        out[0, i], out[1, i], out[2, i] = n, (sum_y + n / 2) / n, (sum_x + n / 2) / n
         out[3, i], out[4, i] = (n * sum_yy - sum_y * sum_y) / (n * n), (n * sum_xx - sum_x * sum_x) / (n * n)
         out[5, i] = (n * sum_xy - sum_y * sum_x) / (n * n)
     return out
 
 
 @kernel
-def _elliptical_deviation(
-    edges: np.ndarray, starts: np.ndarray, upright_stops: np.ndarray, moments: np.ndarray
-) -> np.ndarray:
-    """float64 (n,): one less the intersection over union of each mask and its ellipse.
+def _radii(points: np.ndarray, sides: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """float64 (5, n): each boundary's length; and the mean, deviation, least and greatest radius along it.
 
-    The ellipse is the pixel centres within a Mahalanobis distance of 2, counted row by row.
+    The arguments are those of `Boundaries`.
+    """
+    out = np.empty((5, len(starts) - 1))
+    for i in range(len(starts) - 1):
+        perimeter = total = squares = greatest = 0.0
+        least = math.inf
+        for k in range(starts[i], starts[i + 1]):
+            weight, radius = length(sides[k]), length(points[k])
+            perimeter, total, squares = (
+                perimeter + weight,
+                total + weight * radius,
+                squares + weight * radius**2,
+            )
+            least, greatest = min(least, radius), max(greatest, radius)
+        mean = total / perimeter
+        out[0, i], out[1, i], out[2, i] = perimeter, mean, math.sqrt(max(squares / perimeter - mean**2, 0.0))
+        out[3, i], out[4, i] = least, greatest
+    return out
+
+
+@kernel
+def _harmonics(points: np.ndarray, sides: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """float64 (harmonics, n), from 1 up. Harmonic k comes from the sum of r·dθ·exp(ikθ).
+
+    The arguments are those of `Boundaries`.
+    """
+    out = np.empty((_LAST_HARMONIC, len(starts) - 1))
+    sums = np.empty(_LAST_HARMONIC, np.complex128)
+    for i in range(len(starts) - 1):
+        sums[:], swept = 0, 0.0
+        for k in range(starts[i], starts[i + 1]):
+            # A side near the centroid sweeps too wide an angle for one sample.
+            parts = 1 if length(points[k]) > 3 * length(sides[k]) else 2
+            step = sides[k] * (1 / parts)
+            for part in range(parts):
+                middle = points[k] + step * (part + 0.5)
+                turn = middle * (1 / max(length(middle), 1e-9))
+                term = complex(cross(turn, step))
+                swept += term.real
+                for order in range(_LAST_HARMONIC):
+                    term *= turn
+                    sums[order] += term
+        for order in range(_LAST_HARMONIC):
+            out[order, i] = 2 * length(sums[order]) / abs(swept)
+    return out
+
+
+@kernel
+def _elliptical_deviation(
+    points: np.ndarray, sides: np.ndarray, starts: np.ndarray, spread: np.ndarray
+) -> np.ndarray:
+    """float64 (n,): one less the intersection over union of each boundary's inside and its ellipse.
+
+    Each side makes a thin triangle with the centroid, which is cut off at a Mahalanobis distance of 2.
 
     Args:
-        edges: int32 (edges, 3), as in `Boundaries`.
-        starts: int64 (n + 1,), into `edges`.
-        upright_stops: int64 (n,), where each mask's upright edges end.
-        moments: float64 (6, n), as from `_moments`.
+        points: As in `Boundaries`.
+        sides: Likewise.
+        starts: Likewise.
+        spread: float64 (3, n), the variances in y and x and the covariance, in square micrometres.
     """
-    out = np.empty(len(upright_stops))
+    out = np.empty(len(starts) - 1)
     for i in range(len(out)):
-        count, centre_y, centre_x = moments[0, i], moments[1, i] - 0.5, moments[2, i] - 0.5
-        var_y, var_x, covariance = moments[3, i], moments[4, i], moments[5, i]
-        shear, reach = covariance / var_y, 2 * math.sqrt(var_y)
-        in_ellipse, in_both, e = 0, 0, starts[i]
-        for y in range(math.ceil(centre_y - reach), math.floor(centre_y + reach) + 1):
-            middle = centre_x + shear * (y - centre_y)
-            half = math.sqrt(max((var_x - shear * covariance) * (4 - (y - centre_y) ** 2 / var_y), 0.0))
-            first, stop = math.ceil(middle - half), math.floor(middle + half) + 1
-            in_ellipse += stop - first
-            while e < upright_stops[i] and edges[e, 0] // 2 <= y:
-                if edges[e, 0] // 2 == y:
-                    in_both += max(min(edges[e + 1, 1] // 2, stop) - max(edges[e, 1] // 2, first), 0)
-                e += 2
-        out[i] = 1 - in_both / (count + in_ellipse - in_both)
+        var_y, var_x, covariance = spread[0, i], spread[1, i], spread[2, i]
+        determinant = var_y * var_x - covariance**2
+        inside = in_both = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            x, y = points[k].real + sides[k].real / 2, points[k].imag + sides[k].imag / 2
+            reach = (var_y * x * x + var_x * y * y - 2 * covariance * x * y) / (4 * determinant)
+            triangle = cross(points[k], sides[k]) / 2
+            inside, in_both = inside + triangle, in_both + triangle / max(reach, 1.0)
+        out[i] = 1 - in_both / (inside + 4 * math.pi * math.sqrt(determinant) - in_both)
     return out
