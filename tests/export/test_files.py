@@ -178,6 +178,17 @@ def test_a_wrong_call_names_the_cause_and_writes_nothing(export, tmp_path, name,
     assert [path.name for path in tmp_path.iterdir()] == ["nuclei.parquet"]
 
 
+def test_a_table_from_before_the_normalised_columns_exports_what_it_has(export, tmp_path):
+    path, later = tmp_path / "nuclei.parquet", [column.name for column in GROUPS["Normalised"]]
+    pq.write_table(pq.read_table(path).drop_columns(later), path)
+    assert export("all.geojson", "--measurement", "all").exit_code == 0
+    last = json.loads((tmp_path / "all.geojson").read_text())["features"][-1]
+    assert set(last["properties"]["measurements"]) == set(NUMERIC) - set(later)
+    assert (
+        f"has no column {later[0]}. Run the slide again" in export("a.json", "--measurement", later[0]).output
+    )
+
+
 def test_a_cut_off_or_missing_table_is_named(export, tmp_path):
     path = tmp_path / "nuclei.parquet"
     path.write_bytes(path.read_bytes()[:-100])

@@ -16,6 +16,7 @@ from nucleiflow.errors import InputError
 from nucleiflow.features import nucleus
 from nucleiflow.features.catalogue import COLUMNS, GROUPS
 from nucleiflow.stain.density import STAINS
+from nucleiflow.stain.reference import StainReference
 
 WHITE = (255, 255, 255)
 
@@ -74,7 +75,9 @@ def test_the_analysed_area_has_an_edge_too():
     labels[5:10, 15:20], labels[20:25, 14:19], analysed[:, 20:] = 1, 2, False
     masks, rgb = Masks.from_labels(labels)[1], np.full((30, 30, 3), 200, np.uint8)
     grid = Grid(30, 30, 0.5, 0.5)
-    found = nucleus.measure_nuclei(masks, np.arange(2), rgb, analysed, Box(0, 0, 30, 30), grid, WHITE)
+    found = nucleus.measure_nuclei(
+        masks, np.arange(2), rgb, analysed, Box(0, 0, 30, 30), grid, WHITE, StainReference(1, 1)
+    )
     assert found["on_edge"].tolist() == [True, False]
     assert found["ring_area_um2"][0] < found["ring_area_um2"][1]
 
@@ -119,6 +122,10 @@ def test_views_and_alpha_change_nothing(field):
         ({"labels": np.full((4, 4), -1)}, "negative"),
         *(({"mpp": mpp}, "micrometres per pixel") for mpp in (0, 250, np.nan, None, "0.25", (1, 1, 1))),
         *(({"glass": glass}, "red, green and blue") for glass in ((0, 0, 0), (1.0, 1.0), 240, (1, 1, 999))),
+        *(
+            ({"reference": pair}, "haematoxylin and eosin")
+            for pair in (0.7, (0.7, 0), (1, np.nan), "ab", (1, None))
+        ),
     ],
 )
 def test_wrong_arguments_are_named(change, message):

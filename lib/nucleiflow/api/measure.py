@@ -3,19 +3,26 @@
 import numpy as np
 import pandas as pd
 
-from nucleiflow.api.image import ArraySlide
+from nucleiflow.api.image import ArraySlide, InspectedImage
 from nucleiflow.core.arrays import checked_glass, checked_image, checked_labels
 from nucleiflow.core.grid import Box
 from nucleiflow.core.masks import Masks
+from nucleiflow.errors import InputError
 from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.features.neighbours import neighbour_features
 from nucleiflow.features.nucleus import measure_nuclei
+from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.slides.survey import find_glass
 from nucleiflow.stain.density import Glass
+from nucleiflow.stain.reference import StainReference, estimate_reference
 
 
 def measure(
-    rgb: np.ndarray, labels: np.ndarray, mpp: float | tuple[float, float], glass: Glass | None = None
+    rgb: np.ndarray,
+    labels: np.ndarray,
+    mpp: float | tuple[float, float],
+    glass: Glass | None = None,
+    reference: tuple[float, float] | None = None,
 ) -> pd.DataFrame:
     """Measures every labelled nucleus, as the workflow does.
 
@@ -24,19 +31,43 @@ def measure(
         labels: Integers of shape (height, width): 0 for background, and any other id for a nucleus.
         mpp: Micrometres per pixel; or their height and width, if those differ.
         glass: The colour at which optical density is zero. By default, what the workflow would estimate.
+        reference: The densities of haematoxylin and eosin that normalised columns are divided by. By default,
+            likewise.
 
     Returns:
         One row for each id, ascending, with the id as `nucleus_id`.
     """
     rgb, grid = checked_image(rgb, mpp)
     ids, masks = Masks.from_labels(checked_labels(labels, rgb.shape[:2]))
-    with ArraySlide(rgb, grid) as slide:
-        image, glass = slide.resampled, find_glass(slide) if glass is None else checked_glass(glass)
-    analysed = np.ones(grid.shape, bool)
-    columns = measure_nuclei(masks, np.arange(len(ids)), image, analysed, Box(0, 0, *grid.shape), grid, glass)
+    analysed, window = np.ones(grid.shape, bool), Box(0, 0, *grid.shape)
+    if reference is None:
+        inspected = InspectedImage.of(rgb, mpp, SlideSettings())
+        image, glass = inspected.rgb, inspected.glass if glass is None else checked_glass(glass)
+        # A crop may be too small to count as tissue.
+        reference = estimate_reference(inspected.samples or [(image, analysed)], glass)
+    else:
+        with ArraySlide(rgb, grid) as slide:
+            image, glass = slide.resampled, find_glass(slide) if glass is None else checked_glass(glass)
+    columns = measure_nuclei(
+        masks, np.arange(len(ids)), image, analysed, window, grid, glass, _checked_reference(reference)
+    )
     points_um = np.column_stack([columns["x_px"] * grid.mpp_x, columns["y_px"] * grid.mpp_y])
     columns |= {"nucleus_id": ids.astype(np.int64), **neighbour_features(points_um, points_um[:0])}
     return _as_frame({name: columns[name] for name in COLUMNS if name in columns})
+
+
+def _checked_reference(reference: tuple[float, float]) -> StainReference:
+    densities = np.asarray(reference)
+    if (
+        densities.shape != (2,)
+        or densities.dtype.kind not in "iuf"
+        or not all(0 < od < 5 for od in densities)
+    ):
+        raise InputError(
+            f"reference is {reference!r}. Pass the optical densities of haematoxylin and eosin, "
+            "each above 0 and below 5."
+        )
+    return StainReference(*densities.astype(float).tolist())
 
 
 def _as_frame(columns: dict[str, np.ndarray]) -> pd.DataFrame:

@@ -15,7 +15,7 @@ def _check_measurements(
 ) -> tuple[str, ...]:
     for name in set(names) - {"all", *NUMERIC}:
         raise click.BadParameter(f"{name!r} is not a numeric column of nuclei.csv.")
-    return NUMERIC if "all" in names else names or OutputSettings().qupath_measurements
+    return names or OutputSettings().qupath_measurements
 
 
 @click.command()
@@ -75,9 +75,10 @@ def command(
             if for_imagej:
                 imagej.write_roi_set(path, saved.read([], where), origin_px)
             else:
+                names = saved.measurements(measurements)
                 with qupath.feature_collection(path) as append:
-                    for table, outlines in saved.read(measurements, where):
-                        append(qupath.detections(table, outlines, measurements, origin_px))
+                    for table, outlines in saved.read(names, where):
+                        append(qupath.detections(table, outlines, names, origin_px))
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}. Choose another place.") from error
     click.echo(f"Wrote {saved.count(where):,} nuclei to {out}")

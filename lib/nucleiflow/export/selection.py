@@ -12,6 +12,7 @@ import shapely
 from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import InputError
 from nucleiflow.export.geoparquet import FORMAT_VERSION, METADATA_KEY, About
+from nucleiflow.features.catalogue import NUMERIC
 from nucleiflow.features.outlines import Outlines
 
 
@@ -32,6 +33,19 @@ class SavedNuclei:
         if about.pop("format_version") > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a later nucleiflow. Upgrade it to read the file.")
         self.about = About(**about)
+
+    def measurements(self, wanted: Sequence[str]) -> list[str]:
+        """The numeric columns `wanted`, where `all` stands for those that the file has."""
+        held = [name for name in NUMERIC if name in self._dataset.schema.names]
+        if "all" in wanted:
+            return held
+        for name in wanted:
+            if name not in held:
+                raise InputError(
+                    f"{self.path} was written by an earlier nucleiflow, and has no column {name}. "
+                    "Run the slide again to add it."
+                )
+        return list(wanted)
 
     def in_regions(self, wanted: Sequence[str]) -> ds.Expression:
         """A filter for regions. Each of `wanted` is a name, or else a class, or else a region's number."""

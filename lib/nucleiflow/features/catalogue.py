@@ -21,6 +21,7 @@ GLCM_MEANINGS = {
     "correlation": "Pearson's correlation of i and j; 1 where the level is constant",
     "variance": "Σ p (i - mean)²",
 }
+GLCM_NORMALISED = ("contrast", "homogeneity", "entropy")
 
 
 class Column(NamedTuple):
@@ -50,6 +51,10 @@ def _density(name: str, meaning: str) -> Column:
     return Column(f"{name}_od", "OD", meaning)
 
 
+def _texture(name: str, statistic: str, meaning: str) -> Column:
+    return Column(name, "bits" if statistic == "entropy" else "", meaning)
+
+
 def _flag(name: str, meaning: str) -> Column:
     return Column(name, "0 or 1", meaning, 0, "bool")
 
@@ -73,13 +78,13 @@ GROUPS = {
     ],
     "Size and shape": [
         _area("area", "Number of pixels times their area"),
-        _length("perimeter", "Crofton's estimate from four directions, holes included"),
+        _length("perimeter", "Length of the boundary, holes included"),
         _length("equivalent_diameter", "Diameter of the disc of the same area"),
         Column("circularity", "", "4π area / perimeter², at most 1"),
-        _length("width", "Width of the bounding box"),
-        _length("height", "Height of the bounding box"),
-        Column("extent", "", "Share of the bounding box that the nucleus fills"),
-        _area("convex_area", "Area of the pixels whose centres lie in the convex hull"),
+        _length("width", "Width of the box round the boundary"),
+        _length("height", "Height of that box"),
+        Column("extent", "", "Share of that box that the nucleus fills"),
+        _area("convex_area", "Area of the boundary's convex hull"),
         Column("solidity", "", "Area / convex area"),
         _length("convex_perimeter", "Length of the convex hull"),
         _length("feret_max", "Greatest caliper width of the hull"),
@@ -94,7 +99,7 @@ GROUPS = {
         Column("elliptical_deviation", "", "1 - intersection over union of the nucleus and the ellipse"),
     ],
     "Boundary": [
-        _length("radius_mean", "Mean distance from the centroid to the middle of the boundary's pixel edges"),
+        _length("radius_mean", "Mean distance from the centroid, along the boundary"),
         _length("radius_sd", "Standard deviation of that distance"),
         _length("radius_min", "Its least value"),
         _length("radius_max", "Its greatest value"),
@@ -112,7 +117,7 @@ GROUPS = {
         Column("gradient_rim_od_per_um", "OD/µm", "Its mean on the rim: how sharp the nucleus's edge is"),
     ],
     "Texture": [
-        Column(f"glcm_{scale}_{name}", "bits" if name == "entropy" else "", meaning)
+        _texture(f"glcm_{scale}_{name}", name, meaning)
         for scale in GLCM_STEPS_PX
         for name, meaning in GLCM_MEANINGS.items()
     ],
@@ -130,6 +135,17 @@ GROUPS = {
         _density("ring_eosin_mean", "Mean eosin in the ring"),
         _density("ring_eosin_sd", "Its standard deviation"),
         _density("ring_contrast", "Mean haematoxylin in the nucleus, less that in the ring"),
+    ],
+    "Normalised": [
+        Column("haematoxylin_mean_normalised", "", "Mean haematoxylin, over the slide's reference"),
+        Column("haematoxylin_sd_normalised", "", "Its standard deviation, likewise"),
+        Column("eosin_mean_normalised", "", "Mean eosin, over the slide's reference"),
+        Column("eosin_p25_normalised", "", "Its percentile 25, likewise; JPEG moves this less than the mean"),
+        Column("gradient_mean_normalised", "1/µm", "Mean slope of haematoxylin, over the slide's reference"),
+        *(
+            _texture(f"glcm_fine_{name}_normalised", name, f"`glcm_fine_{name}` of normalised haematoxylin")
+            for name in GLCM_NORMALISED
+        ),
     ],
     "Neighbours": [
         _length("nearest_neighbour", "Distance to the nearest other centroid; empty if there is none"),
@@ -172,6 +188,10 @@ SUMMARISED = (
     "glcm_fine_contrast",
     "glcm_fine_entropy",
     "chromatin_fraction",
+    "haematoxylin_mean_normalised",
+    "eosin_p25_normalised",
+    "glcm_fine_contrast_normalised",
+    "glcm_fine_entropy_normalised",
     "nearest_neighbour_um",
     "agreement",
 )

@@ -8,13 +8,16 @@ from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.core.kernel import kernel
 from nucleiflow.features.catalogue import PERCENTILES
 from nucleiflow.features.cutouts import QUANTUM_OD, Cutouts, Pixels
+from nucleiflow.stain.reference import StainReference
 
 # A density takes 24 bits, which leaves the top of a sort key to tell nuclei apart.
 _SPARE_BITS, _SORTED_AT_ONCE = 8, 128
 
 
-def intensity_features(cutouts: Cutouts, area_um2: np.ndarray) -> dict[str, np.ndarray]:
-    """The stain, chromatin and ring columns for `cutouts`, whose nuclei have the level-0 `area_um2`."""
+def intensity_features(
+    cutouts: Cutouts, area_um2: np.ndarray, reference: StainReference
+) -> dict[str, np.ndarray]:
+    """The stain, chromatin and ring columns for `cutouts`, given their level-0 `area_um2` and `reference`."""
     haematoxylin, eosin = cutouts.haematoxylin, cutouts.eosin
     nuclei, rims, rings = cutouts.nuclei, cutouts.rims, cutouts.rings
     ranked = _ranked(haematoxylin, nuclei)
@@ -39,6 +42,10 @@ def intensity_features(cutouts: Cutouts, area_um2: np.ndarray) -> dict[str, np.n
         "ring_eosin_mean_od": ring_eosin_mean,
         "ring_eosin_sd_od": ring_eosin_sd,
         "ring_contrast_od": mean - ring_mean,
+        "haematoxylin_mean_normalised": mean / reference.haematoxylin_od,
+        "haematoxylin_sd_normalised": features["haematoxylin_sd_od"] / reference.haematoxylin_od,
+        "eosin_mean_normalised": features["eosin_mean_od"] / reference.eosin_od,
+        "eosin_p25_normalised": features["eosin_p25_od"] / reference.eosin_od,
     }
 
 

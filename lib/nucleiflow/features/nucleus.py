@@ -9,6 +9,7 @@ from nucleiflow.features.intensity import intensity_features
 from nucleiflow.features.shape import shape_features
 from nucleiflow.features.texture import texture_features
 from nucleiflow.stain.density import Glass
+from nucleiflow.stain.reference import StainReference
 
 # Few enough for their cutouts to stay in the processor's cache.
 NUCLEI_AT_ONCE = 1200
@@ -22,6 +23,7 @@ def measure_nuclei(
     window: Box,
     grid: Grid,
     glass: Glass,
+    reference: StainReference,
 ) -> dict[str, np.ndarray]:
     """Measures nuclei. The values are the same whichever window holds a nucleus and its ring.
 
@@ -33,6 +35,7 @@ def measure_nuclei(
         window: In analysis pixels.
         grid: The slide's grid.
         glass: The colour at which optical density is zero.
+        reference: The slide's strength of each stain, for the normalised columns.
 
     Returns:
         Unrounded columns, in the order of `wanted`.
@@ -44,7 +47,6 @@ def measure_nuclei(
         shapes = shape_features(own, grid.mpp_y, grid.mpp_x)
         on_border = (own.boxes == (0, 0, grid.height_px, grid.width_px)).any(axis=1)
         flags = {"on_edge": on_border | cutouts.meets_unanalysed}
-        batches.append(
-            shapes | intensity_features(cutouts, shapes["area_um2"]) | texture_features(cutouts) | flags
-        )
+        intensities = intensity_features(cutouts, shapes["area_um2"], reference)
+        batches.append(shapes | intensities | texture_features(cutouts, reference.haematoxylin_od) | flags)
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

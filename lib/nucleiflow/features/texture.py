@@ -6,16 +6,17 @@ import numpy as np
 
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.core.kernel import kernel, subkernel
-from nucleiflow.features.catalogue import GLCM_MEANINGS, GLCM_STEPS_PX
+from nucleiflow.features.catalogue import GLCM_MEANINGS, GLCM_NORMALISED, GLCM_STEPS_PX
 from nucleiflow.features.cutouts import Cutouts
 
 # Fixed levels, not stretched over each nucleus's range, so that a smooth nucleus has little contrast.
 LEVELS = 64
 LEVELS_PER_OD = 20
+LEVELS_PER_REFERENCE = 16
 
 
-def texture_features(cutouts: Cutouts) -> dict[str, np.ndarray]:
-    """The gradient and co-occurrence columns for `cutouts`."""
+def texture_features(cutouts: Cutouts, reference_od: float) -> dict[str, np.ndarray]:
+    """The gradient and co-occurrence columns for `cutouts`, whose slide's haematoxylin is `reference_od`."""
     nuclei, rims, widths = cutouts.nuclei, cutouts.rims, cutouts.widths
     mean, sd, greatest = _slopes(cutouts.haematoxylin, nuclei.at, nuclei.starts, widths)
     features = {
@@ -23,13 +24,21 @@ def texture_features(cutouts: Cutouts) -> dict[str, np.ndarray]:
         "gradient_sd_od_per_um": sd,
         "gradient_max_od_per_um": greatest,
         "gradient_rim_od_per_um": _slopes(cutouts.haematoxylin, rims.at, rims.starts, widths)[0],
+        "gradient_mean_normalised": mean / reference_od,
     }
-    levels = _levels(cutouts.haematoxylin, nuclei.at)
     log2 = np.log2(np.arange(8 * nuclei.sizes.max(initial=0) + 1).clip(1))
-    for scale, step_px in GLCM_STEPS_PX.items():
-        values = _cooccurrence(levels, nuclei.at, nuclei.starts, widths, step_px, log2)
-        features.update(zip([f"glcm_{scale}_{name}" for name in GLCM_MEANINGS], values.T, strict=True))
-    return features
+
+    def described(levels: np.ndarray, scale: str) -> dict[str, np.ndarray]:
+        values = _cooccurrence(levels, nuclei.at, nuclei.starts, widths, GLCM_STEPS_PX[scale], log2)
+        return dict(zip(GLCM_MEANINGS, values.T, strict=True))
+
+    raw_levels = _levels(cutouts.haematoxylin, nuclei.at, float(LEVELS_PER_OD))
+    for scale in GLCM_STEPS_PX:
+        features |= {f"glcm_{scale}_{name}": values for name, values in described(raw_levels, scale).items()}
+    normalised = described(
+        _levels(cutouts.haematoxylin, nuclei.at, LEVELS_PER_REFERENCE / reference_od), "fine"
+    )
+    return features | {f"glcm_fine_{name}_normalised": normalised[name] for name in GLCM_NORMALISED}
 
 
 @kernel
@@ -58,14 +67,14 @@ def _slopes(plane: np.ndarray, at: np.ndarray, starts: np.ndarray, widths: np.nd
 
 
 @kernel
-def _levels(plane: np.ndarray, at: np.ndarray) -> np.ndarray:
+def _levels(plane: np.ndarray, at: np.ndarray, levels_per_od: float) -> np.ndarray:
     """uint8 (cutout pixels,): the grey level of `plane`, float32, at the pixels `at`, uint64 (pixels,).
 
     The other pixels get one more level, LEVELS, so that counting pairs needs no test. It is never read.
     """
     levels = np.full(len(plane), LEVELS, np.uint8)
     for pixel in at:
-        levels[pixel] = min(max(int(np.float64(plane[pixel]) * LEVELS_PER_OD), 0), LEVELS - 1)
+        levels[pixel] = min(max(int(np.float64(plane[pixel]) * levels_per_od), 0), LEVELS - 1)
     return levels
 
 

@@ -42,6 +42,7 @@ class _TileAnalysis:
         rgb, analysed = self.tiles.read(window), self.inspection.analysed(window)
         found = self.segmenter.find(rgb, analysed, window, core)
         masks, owned = found.masks, found.owned
-        columns = measure_nuclei(masks, owned, rgb, analysed, window, grid, self.inspection.glass)
+        glass, reference = self.inspection.glass, self.inspection.findings.staining.reference
+        columns = measure_nuclei(masks, owned, rgb, analysed, window, grid, glass, reference)
         columns |= {name: values[owned] for name, values in found.columns.items()}
         return cut_into_pieces(columns, masks.take(owned), grid)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nucleiflow.stain.density import UNMIX, Glass, density_table
+from nucleiflow.stain.reference import StainReference, estimate_reference
 
 MAX_SAMPLES = 100_000
 
@@ -16,6 +17,7 @@ class Staining(NamedTuple):
     haematoxylin_od: float | None
     eosin_od: float | None
     is_he: bool
+    reference: StainReference  # unlike the means, it does not follow how crowded the nuclei are
 
 
 def is_dark_field(overview: np.ndarray) -> bool:
@@ -37,13 +39,14 @@ def describe_staining(samples: list[tuple[np.ndarray, np.ndarray]], glass: Glass
         samples: Patches of tissue, each as uint8 RGB and a mask of its analysed pixels.
         glass: The colour of the slide's glass.
     """
+    reference = estimate_reference(samples, glass)
     pixels = np.concatenate(
         [np.empty((0, 3), np.uint8), *(rgb[::4, ::4][mask[::4, ::4]] for rgb, mask in samples)]
     )
     density = density_table(glass)[np.arange(3), pixels]
     density = density[density.max(1) > 0.08]
     if len(density) <= 0.03 * len(pixels):  # too faint to tell
-        return Staining(None, None, True)
+        return Staining(None, None, True, reference)
     haematoxylin, eosin, _ = (density @ UNMIX).mean(0)
     red, green, blue = density.T
     purple_or_pink = np.mean(
@@ -51,4 +54,4 @@ def describe_staining(samples: list[tuple[np.ndarray, np.ndarray]], glass: Glass
     )
     brown = np.mean((blue > 1.05 * green) & (green > 1.05 * red) & (red > 0.35 * blue) & (blue > 0.25))
     is_he = purple_or_pink > 0.15 and brown < max(0.02, 0.1 * purple_or_pink)
-    return Staining(round(float(haematoxylin), 4), round(float(eosin), 4), bool(is_he))
+    return Staining(round(float(haematoxylin), 4), round(float(eosin), 4), bool(is_he), reference)
