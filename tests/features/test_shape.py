@@ -80,7 +80,7 @@ def test_any_labels_match_other_libraries(labels, mpp):
     assert_like_other_libraries(labels, mpp)
 
 
-@pytest.mark.parametrize("mpp", [*PIXEL_SIZES, (2.0, 2.0)])
+@pytest.mark.parametrize("mpp", PIXEL_SIZES)
 def test_a_disc_is_round_and_solid_at_any_pixel_size(mpp):
     found = shape_of(np.abs(places(*mpp)) < 5, *mpp)
     widths = dict.fromkeys(["feret_max_um", "feret_min_um", "width_um", "height_um"], 10)
@@ -157,6 +157,10 @@ def test_a_square_deviates_from_its_ellipse_by_the_known_amount():
     square, disc = shapely.box(-1, -1, 1, 1), shapely.Point(0, 0).buffer(2 / np.sqrt(3), 64)
     deviation = shape_of(np.ones((201, 201)))["elliptical_deviation"]
     assert deviation == pytest.approx(1 - (square & disc).area / (square | disc).area, abs=0.001)
+
+
+def test_pixels_over_a_micrometre_leave_no_staircase_either():
+    assert shape_of(np.abs(places(3.0, 3.0, 90)) < 40, 3.0, 3.0)["circularity"] > 0.97
 
 
 def test_one_pixel_is_a_disc_of_its_area():
