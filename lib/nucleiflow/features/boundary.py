@@ -14,6 +14,8 @@ from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.core.masks import Masks
 
 STEP_UM = 0.5
+# Coarse pixels leave some noise even so. Steps that are a little longer, 3% at 20x, make up for it.
+STEP_PX = 0.25
 # Any shorter, and the staircase of a 20x scan shows in solidity and the higher harmonics.
 CUTOFF_UM = 4.0
 # A shorter ring gets shorter steps, and so less smoothing: a speck becomes a disc, and does not vanish.
@@ -50,7 +52,7 @@ def find_boundaries(masks: Masks, centroids_um: np.ndarray, mpp_y: float, mpp_x:
         masks.boxes, masks.starts, masks.pixels, mpp_y, mpp_x
     )
     spans_um, lengths_um = _spans(middles, edge_starts)
-    step_um = max(STEP_UM, mpp_y / 2, mpp_x / 2)  # pixels over 1 um need more smoothing
+    step_um = math.hypot(STEP_UM, STEP_PX * max(mpp_y, mpp_x))
     counts = np.maximum(np.rint(lengths_um / step_um), LEAST_POINTS).astype(np.int64)
     ring_starts = np.concatenate([[0], counts.cumsum()])
     rough = _evenly_spaced(middles, edge_starts, spans_um, lengths_um / counts, ring_starts)
