@@ -5,6 +5,7 @@ python benchmarks/cohort_page.py RESULTS --out FOLDER
 
 import shutil
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import click
@@ -35,8 +36,9 @@ def main(results: Path, out: Path, slides: int) -> None:
             for key, value in model.items()
         }
         row["eosin_od"] *= 1 + 0.2 * (number // 400 % 2)  # a new batch of stain now and then
+        arrived = datetime(2020, 1, 1, tzinfo=UTC) + timedelta(days=number)
         name = f"slide-{number:05}"
-        rows.append(row | {"slide": name, "new": number > slides - 20})
+        rows.append(row | {"slide": name, "new": number > slides - 20, "arrived": arrived.isoformat()})
         (out / "slides" / name).mkdir(parents=True, exist_ok=True)
         shutil.copy(folder.slides / model["slide"] / THUMBNAIL, out / "slides" / name)
 

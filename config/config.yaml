@@ -203,6 +203,11 @@ report:
   group_by: null
   # The sample sheet's columns to show in the cohort page's table. Whoever gets the page can read them.
   columns: []
+  # The sample sheet's column of dates that orders the slides for drift. By default, the one that is plainly
+  # of scanning or staining, such as `scan_date`. `arrived` orders them by their arrival.
+  date_column: null
+  # Pool slides that were analysed whole with slides that were restricted to regions.
+  pool_whole_with_regions: false
 
 run:
   # A slide that changed more recently than this may still be being copied, and is left `waiting`.

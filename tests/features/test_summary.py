@@ -21,9 +21,11 @@ def test_batches_add_up_to_the_statistics_of_the_unflagged(count):
         summary.add(columns, rows)
     row, table = summary.row(2.0, {"fat": 0.5, "bone": 1.5}), pd.DataFrame(columns)
     trusted = table[~table[list(FLAGS)].any(axis=1)]
+    usable = table[~(table["out_of_focus"] | table["in_fold"])]
+    assert row["usable_nuclei"] == len(usable)
     assert (row["nuclei"], row["nuclei_per_mm2"], row["nuclei_flagged"]) == (
         count,
-        count / 2,
+        len(usable) / 2,
         count - len(trusted),
     )
     for name in SUMMARISED:
@@ -32,12 +34,13 @@ def test_batches_add_up_to_the_statistics_of_the_unflagged(count):
             expected, abs=6e-5
         )
     assert row["class_fat_percent"] == 25
-    assert row["class_fat_nuclei_per_mm2"] == 2 * (table["tissue_class"] == "fat").sum()
+    assert row["class_fat_nuclei_per_mm2"] == 2 * (usable["tissue_class"] == "fat").sum()
     assert row["class_bone_nuclei_per_mm2"] == 0
 
 
 def test_nothing_analysed_leaves_everything_but_counts_undefined():
     assert {name: value for name, value in Summary().row(0.0, {}).items() if value is not None} == {
         "nuclei": 0,
+        "usable_nuclei": 0,
         "nuclei_flagged": 0,
     }

@@ -31,7 +31,7 @@ def open_sink(folder, field, threads=1, **settings):
     inspection = SimpleNamespace(
         grid=Grid(*field.rgb.shape[:2], 0.5, 0.5),
         open_slide=lambda: nullcontext(slide),
-        regions=[Region(1, "ring", "", RING, 0.0), Region(2, "strip", "", STRIP, 0.0)],
+        regions=[Region(1, "ring", "", RING, 0.0, 0.0), Region(2, "strip", "", STRIP, 0.0, 0.0)],
     )
     job = SlideJob("a", folder, Settings(roi=settings), {"merge": folder}, folder, threads=threads)
     return step.RoiSink(job, inspection)

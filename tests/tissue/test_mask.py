@@ -1,6 +1,8 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.grid import Grid
@@ -24,6 +26,10 @@ LIGHT_INKS = {
     "pale blue": (110, 150, 225),
     "pink red": (235, 80, 100),
     "grey": (85, 80, 75),
+    "purple": (125, 60, 160),
+    "lilac": (185, 150, 215),
+    "faint red": (240, 170, 175),
+    "magenta": (215, 70, 190),
 }
 
 
@@ -55,9 +61,19 @@ def area(rgb):
     return InspectedImage.of(rgb, 0.5, SlideSettings()).analysed
 
 
+def measured_px(rgb):
+    return InspectedImage.of(rgb, 0.5, SlideSettings()).area.total.tissue_mm2 / 0.0005**2
+
+
+def section(kind=Tissue.STROMA, density=1):
+    slide = glass()
+    slide[133:645, 121:633] = denser(tissue(kind, (512, 512)), density)
+    return slide
+
+
 def square_map(rgb):
     detail = cv2.resize(rgb, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
-    return classify(*summarise(detail), GLASS, SlideSettings())
+    return classify(*summarise(detail), GLASS, SlideSettings())[0]
 
 
 @pytest.mark.parametrize("density", [0.3, 1, 1.6])
@@ -74,6 +90,48 @@ def test_tissue_is_kept_from_pale_to_very_dark(kind, density):
 @pytest.mark.parametrize("kind", [Tissue.STROMA, Tissue.LYMPHOCYTES])
 def test_an_image_may_be_all_tissue(kind, density):
     assert area(denser(tissue(kind, (400, 500)), density)).all()
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.tuples(*[st.floats(0.9, 1.1)] * 3), st.sampled_from([Tissue.STROMA, Tissue.FAT]))
+@example((1, 0.9, 1), Tissue.FAT)
+@example((1, 1.1, 1), Tissue.FAT)
+@example((0.955, 0.914, 0.955), Tissue.STROMA)
+def test_a_colour_cast_leaves_the_area_as_it_is(cast, kind):
+    slide = section(kind)
+    assert measured_px(cv2.transform(slide, np.diag(cast))) == pytest.approx(measured_px(slide), rel=0.03)
+
+
+def test_glass_may_be_tinted_in_part_or_beside_white_padding():
+    slide = section()
+    uneven = slide * (1 - np.linspace(0, 1, 768)[:, None, None] * (0.02, 0.1, 0.04))
+    assert measured_px(uneven.astype(np.uint8)) == pytest.approx(512**2, rel=0.03)
+    padded = np.pad(cv2.transform(slide, np.diag([0.96, 0.87, 0.95])), ((512, 0), (0, 0), (0, 0)))
+    padded[:512] = 255
+    assert estimate_glass(padded) == pytest.approx((233, 209, 231), abs=1.5)
+    assert measured_px(padded) == pytest.approx(512**2, rel=0.03)
+
+
+@pytest.mark.parametrize("level", [243, 255])
+@pytest.mark.parametrize("colour", [(238, 185, 215), (200, 150, 205)])
+def test_colloid_is_neither_glass_nor_ink(level, colour):
+    slide = np.full((1024, 1024, 3), level, np.uint8)
+    slide[128:896, 128:896] = tissue()
+    cv2.circle(slide, (512, 512), 280, colour, -1)
+    assert estimate_glass(slide) == (level,) * 3
+    assert measured_px(slide) == pytest.approx(768**2, rel=0.02)
+
+
+@pytest.mark.parametrize(("finger_px", "bay_px"), [(50, 200), (120, 120), (40, 100)])
+def test_open_bays_are_not_tissue_but_a_lumen_is(finger_px, bay_px):
+    outline = np.zeros((1200, 1200), np.uint8)
+    outline[650:1000, 200:1000] = 1
+    outline[200:650, 200:1000] = np.arange(800) % (finger_px + bay_px) < finger_px
+    outline = cv2.warpAffine(outline, cv2.getRotationMatrix2D((600, 600), 17, 1), (1200, 1200))
+    stained = cv2.circle(outline.copy(), (665, 815), 100, 0, -1)
+    slide = np.where(stained[..., None], tissue(shape=(1200, 1200)), glass((1200, 1200)))
+    assert measured_px(slide) == pytest.approx(outline.sum(), rel=0.03)
+    assert area(slide)[outline > 0].mean() > 0.995
 
 
 def test_a_small_fragment_is_kept():
@@ -98,6 +156,24 @@ def test_tissue_under_ink_is_left_out(colour):
     found = area(inked(slide, INKS[colour]))[:, :500]
     assert found[stroke(slide.shape, 160, 1)[:, :500] > 0].mean() < 0.02
     assert found[stroke(slide.shape, 380, 1)[:, :500] == 0].mean() > 0.98
+
+
+@pytest.mark.parametrize("colour", LIGHT_INKS)
+def test_light_ink_is_followed_from_the_glass_over_tissue(colour):
+    slide = glass((1280, 1536))
+    slide[:, 512:] = tissue(shape=(1280, 1024))
+    found = area(inked(slide, LIGHT_INKS[colour]))
+    assert found[stroke(slide.shape, 160, 1) > 0].mean() < 0.02
+    assert found[:, 512:][stroke(slide.shape, 480, 1)[:, 512:] == 0].mean() > 0.98
+
+
+def test_dense_tissue_beside_purple_ink_is_kept():
+    slide = glass((1280, 1536))
+    slide[:, 512:] = tissue(Tissue.STROMA, (1280, 1024))
+    slide[:, 512:896] = denser(tissue(Tissue.LYMPHOCYTES, (1280, 384)), 1.3)
+    slide[:, 300:512] = LIGHT_INKS["purple"]
+    found = area(slide)
+    assert found[:, 576:].all() and not found[:, :512].any()
 
 
 def test_padding_coverslip_edges_dust_and_shade_are_not_tissue():
@@ -137,13 +213,40 @@ def test_a_fold_is_found_and_a_band_of_lymphocytes_is_not(width_px):
     assert not squares.has(squares.FOLD, square_map(lymphoid)).any()
 
 
+def test_a_fold_along_the_edge_is_found_and_an_epithelium_there_is_not():
+    slide = glass((1280, 1024))
+    slide[:, 256:] = tissue(Tissue.STROMA, (1280, 768))
+    folded, lined = slide.copy(), slide.copy()
+    folded[:, 256:416], lined[:, 256:416] = denser(slide[:, 256:416], 2), tissue(shape=(1280, 384))[:, :160]
+    folds = squares.has(squares.FOLD, square_map(folded))
+    assert folds[:, 16:26].mean() > 0.8 and not folds[:, 29:].any()
+    assert not squares.has(squares.FOLD, square_map(lined)).any()
+
+
+def blurred_zones(rgb):
+    sums = focus.contrast_sums(rgb, Grid(768, 768, 0.5, 0.5)).astype(np.float32)
+    return focus.judge(sums, SlideSettings().focus_threshold)[1]
+
+
 @pytest.mark.parametrize("density", [0.4, 1.4])
 def test_blur_is_found_at_any_stain_density(density):
     rgb = denser(tissue(), density)
     rgb[:384] = cv2.GaussianBlur(rgb, (0, 0), 4)[:384]
-    sums = focus.contrast_sums(rgb, Grid(768, 768, 0.5, 0.5)).astype(np.float32)
-    blurred = focus.judge(sums, SlideSettings().focus_threshold)[1]
+    blurred = blurred_zones(rgb)
     assert blurred[:5].all() and not blurred[6:].any()
+
+
+@pytest.mark.parametrize(("sigma_px", "noise"), [(6, 5), (14, 0)])
+def test_blur_is_found_under_noise_and_when_it_leaves_no_contrast(sigma_px, noise):
+    grain = np.random.default_rng(0).normal(0, noise, (768, 768, 1))
+    nests = np.add(*np.indices((768, 768, 1))[:2] // 48) % 2 == 0
+    smeared = cv2.GaussianBlur(np.where(nests, tissue(), tissue(Tissue.STROMA)), (0, 0), sigma_px)
+    assert blurred_zones((smeared + grain).clip(0, 255).astype(np.uint8)).mean() > 0.9
+    assert not blurred_zones((tissue() + grain).clip(0, 255).astype(np.uint8)).any()
+
+
+def test_colloid_in_sharp_tissue_is_not_blurred():
+    assert not blurred_zones(cv2.circle(tissue(), (384, 384), 250, (238, 185, 215), -1)).any()
 
 
 def test_an_immunostain_is_not_he():

@@ -47,14 +47,14 @@ def test_painting_agrees_with_shapely(seed, mpp_y, mpp_x, start):
 )
 def test_areas_and_owners_in_each_mode(mode, total_px, regions_px, ids):
     area = area_of([OUTER, INNER, IGNORED], regions=mode)
-    assert area.total_mm2 == pytest.approx(total_px * PX_MM2)
+    assert area.total.tissue_mm2 == pytest.approx(total_px * PX_MM2)
     assert [region.area_mm2 / PX_MM2 for region in area.regions] == pytest.approx(regions_px)
     points = np.array([100.0, 300, 1500])[: len(ids)]
     assert area.region_map.ids_at(points, points).tolist() == ids
 
 
 def test_a_file_of_exclusions_alone_leaves_the_rest():
-    assert area_of([IGNORED]).total_mm2 == pytest.approx(2_800_000 * PX_MM2)
+    assert area_of([IGNORED]).total.tissue_mm2 == pytest.approx(2_800_000 * PX_MM2)
 
 
 def test_a_centroid_just_outside_its_region_still_belongs_to_it():

@@ -31,32 +31,33 @@ def test_it_passes_verify_status_and_export(old, nucleiflow):
 
 
 @pytest.mark.parametrize("has_hidden_files", [True, False])
-def test_a_further_run_keeps_it_whole(old, nucleiflow, put_slide, has_hidden_files):
-    rows, dates = old.rows, old.dates("s*/")
+def test_a_further_run_measures_it_anew_and_keeps_the_earlier_results(
+    old, nucleiflow, put_slide, has_hidden_files
+):
+    rows, tables = old.rows, {path.read_bytes() for path in old.out.glob("s*/**/nuclei.parquet")}
     if not has_hidden_files:
         shutil.rmtree(old.out / ".nucleiflow")
     put_slide(old.root / "scans/new.svs")
     with old.inputs[0].open("a") as sheet:
         sheet.write("scans/new.svs,control,PATIENT-5\n")
-    assert old.run(options=old.config, status=1).keys() == {"bad", "new"}
-    for name in ("kept", "archived", "field"):
-        assert {column for column, cell in rows[name].items() if old.rows[name][column] != cell} <= {
-            "path",
-            "settings_hash",
-        }
-        assert old.rows[name]["settings_hash"] == old.rows["new"]["settings_hash"]
-    assert not list(old.out.glob(".nucleiflow/work/kept/segment/*"))
-    assert dates.items() <= old.dates("s*/").items()
+    assert old.run(options=old.config, status=1).keys() == {"bad", "new", "kept", "field"}
+    assert old.cells("flags", "pooled")["archived"] == "archived;old_settings False"
+    changed = {column for column, cell in rows["archived"].items() if old.rows["archived"][column] != cell}
+    assert changed <= {"path", "settings_hash", "flags", "pooled"}
+    assert {old.rows[name]["settings_hash"] for name in ("kept", "field")} == {
+        old.rows["new"]["settings_hash"]
+    }
+    assert tables <= {path.read_bytes() for path in old.out.glob("s*/**/nuclei.parquet")}
     nucleiflow("verify", old.out)
 
 
 def test_a_column_that_leaves_the_sheet_leaves_its_provenance_too(old, nucleiflow):
     old.sheet("path,group", "scans/kept.svs,treated")
-    assert old.run(options=old.config) == {}
+    assert old.run(options=old.config).keys() == {"kept"}
     assert not [path for path in old.dates("*") if b"PATIENT" in path.read_bytes()]
     assert old.cells("group", "pooled") == {
-        "archived": "control True",
-        "field": "control True",
+        "archived": "control False",
+        "field": "control False",
         "kept": "treated True",
     }
     nucleiflow("verify", old.out)

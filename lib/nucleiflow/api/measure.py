@@ -15,6 +15,8 @@ from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.slides.survey import find_glass
 from nucleiflow.stain.density import Glass
 from nucleiflow.stain.reference import StainReference, estimate_reference
+from nucleiflow.tissue.discs import ground_of
+from nucleiflow.tissue.squares import TISSUE, squares_under
 
 
 def measure(
@@ -52,7 +54,8 @@ def measure(
         masks, np.arange(len(ids)), image, analysed, window, grid, glass, _checked_reference(reference)
     )
     points_um = np.column_stack([columns["x_px"] * grid.mpp_x, columns["y_px"] * grid.mpp_y])
-    columns |= {"nucleus_id": ids.astype(np.int64), **neighbour_features(points_um, points_um[:0])}
+    ground = ground_of(np.full(squares_under(window).shape, TISSUE, np.uint8), grid, points_um, points_um[:0])
+    columns |= {"nucleus_id": ids.astype(np.int64), **neighbour_features(points_um, points_um[:0], ground)}
     return _as_frame({name: columns[name] for name in COLUMNS if name in columns})
 
 

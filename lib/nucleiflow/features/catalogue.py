@@ -149,11 +149,17 @@ GROUPS = {
     ],
     "Neighbours": [
         _length("nearest_neighbour", "Distance to the nearest other centroid; empty if there is none"),
-        Column("near_neighbours", "", f"Other centroids within {NEAR_UM:g} µm", 0, "int64"),
+        Column(
+            "near_neighbours",
+            "",
+            f"Other centroids within {NEAR_UM:g} µm, scaled to a disc full of tissue",
+            0,
+            "int64",
+        ),
         Column(
             "local_density_per_mm2",
             "1/mm²",
-            f"Other centroids within {DENSITY_UM:g} µm, over that disc's whole area",
+            f"Other centroids within {DENSITY_UM:g} µm, over the tissue in that disc",
             1,
         ),
     ],

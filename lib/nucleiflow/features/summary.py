@@ -12,6 +12,7 @@ class Summary:
 
     def __init__(self) -> None:
         self.nuclei = 0
+        self.usable = 0
         self.flagged = 0
         self.classes: Counter[str] = Counter()
         self._tallies: dict[str, tuple[np.ndarray, np.ndarray]] = dict.fromkeys(
@@ -21,25 +22,28 @@ class Summary:
     def add(self, columns: dict[str, np.ndarray], rows: np.ndarray) -> None:
         """Adds the nuclei at the indices `rows` of `columns`. Flagged ones are counted, but not measured."""
         trusted = rows[~np.any([columns[flag][rows] for flag in FLAGS], axis=0)]
+        usable = rows[~(columns["out_of_focus"][rows] | columns["in_fold"][rows])]
         self.nuclei += len(rows)
+        self.usable += len(usable)
         self.flagged += len(rows) - len(trusted)
-        self.classes.update(columns["tissue_class"][rows].tolist())
+        self.classes.update(columns["tissue_class"][usable].tolist())
         for name, (known, counts) in self._tallies.items():
             values = columns[name][trusted].astype(np.float64) * 10 ** COLUMNS[name].decimals
             new, new_counts = np.unique(np.rint(values[~np.isnan(values)]), return_counts=True)
             distinct, places = np.unique(np.concatenate([known, new]), return_inverse=True)
             self._tallies[name] = distinct, np.bincount(places, np.concatenate([counts, new_counts]))
 
-    def row(self, area_mm2: float, class_areas_mm2: dict[str, float]) -> dict[str, float | None]:
+    def row(self, usable_mm2: float, class_areas_mm2: dict[str, float]) -> dict[str, float | None]:
         """The summary's columns. What is undefined is None.
 
         Args:
-            area_mm2: The analysed area that the nuclei came from.
+            usable_mm2: The tissue that they came from, as far as it is in focus and unfolded.
             class_areas_mm2: The part of it that each tissue class covers; empty without a tissue model.
         """
         row = {
             "nuclei": self.nuclei,
-            "nuclei_per_mm2": _ratio(self.nuclei, area_mm2, 1),
+            "nuclei_per_mm2": _ratio(self.usable, usable_mm2, 1),
+            "usable_nuclei": self.usable,
             "nuclei_flagged": self.flagged,
         }
         for name, (values, counts) in self._tallies.items():

@@ -6,6 +6,8 @@ _WORDS = FLAGS | {
     "archived": "The file is no longer among the inputs. Its results were kept.",
     "old_settings": "It was analysed with other settings, another pixel size or an older version, "
     "so it is not pooled.",
+    "other_extent": "It was analysed whole while most slides were restricted to regions, or the reverse, so "
+    "it is not pooled. Annotate all slides alike, or set report.pool_whole_with_regions=true.",
     "duplicate": "It has the same content as another slide. Only one of them is pooled.",
 }
 

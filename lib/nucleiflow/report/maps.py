@@ -10,7 +10,7 @@ from nucleiflow.report.scan import Tally
 
 # For each mask: its label, its colour, and whether it is filled rather than outlined.
 _MASKS = {
-    "analysed": ("Analysed tissue", (0, 170, 90), False),
+    "tissue": ("Analysed tissue", (0, 170, 90), False),
     "ink": ("Ink", (255, 140, 0), True),
     "excluded": ("Left out by annotations", (110, 110, 110), True),
     "damaged": ("Unreadable", (220, 30, 30), True),

@@ -19,6 +19,9 @@ class ReportSettings(Section):
     """The sample sheet's column of dates that orders the slides for drift. By default, the one that is
     plainly of scanning or staining, such as `scan_date`. `arrived` orders them by their arrival."""
 
+    pool_whole_with_regions: bool = False
+    """Pool slides that were analysed whole with slides that were restricted to regions."""
+
     @field_validator("columns", mode="before")
     @classmethod
     def _from_one_text(cls, names: Any) -> Any:

@@ -17,15 +17,14 @@ from nucleiflow.tissue.colours import DETAIL_PER_SQUARE, DETAIL_UM, summarise
 from nucleiflow.tissue.glass import estimate_glass
 from nucleiflow.tissue.mask import REACH_SQUARES, classify, is_bare_glass
 from nucleiflow.tissue.squares import (
-    GREY_TEXTURE,
     SQUARE_UM,
     TISSUE,
-    area_by_value,
     has,
     is_analysed,
     squares_under,
 )
 from nucleiflow.tissue.staining import is_dark_field
+from nucleiflow.tissue.strokes import mark_strokes
 
 Result = TypeVar("Result")
 
@@ -63,10 +62,11 @@ def survey(
     slide.set_glass(glass)
     squares = np.zeros(overview.frame.shape, np.uint8)
 
-    def map_block(block: Box) -> None:
+    def map_block(block: Box) -> tuple[int, int]:
         context = block.grown(REACH_SQUARES).clipped(squares.shape)
-        found = classify(overview.rgb[context.slices], overview.roughness[context.slices], glass, settings)
-        squares[block.slices] = found[within(block, context)]
+        layers = classify(overview.rgb[context.slices], overview.roughness[context.slices], glass, settings)
+        squares[block.slices], is_grey = (layer[within(block, context)] for layer in layers)
+        return int(np.count_nonzero(is_grey)), int(np.count_nonzero(has(TISSUE, squares[block.slices])))
 
     def not_bare(box: Box, side: int) -> list[Box]:
         return [b for b in blocks(box, side) if not is_bare_glass(overview.rgb[b.slices], glass, settings)]
@@ -75,12 +75,10 @@ def survey(
     if not overview.is_detailed:
         parts = [part for block in occupied for part in not_bare(block, CLOSE_SQUARES)]
         _for_each(overview.look_closely, parts, threads)
-    _for_each(map_block, occupied, threads)
-
-    if refuse_unsuitable:
-        areas = area_by_value(squares, slide.grid)
-        if areas[has(GREY_TEXTURE)].sum() > areas[has(TISSUE)].sum():
-            raise SlideError(f"{slide.path.name}: the image is greyscale, though saved as RGB. {_USE_HE}")
+    grey_squares, tissue_squares = np.sum([(0, 0), *_for_each(map_block, occupied, threads)], axis=0)
+    if refuse_unsuitable and grey_squares > tissue_squares:
+        raise SlideError(f"{slide.path.name}: the image is greyscale, though saved as RGB. {_USE_HE}")
+    mark_strokes(squares, overview.rgb, overview.roughness, glass)
     return Survey(overview.rgb, glass, squares)
 
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from nucleiflow.cohort.records.work import FACTS, Facts
 from nucleiflow.segmentation import fit
-from nucleiflow.slides.annotations import read_regions
+from nucleiflow.slides.annotations import Drawing, read_drawing
+from nucleiflow.slides.annotations.unused import describe_unused
 from nucleiflow.slides.content import slide_sha256
 from nucleiflow.slides.survey import sample_tissue, survey
-from nucleiflow.stores.inspection import Findings, open_job_slide, save
+from nucleiflow.stores.findings import Findings
+from nucleiflow.stores.inspection import open_job_slide, save
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.staining import describe_staining
@@ -23,7 +25,7 @@ def inspect(job: SlideJob) -> None:
     """Writes the findings, the map of squares and the overview of `job`'s slide."""
     settings = job.settings.slide
     with open_job_slide(job) as slide:
-        annotations = read_regions(job.annotations, slide) if job.annotations else []
+        annotations, unused = read_drawing(job.annotations, slide) if job.annotations else Drawing([], {})
         overview, glass, squares = survey(slide, settings, job.threads)
         area = AnalysedArea(squares, slide.grid, annotations, settings)
         area.mark_excluded()
@@ -38,6 +40,7 @@ def inspect(job: SlideJob) -> None:
         staining=describe_staining(samples, glass),
         fitted=fit(samples, glass, slide.grid, job.settings),
         annotations=[(a.name, a.class_name, a.geometry.wkb_hex, a.negative) for a in annotations],
+        unused_shapes=describe_unused(unused),
         overview_step=min(math.ceil(max(squares.shape) / OVERVIEW_PX), *squares.shape),
     )
     folder = job.folders["inspect"]
@@ -46,7 +49,7 @@ def inspect(job: SlideJob) -> None:
     save(folder, findings, squares)
     Facts(
         sha256=slide_sha256(job.path),
-        tissue_mm2=area.total_mm2,
+        tissue_mm2=area.total.tissue_mm2,
         fitted=findings.fitted.model_dump(mode="json"),
     ).write(folder / FACTS)
 

@@ -46,10 +46,11 @@ def merge(job: SlideJob) -> None:
     checkpoints = Checkpoints(job.folders["segment"])
     strip_counts = checkpoints.strip_counts()
     bands, regions = plan_bands(strip_counts), inspection.regions
+    searched = inspection.area.with_surroundings
     whole, by_region = Summary(), defaultdict[int, Summary](Summary)
 
     def prepare(index: int) -> _Batch:
-        nuclei = read_band(checkpoints, bands[index], inspection.grid)
+        nuclei = read_band(checkpoints, bands[index], searched)
         x_px, y_px = nuclei.columns["x_px"], nuclei.columns["y_px"]
         tissue_class = classes.at(x_px, y_px) if classes else np.full(len(x_px), "", object)
         columns = {**nuclei.columns, **inspection.nucleus_columns(x_px, y_px), "tissue_class": tissue_class}
@@ -73,12 +74,12 @@ def merge(job: SlideJob) -> None:
         class_areas = classes.region_area_mm2 if classes else [{}] * len(regions)
         rows = [
             _identity(region)
-            | {"area_mm2": round(region.area_mm2, 6)}
-            | by_region[region.id].row(region.area_mm2, areas)
+            | {"area_mm2": round(region.area_mm2, 6), "usable_mm2": round(region.usable_mm2, 6)}
+            | by_region[region.id].row(region.usable_mm2, areas)
             for region, areas in zip(regions, class_areas, strict=True)
         ]
         write_text(job.folders["merge"] / "regions.csv", csv_text([rows[0], *(row.values() for row in rows)]))
-    summary = whole.row(inspection.summary["tissue_mm2"], classes.area_mm2 if classes else {})
+    summary = whole.row(inspection.summary["usable_mm2"], classes.area_mm2 if classes else {})
     write_text(job.folders["merge"] / SUMMARY, json.dumps(inspection.summary | summary, allow_nan=False))
 
 

@@ -40,7 +40,7 @@ def report(job: SlideJob) -> None:
         fields = sample_fields(slide, table, found, _coverage(inspection, found.nuclei.sums.shape))
         rgb = _sharper(overview, slide)
 
-    analysed = overview.masks["analysed"]
+    analysed = overview.masks["tissue"]
     extent_um = np.array(analysed.shape) * overview.um_per_px
     regions = inspection.area.region_map.named[:_MAX_REGIONS]
     (job.folders["report"] / THUMBNAIL).write_bytes(pictures.thumbnail(rgb))

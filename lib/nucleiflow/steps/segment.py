@@ -16,7 +16,7 @@ from nucleiflow.stores.tiles import TileStore
 def segment(job: SlideJob) -> None:
     """Checkpoints the nuclei of `job`'s slide. It carries on from the tiles that an earlier try finished."""
     inspection = Inspection.load(job)
-    cores = inspection.tiles(job.settings.tile_px)
+    cores = inspection.area.with_surroundings.tiles(job.settings.tile_px)
     checkpoints = Checkpoints(job.folders["segment"])
     finished = checkpoints.finished_tiles()
     if not finished or not finished.issubset(cores):
@@ -37,12 +37,13 @@ class _TileAnalysis:
     segmenter: Segmenter
 
     def __call__(self, core: Box) -> list[Piece]:
-        grid = self.inspection.grid
+        grid, area = self.inspection.grid, self.inspection.area
         window = window_around(core, grid)
-        rgb, analysed = self.tiles.read(window), self.inspection.analysed(window)
+        rgb, analysed = self.tiles.read(window), area.with_surroundings.mask(window)
         found = self.segmenter.find(rgb, analysed, window, core)
         masks, owned = found.masks, found.owned
         glass, reference = self.inspection.glass, self.inspection.findings.staining.reference
         columns = measure_nuclei(masks, owned, rgb, analysed, window, grid, glass, reference)
         columns |= {name: values[owned] for name, values in found.columns.items()}
-        return cut_into_pieces(columns, masks.take(owned), grid)
+        is_inside = area.allows(columns["x_px"], columns["y_px"], window)
+        return cut_into_pieces(columns, masks.take(owned), is_inside, grid)

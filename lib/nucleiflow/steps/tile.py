@@ -34,7 +34,7 @@ def tile(job: SlideJob) -> None:
 def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
     """Returns the sums that `focus` needs, for the whole slide."""
     per_chunk = CHUNK_PX // focus.ZONE_PX
-    contrast = np.zeros((*(per_chunk * side for side in store.stored.shape), 3), np.float32)
+    contrast = np.zeros((*(per_chunk * side for side in store.stored.shape), focus.SUMS), np.float32)
 
     def copy(task: Box) -> None:
         for row, column in np.argwhere(store.stored[task.slices]) + task[:2]:

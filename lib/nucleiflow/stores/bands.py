@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nucleiflow.core.grid import Grid
 from nucleiflow.core.masks import Masks
 from nucleiflow.features.catalogue import COLUMNS
-from nucleiflow.features.neighbours import neighbour_features
+from nucleiflow.features.neighbours import nearest_neighbour_um, neighbour_features
 from nucleiflow.features.outlines import Outlines, trace_outlines
 from nucleiflow.stores.checkpoints import STORED, STRIP_UM, Checkpoints
+from nucleiflow.tissue.area import AnalysedArea
+from nucleiflow.tissue.discs import ground_of
 
 BAND_NUCLEI = 16_000
 
@@ -42,8 +43,9 @@ def plan_bands(strip_counts: dict[int, int]) -> list[Band]:
     return bands
 
 
-def read_band(checkpoints: Checkpoints, band: Band, grid: Grid) -> Nuclei:
-    """Reads a `band` of the `checkpoints` of a slide with this `grid`. Adds ids, neighbours and outlines."""
+def read_band(checkpoints: Checkpoints, band: Band, searched: AnalysedArea) -> Nuclei:
+    """Reads a `band` of the `checkpoints` of a `searched` area. Adds ids, neighbours and outlines."""
+    grid = searched.grid
     above = range(band.strips.start - 1, band.strips.start)
     below = range(band.strips.stop, band.strips.stop + 1)
     centroids_above = checkpoints.centroids_um(above)
@@ -56,7 +58,9 @@ def read_band(checkpoints: Checkpoints, band: Band, grid: Grid) -> Nuclei:
     records, indices = records.take(order), len(centroids_above) + order
 
     centroids = checkpoints.centroids_um(band.strips)[order]
-    neighbours = neighbour_features(centroids, np.vstack([centroids_above, checkpoints.centroids_um(below)]))
+    outsiders = checkpoints.outsiders_um(range(above.start, below.stop))
+    others = np.vstack([centroids_above, checkpoints.centroids_um(below), outsiders])
+    neighbours = neighbour_features(centroids, others, ground_of(searched.squares, grid, centroids, others))
     _look_farther(checkpoints, centroids, neighbours["nearest_neighbour_um"])
     columns = {
         "nucleus_id": band.first_id + np.arange(len(records)),
@@ -78,5 +82,7 @@ def _look_farther(checkpoints: Checkpoints, centroids_um: np.ndarray, nearest_um
         gap_um = (abs(strip - own_strips) - 1) * STRIP_UM
         rows = lonely[(gap_um > 0) & ~(nearest_um[lonely] <= gap_um)]
         if len(rows):
-            found = neighbour_features(centroids_um[rows], checkpoints.centroids_um(range(strip, strip + 1)))
-            nearest_um[rows] = np.fmin(nearest_um[rows], found["nearest_neighbour_um"])
+            found = nearest_neighbour_um(
+                centroids_um[rows], checkpoints.centroids_um(range(strip, strip + 1))
+            )
+            nearest_um[rows] = np.fmin(nearest_um[rows], found)

@@ -23,13 +23,13 @@ STRIP_UM = max(64.0, DENSITY_UM)
 _ADDED_IN_MERGE = {"nucleus_id", *(c.name for c in GROUPS["Neighbours"] + GROUPS["Places"])}
 STORED = [column for column in COLUMNS.values() if column.name not in _ADDED_IN_MERGE]
 _RECORD = np.dtype([(column.name, column.kind) for column in STORED])
-_FORMAT_VERSION = zlib.crc32(f"1 {STRIP_UM} {_RECORD}".encode()) >> 1
+_FORMAT_VERSION = zlib.crc32(f"2 {STRIP_UM} {_RECORD}".encode()) >> 1
 _PAGE_BYTES = 16384
 _SCHEMA = f"""
     PRAGMA page_size = {_PAGE_BYTES};
     BEGIN;
     CREATE TABLE tiles (top, "left", bottom, "right");
-    CREATE TABLE pieces (strip, nuclei, centroids, boxes, bits, records);
+    CREATE TABLE pieces (strip, nuclei, centroids, boxes, bits, records, outsiders);
     CREATE INDEX by_strip ON pieces (strip, nuclei);
     PRAGMA user_version = {_FORMAT_VERSION};
     COMMIT;
@@ -45,10 +45,20 @@ class Piece(NamedTuple):
     boxes: bytes
     bits: bytes
     records: bytes
+    outsiders: bytes  # the centroids of nuclei that the annotations leave out, but that are neighbours
 
 
-def cut_into_pieces(columns: dict[str, np.ndarray], masks: Masks, grid: Grid) -> list[Piece]:
-    """Files a tile's nuclei, with their `columns` and level-0 `masks`, by the strips of `grid`."""
+def cut_into_pieces(
+    columns: dict[str, np.ndarray], masks: Masks, is_inside: np.ndarray, grid: Grid
+) -> list[Piece]:
+    """Files a tile's nuclei by strips.
+
+    Args:
+        columns: Their measurements.
+        masks: Their masks on level 0.
+        is_inside: Which of them the annotations leave in. Of the others only the centroids are kept.
+        grid: The slide's grid.
+    """
     records = np.empty(len(masks), _RECORD)
     for column in STORED:
         records[column.name] = column.rounded(columns[column.name])
@@ -56,9 +66,10 @@ def cut_into_pieces(columns: dict[str, np.ndarray], masks: Masks, grid: Grid) ->
     strips = (centroids_um[:, 1] // STRIP_UM).astype(np.int64)
     pieces = []
     for strip in np.unique(strips).tolist():
-        rows = np.flatnonzero(strips == strip)
+        rows = np.flatnonzero((strips == strip) & is_inside)
+        outsiders = centroids_um[(strips == strip) & ~is_inside]
         own = masks.take(rows)
-        arrays = centroids_um[rows], own.boxes, np.packbits(own.pixels), records.take(rows)
+        arrays = centroids_um[rows], own.boxes, np.packbits(own.pixels), records.take(rows), outsiders
         pieces.append(Piece(strip, len(rows), *(array.tobytes() for array in arrays)))
     return pieces
 
@@ -94,17 +105,22 @@ class Checkpoints:
     def add_tile(self, core: Box, pieces: list[Piece]) -> None:
         """Records that the tile `core` is finished, with the `pieces` that it owns."""
         with self._transaction() as database:
-            database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", pieces)
+            database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)", pieces)
             database.execute("INSERT INTO tiles VALUES (?, ?, ?, ?)", [int(side) for side in core])
 
     def strip_counts(self) -> dict[int, int]:
         """The number of nuclei in each strip that has any, from the top down."""
         with self._transaction() as database:
-            return dict(database.execute("SELECT strip, sum(nuclei) FROM pieces GROUP BY 1 ORDER BY 1"))
+            query = "SELECT strip, sum(nuclei) FROM pieces WHERE nuclei GROUP BY 1 ORDER BY 1"
+            return dict(database.execute(query))
 
     def centroids_um(self, strips: range) -> np.ndarray:
         """(n, 2): x and y of the nuclei in `strips`."""
         return np.frombuffer(b"".join(self._blobs("centroids", strips)), np.float64).reshape(-1, 2)
+
+    def outsiders_um(self, strips: range) -> np.ndarray:
+        """(n, 2): x and y of the nuclei in `strips` that only count as neighbours."""
+        return np.frombuffer(b"".join(self._blobs("outsiders", strips)), np.float64).reshape(-1, 2)
 
     def records(self, strips: range) -> np.ndarray:
         """The stored columns of the nuclei in `strips`, as a structured array."""

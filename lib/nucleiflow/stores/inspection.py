@@ -8,39 +8,19 @@ from typing import Any, Literal, NamedTuple, Self
 import imagecodecs
 import numpy as np
 import shapely
-from pydantic import BaseModel
 
 from nucleiflow.core.boxes import scaled
-from nucleiflow.core.grid import Box, Grid
-from nucleiflow.segmentation import Fitted
+from nucleiflow.core.grid import Box
 from nucleiflow.slides.slide import Slide, open_slide
-from nucleiflow.stain.density import Glass
+from nucleiflow.stores.findings import Findings, layers_of
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tiles import CHUNK_PX, TileStore
 from nucleiflow.tissue import squares as bits
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.regions import Annotation, Region
-from nucleiflow.tissue.squares import SQUARE_PX, SQUARE_UM, has, is_analysed
-from nucleiflow.tissue.staining import Staining
+from nucleiflow.tissue.squares import SQUARE_PX, SQUARE_UM, has, is_analysed, squares_at
 
-CONTEXT_PX = 64  # stored round the analysed area
-FLAGGED_INK_MM2, FLAGGED_BLUR_SHARE, FLAGGED_FOLD_SHARE = 0.02, 0.05, 0.02
-
-
-class Findings(BaseModel):
-    """Nothing here is copied from the slide's header but its geometry."""
-
-    format: Literal[1] = 1
-    grid: Grid
-    mpp_source: str
-    origin_px: tuple[int, int]
-    other_scenes: int
-    glass: Glass
-    staining: Staining
-    fitted: Fitted
-    annotations: list[tuple[str, str, str, bool]]  # the geometry is WKB, in hexadecimal
-    overview_step: int  # squares for each pixel of overview.png
-    focus: float | None = None  # this, and the map's blurred and damaged squares, come from `tile`
+CONTEXT_PX = 80  # stored round the searched area; the network sees this far
 
 
 class Overview(NamedTuple):
@@ -117,9 +97,8 @@ class Inspection:
 
     def nucleus_columns(self, x_px: np.ndarray, y_px: np.ndarray) -> dict[str, np.ndarray]:
         """The region and the quality flags at each level-0 point (`x_px`, `y_px`)."""
-        rows = (y_px * self.grid.mpp_y / SQUARE_UM).astype(int).clip(0, self.squares.shape[0] - 1)
-        columns = (x_px * self.grid.mpp_x / SQUARE_UM).astype(int).clip(0, self.squares.shape[1] - 1)
-        squares, region_map = self.squares[rows, columns], self.area.region_map
+        squares = squares_at(self.squares, np.column_stack([x_px * self.grid.mpp_x, y_px * self.grid.mpp_y]))
+        region_map = self.area.region_map
         ids = region_map.ids_at(x_px, y_px)
         return {
             "region_id": ids,
@@ -131,65 +110,25 @@ class Inspection:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """The slide's columns in cohort.csv. `tissue_mm2` is the area that was really analysed."""
-        found, by_value = self.findings, bits.area_by_value(self.squares, self.grid)
-        areas = {name: float(by_value[values].sum()) for name, values in _layers(bits.VALUES).items()}
-        analysed_mm2 = self.area.total_mm2
-        flags = {
-            "not_he": not found.staining.is_he,
-            "no_tissue": not analysed_mm2,
-            "ink": areas["ink"] > FLAGGED_INK_MM2,
-            "out_of_focus": areas["out_of_focus"] > FLAGGED_BLUR_SHARE * areas["analysed"],
-            "folds": areas["fold"] > FLAGGED_FOLD_SHARE * areas["analysed"],
-            "damaged": areas["damaged"] > 0,
-            "other_scenes": found.other_scenes > 0,
-        }
-        # The annotations cut squares in two, so what they leave out is found by subtraction.
-        areas["excluded"] = max(0.0, areas["excluded"] + areas.pop("analysed") - analysed_mm2)
-        return {
-            "tissue_mm2": round(analysed_mm2, 6),
-            **{f"{name}_mm2": round(area, 6) for name, area in areas.items()},
-            "mpp": round(self.grid.mpp_x, 6),
-            "mpp_y": round(self.grid.mpp_y, 6),
-            "mpp_source": found.mpp_source,
-            "width_px": self.grid.width_px,
-            "height_px": self.grid.height_px,
-            "focus": found.focus,
-            "haematoxylin_od": found.staining.haematoxylin_od,
-            "eosin_od": found.staining.eosin_od,
-            **dict(zip(("glass_red", "glass_green", "glass_blue"), self.glass, strict=True)),
-            "flags": [flag for flag, raised in flags.items() if raised],
-        }
+        """The slide's columns in cohort.csv that need no nuclei."""
+        return self.findings.columns(self.area)
 
     def overview(self) -> Overview:
         """The whole slide at low power, with a mask of the same shape for each kind of area."""
         step = self.findings.overview_step
         rgb = imagecodecs.png_decode((self._job.folders["inspect"] / "overview.png").read_bytes())
         squares = self.squares[step // 2 :: step, step // 2 :: step][: rgb.shape[0], : rgb.shape[1]]
-        return Overview(rgb, step * SQUARE_UM, _layers(squares))
+        return Overview(rgb, step * SQUARE_UM, layers_of(squares))
 
     def _chunks(self) -> np.ndarray:
-        """Which chunks of the tile store hold analysed squares, or the context round them."""
-        shape = self.grid.shape
+        """Which chunks of the tile store hold searched squares, or the context round them."""
+        shape, squares = self.grid.shape, self.area.with_surroundings.squares
         stored = np.zeros(scaled(Box(0, 0, *shape), 1 / CHUNK_PX).shape, bool)
-        for block in bits.occupied_blocks(self.squares):
+        for block in bits.occupied_blocks(squares):
             # Damage is still being found while the store is written, so it must not change the layout.
-            rows, columns = np.nonzero(is_analysed(self.squares[block.slices] & ~np.uint8(bits.DAMAGED)))
+            rows, columns = np.nonzero(is_analysed(squares[block.slices] & ~np.uint8(bits.DAMAGED)))
             tops, lefts = (rows + block.top) * SQUARE_PX, (columns + block.left) * SQUARE_PX
             for y in (tops - CONTEXT_PX, tops + SQUARE_PX - 1 + CONTEXT_PX):
                 for x in (lefts - CONTEXT_PX, lefts + SQUARE_PX - 1 + CONTEXT_PX):
                     stored[y.clip(0, shape[0] - 1) // CHUNK_PX, x.clip(0, shape[1] - 1) // CHUNK_PX] = True
         return stored
-
-
-def _layers(squares: np.ndarray) -> dict[str, np.ndarray]:
-    analysed = is_analysed(squares)
-    return {
-        "analysed": analysed,
-        "ink": has(bits.INK, squares),
-        "padding": has(bits.PADDING, squares),
-        "excluded": has(bits.EXCLUDED, squares) & ~has(bits.DAMAGED, squares),
-        "damaged": has(bits.DAMAGED, squares),
-        "out_of_focus": analysed & has(bits.BLURRED, squares),
-        "fold": analysed & has(bits.FOLD, squares),
-    }

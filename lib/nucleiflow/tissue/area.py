@@ -1,27 +1,48 @@
 """The area that is analysed: the tissue on the map of squares, as far as the annotations allow."""
 
+import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from nucleiflow.core.boxes import blocks, overlap, scaled, within
 from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
+from nucleiflow.features.catalogue import DENSITY_UM
 from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.tissue.morphology import grow
 from nucleiflow.tissue.regions import Annotation, Region, RegionMap
 from nucleiflow.tissue.squares import (
     DAMAGED,
     EXCLUDED,
     SQUARE_PX,
+    SQUARE_UM,
     TISSUE,
     analysed_pixels,
     area_by_value,
+    block_counts,
     has,
     is_analysed,
+    is_measured,
+    is_usable,
     occupied_blocks,
     squares_under,
 )
 
 PIXEL_MM2 = (ANALYSIS_MPP / 1000) ** 2
+SURROUNDINGS_SQUARES = math.ceil(DENSITY_UM / SQUARE_UM)
+
+
+class Areas(NamedTuple):
+    """The tissue of a slide or a region."""
+
+    tissue_mm2: float
+    usable_mm2: float  # in focus and unfolded
+
+    @classmethod
+    def of(cls, by_value: np.ndarray) -> "Areas":
+        """From the mm2 of each of the map's 256 values."""
+        return cls(float(by_value[is_measured()].sum()), float(by_value[is_usable()].sum()))
 
 
 class AnalysedArea:
@@ -39,7 +60,7 @@ class AnalysedArea:
     ) -> None:
         self.squares, self.grid = squares, grid
         self.region_map = RegionMap(annotations, settings, grid)
-        self._annotated = bool(annotations)
+        self._annotated, self._settings = bool(annotations), settings
 
     def mask(self, window: Box) -> np.ndarray:
         """Which pixels of `window`, on the analysis grid, are analysed. None beyond the slide are."""
@@ -61,13 +82,33 @@ class AnalysedArea:
                 tiles += filter(None, map(self._shrunk, blocks(span, tile_px)))
         return tiles
 
+    @cached_property
+    def with_surroundings(self) -> "AnalysedArea":
+        """Where nuclei are looked for: also on the tissue that the annotations leave out nearby.
+
+        So a region's border cuts no nucleus in two, and hides none of its neighbours.
+        """
+        if not self._annotated:
+            return self
+        squares = np.zeros_like(self.squares)
+        for block in occupied_blocks(self.squares):
+            context = block.grown(SURROUNDINGS_SQUARES).clipped(squares.shape)
+            kept = has(TISSUE, self.squares[context.slices]) & ~has(EXCLUDED, self.squares[context.slices])
+            near = grow(kept, SURROUNDINGS_SQUARES)[within(block, context)]
+            squares[block.slices] = self.squares[block.slices] & ~np.uint8(EXCLUDED) * near
+        return AnalysedArea(squares, self.grid, [], self._settings)
+
+    def allows(self, x_px: np.ndarray, y_px: np.ndarray, window: Box) -> np.ndarray:
+        """Which level-0 points (`x_px`, `y_px`), all in the analysis `window`, the annotations leave in."""
+        if not self._annotated:
+            return np.ones(len(x_px), bool)
+        rows, columns = (y_px / self.grid.step_y).astype(int), (x_px / self.grid.step_x).astype(int)
+        return self.region_map.allowed(window)[rows - window.top, columns - window.left]
+
     def mark_excluded(self) -> None:
         """Sets EXCLUDED on the tissue squares of which the annotations leave no pixel."""
         for block in occupied_blocks(self.squares) if self._annotated else ():
-            allowed = self.region_map.allowed(scaled(block, SQUARE_PX))
-            kept = (
-                allowed.reshape(block.shape[0], SQUARE_PX, -1).any(1).reshape(*block.shape, SQUARE_PX).any(2)
-            )
+            kept = block_counts(self.region_map.allowed(scaled(block, SQUARE_PX)), SQUARE_PX) > 0
             squares = self.squares[block.slices]
             squares[has(TISSUE, squares) & ~kept] |= EXCLUDED
 
@@ -78,32 +119,37 @@ class AnalysedArea:
                 DAMAGED
             )
 
+    @cached_property
+    def by_value(self) -> np.ndarray:
+        """The analysed mm2 of each of the map's 256 values. With annotations, pixels are counted."""
+        if not self._annotated:
+            return area_by_value(self.squares, self.grid) * is_analysed()
+        return sum((self._by_value(self.mask(window), window) for window in self.tiles(2048)), np.zeros(256))
+
     @property
-    def total_mm2(self) -> float:
-        """The analysed area. With annotations it is counted in pixels, since they cut through squares."""
-        if self._annotated:
-            return self._pixel_counts[0] * PIXEL_MM2
-        return float(area_by_value(self.squares, self.grid)[is_analysed()].sum())
+    def total(self) -> Areas:
+        """The analysed area."""
+        return Areas.of(self.by_value)
 
     @cached_property
     def regions(self) -> list[Region]:
         """The annotations that are not excluded, each with the analysed area that it owns."""
+        sums = np.zeros((len(self.region_map.named), 2))
+        for window in self.tiles(2048) if len(sums) else ():
+            mask = self.mask(window)
+            for index, near in self.region_map.near(window):
+                part = overlap(scaled(squares_under(near), SQUARE_PX), window)
+                owned = self.region_map.owned_by(index, part) & mask[within(part, window)]
+                sums[index] += Areas.of(self._by_value(owned, part))
         return [
-            Region(i + 1, drawn.name, drawn.class_name, drawn.geometry, self._pixel_counts[1][i] * PIXEL_MM2)
+            Region(i + 1, drawn.name, drawn.class_name, drawn.geometry, *sums[i].tolist())
             for i, drawn in enumerate(self.region_map.named)
         ]
 
-    @cached_property
-    def _pixel_counts(self) -> tuple[int, list[int]]:
-        """The analysed pixels in all, and in each region."""
-        total, counts = 0, [0] * len(self.region_map.named)
-        for window in self.tiles(2048):
-            mask = self.mask(window)
-            total += int(np.count_nonzero(mask))
-            for index, part in self.region_map.near(window):
-                inside = self.region_map.owned_by(index, part)
-                counts[index] += int(np.count_nonzero(inside & mask[within(part, window)]))
-        return total, counts
+    def _by_value(self, mask: np.ndarray, window: Box) -> np.ndarray:
+        """The mm2 of `mask`, which covers `window`, by value. The window must start at a square's corner."""
+        values = self.squares[squares_under(window).slices]
+        return np.bincount(values.ravel(), block_counts(mask, SQUARE_PX).ravel(), 256) * PIXEL_MM2
 
     def _shrunk(self, tile: Box) -> Box | None:
         under = squares_under(tile)

@@ -1,9 +1,10 @@
 """Marker ink, on glass or over tissue."""
 
+import cv2
 import numpy as np
 
 from nucleiflow.tissue.colours import Colours
-from nucleiflow.tissue.morphology import grow, joined_to, without_specks
+from nucleiflow.tissue.morphology import grow, joined_to, local_mean, shrink, without_specks
 
 FADE_SQUARES, RIM_SQUARES = 16, 2
 
@@ -25,7 +26,9 @@ def find_ink(colours: Colours) -> np.ndarray:
     bare = colours.smooth & unlike_stain & (colours.mean > 0.015)  # with no tissue under it
     red_ink = reddish & (warm > 0.22) & (colours.roughness < 1)  # muscle and keratin are nearly as red
     vivid = (bluish & (cool > 0.15)) | (purple < -0.04) | red_ink | (grey & (colours.least > 0.4))
-    seeds = without_specks(bare & vivid, 1)
+    film = _film_on_glass(colours)
+    bare |= grow(film, 3) | (colours.smooth & (colours.mean > 0.015) & grow(film, 5))
+    seeds = without_specks(bare & vivid, 1) | film
     # For each colour: what is surely ink, the least radius of an area of it, and what is ink beside it.
     shades = (
         (purple < -0.1, 0, (purple < -0.01) & (red > green + 0.05)),  # green and yellow
@@ -37,3 +40,31 @@ def find_ink(colours: Colours) -> np.ndarray:
     for certain, radius, likely in shades:
         ink |= joined_to(without_specks(certain, radius) | (grow(seeds, 2) & likely), likely)
     return grow(joined_to(grow(ink, 1), bare & grow(ink, FADE_SQUARES)), RIM_SQUARES)
+
+
+def _film_on_glass(colours: Colours) -> np.ndarray:
+    """Purple and faint red ink, which have the colours of tissue. They have no structure at any scale, as
+    even blurred tissue has, and unlike colloid they lie on open glass."""
+    green = colours.green
+    curvature = np.abs(cv2.Laplacian(green, cv2.CV_32F, borderType=cv2.BORDER_REPLICATE))
+    even = colours.smooth & (curvature < 0.02 + 0.05 * green)
+    film = without_specks(even & ((colours.chroma > 0.04 + 0.2 * colours.mean) | (colours.mean > 0.15)), 2)
+    if not film.any():
+        return film
+    core = film & (_least_curvature(green) < 0.004 + 0.012 * green)
+    film = joined_to(without_specks(core, 1), film & grow(core, 4))
+    textured = without_specks(local_mean(~colours.smooth, 1) > 0.6, 2)  # a stroke's own edge is thinner
+    shore = joined_to(shrink(colours.open_glass, 2), ~textured & grow(film, FADE_SQUARES))
+    # Serum and colloid can lie open at a section's edge, so their colour is ink only well away from it.
+    eosin = (colours.red < 0.3 * green) & (colours.blue > 0.15 * green) & (colours.blue < 0.62 * green)
+    return joined_to(film & shore & ~(eosin & grow(textured, FADE_SQUARES)), film)
+
+
+def _least_curvature(density: np.ndarray) -> np.ndarray:
+    """The mean second difference over 24 um in the direction where it is least: along a stroke."""
+    curvatures = []
+    for y, x in ((0, 3), (1, 3), (2, 2), (3, 1), (3, 0), (3, -1), (2, -2), (1, -3)):
+        weights = np.zeros((7, 7), np.float32)
+        weights[3, 3], weights[3 + y, 3 + x], weights[3 - y, 3 - x] = -2, 1, 1
+        curvatures.append(local_mean(np.abs(cv2.filter2D(density, -1, weights)), 3))
+    return np.minimum.reduce(curvatures)

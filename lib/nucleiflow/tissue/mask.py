@@ -8,8 +8,9 @@ from nucleiflow.stain.density import Glass
 from nucleiflow.tissue.colours import Colours
 from nucleiflow.tissue.folds import find_folds
 from nucleiflow.tissue.ink import find_ink
-from nucleiflow.tissue.morphology import grow, local_mean, shrink, without_gaps, without_specks
-from nucleiflow.tissue.squares import FOLD, GREY_TEXTURE, INK, PADDING, SQUARE_UM, TISSUE
+from nucleiflow.tissue.morphology import grow, joined_to, local_mean, shrink, without_gaps, without_specks
+from nucleiflow.tissue.outline import fringe_of, with_gaps
+from nucleiflow.tissue.squares import FOLD, FRINGE, INK, PADDING, SQUARE_UM, TISSUE
 
 REACH_SQUARES = 80  # the context that a block of the overview needs
 PADDING_LIGHT = 3
@@ -35,7 +36,7 @@ def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -
 
 def classify(
     overview: np.ndarray, roughness: np.ndarray, glass: Glass, settings: SlideSettings
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     """Maps a block of squares. Those within REACH_SQUARES of a cut through the slide may be wrong.
 
     Args:
@@ -45,24 +46,29 @@ def classify(
         settings: What counts as tissue, and whether ink is looked for.
 
     Returns:
-        uint8, with the bits TISSUE, INK, PADDING, GREY_TEXTURE and FOLD.
+        The map: uint8, with the bits TISSUE, INK, PADDING, FRINGE and FOLD. And which squares are textured
+        but grey, as tissue is in a greyscale image.
     """
     black = cv2.inRange(overview, (0, 0, 0), (PADDING_LIGHT,) * 3) > 0
     padding = grow(without_specks(black, 1), 1)
     colours = Colours(overview | (padding * np.uint8(255))[..., None], roughness, glass)
     ink = find_ink(colours) if settings.exclude_ink else np.zeros_like(black)
 
-    stained = _stained(colours, settings.tissue_threshold) & ~ink
-    tissue = _with_gaps(stained, settings.tissue_gap_um / SQUARE_UM) & ~ink & ~padding
     grey_texture = shrink((colours.chroma < 0.004) & (colours.mean > 0.02), 1) & ~colours.smooth & ~ink
+    stained = _stained(colours, settings.tissue_threshold) & ~ink
+    # A cast can cancel a pale stain's colour where there is no glass to measure it on, but not its texture.
+    textured = (colours.roughness > 2) & (colours.mean > 3 * settings.tissue_threshold) & ~grey_texture
+    stained = joined_to(stained, without_specks(local_mean(textured, 2) > 0.7, 3) & textured & ~ink)
+    tissue = with_gaps(stained, colours, settings.tissue_gap_um / SQUARE_UM) & ~ink & ~padding
     layers = {
         TISSUE: tissue,
         INK: ink,
         PADDING: padding,
-        GREY_TEXTURE: shrink(without_gaps(grey_texture, 1), 4),
-        FOLD: find_folds(colours, stained) & tissue,
+        FRINGE: fringe_of(tissue, ink | padding, colours),
+        FOLD: find_folds(colours, stained, ~(tissue | ink | padding)) & tissue,
     }
-    return np.bitwise_or.reduce([mask * np.uint8(bit) for bit, mask in layers.items()])
+    squares = np.bitwise_or.reduce([mask * np.uint8(bit) for bit, mask in layers.items()])
+    return squares, shrink(without_gaps(grey_texture, 1), 4)
 
 
 def _stained(colours: Colours, threshold: float) -> np.ndarray:
@@ -79,18 +85,3 @@ def _stained(colours: Colours, threshold: float) -> np.ndarray:
     # The edge of a coverslip is a dull line, often with a fringe of colour.
     dull = (colours.chroma < 0.3 * colours.mean) & (colours.mean > 0.1)
     return stained & ~(grow(dull, 1) & ~grow(local_mean(stained, 6) > 0.6, 6))
-
-
-def _with_gaps(stained: np.ndarray, gap_squares: float) -> np.ndarray:
-    """Adds cracks, the inside of a thin mesh such as fat, and holes. Bays in the outline stay glass."""
-    mesh = stained & ~grow(shrink(stained, 2), 4)
-    mesh &= local_mean(mesh, 8) > 0.05
-    closed = without_gaps(stained, min(2, int(gap_squares / 2))) | without_gaps(mesh, int(gap_squares / 2))
-    _, labels, statistics, _ = cv2.connectedComponentsWithStats((~closed).view(np.uint8), connectivity=4)
-    is_hole = statistics[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) <= 2 * gap_squares
-    is_hole &= statistics[:, cv2.CC_STAT_AREA] <= gap_squares**2
-    on_border = np.bincount(
-        np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]), minlength=len(is_hole)
-    )
-    is_hole &= on_border <= gap_squares
-    return closed | is_hole[labels]

@@ -30,6 +30,11 @@ def local_mean(values: np.ndarray, radius: int) -> np.ndarray:
     return cv2.blur(values.astype(np.float32, copy=False), (2 * radius + 1,) * 2)
 
 
+def mean_among(values: np.ndarray, mask: np.ndarray, radius: int) -> np.ndarray:
+    """The float32 mean of the `values` in `mask` within `radius`; 0 where there are none."""
+    return local_mean(values * mask, radius) / np.maximum(local_mean(mask, radius), np.float32(1e-4))
+
+
 def joined_to(seeds: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The `seeds`, and every piece of `mask` that touches one, if only at a corner."""
     if not seeds.any():

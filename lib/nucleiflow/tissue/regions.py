@@ -32,6 +32,7 @@ class Region:
     class_name: str
     geometry: BaseGeometry  # as drawn
     area_mm2: float  # analysed
+    usable_mm2: float  # and also in focus and unfolded
 
 
 class RegionMap:

@@ -4,8 +4,11 @@ from scipy.spatial import KDTree
 
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.core.masks import Masks
+from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.stores import bands
 from nucleiflow.stores.checkpoints import STORED, Checkpoints, cut_into_pieces
+from nucleiflow.tissue.area import AnalysedArea
+from nucleiflow.tissue.squares import TISSUE
 
 GRID = Grid(40_000, 40_000, 0.5, 0.25)
 
@@ -13,7 +16,7 @@ GRID = Grid(40_000, 40_000, 0.5, 0.25)
 @pytest.mark.parametrize("band_nuclei", [1, 100, 10_000])
 def test_ids_and_neighbours_are_those_of_the_whole_slide(tmp_path, monkeypatch, band_nuclei):
     random = np.random.default_rng(0)
-    crowd, strays = random.integers(500, 1200, (600, 2)), random.integers(0, 40_000, (30, 2))
+    crowd, strays = random.integers(500, 1200, (600, 2)), random.integers(300, 39_700, (30, 2))
     corners = random.permutation(np.unique(np.vstack([crowd, strays]), axis=0))
     checkpoints = Checkpoints(tmp_path)
     checkpoints.clear()
@@ -21,10 +24,12 @@ def test_ids_and_neighbours_are_those_of_the_whole_slide(tmp_path, monkeypatch, 
         columns = {column.name: np.zeros(len(tile)) for column in STORED}
         columns["y_px"], columns["x_px"] = tile.T + 0.5
         masks = Masks(np.hstack([tile, tile + 1]), np.ones(len(tile), np.uint8))
-        checkpoints.add_tile(Box(number, 0, number + 1, 1), cut_into_pieces(columns, masks, GRID))
+        pieces = cut_into_pieces(columns, masks, np.ones(len(tile), bool), GRID)
+        checkpoints.add_tile(Box(number, 0, number + 1, 1), pieces)
 
     monkeypatch.setattr(bands, "BAND_NUCLEI", band_nuclei)
-    read = [bands.read_band(checkpoints, band, GRID) for band in bands.plan_bands(checkpoints.strip_counts())]
+    area = AnalysedArea(np.full((2500, 1250), TISSUE, np.uint8), GRID, [], SlideSettings())
+    read = [bands.read_band(checkpoints, band, area) for band in bands.plan_bands(checkpoints.strip_counts())]
     found = {name: np.concatenate([each.columns[name] for each in read]) for name in read[0].columns}
 
     ordered = np.unique(corners, axis=0)

@@ -68,7 +68,7 @@ def test_measure_gives_the_workflow_s_values(finished, table):
     labels = Checkpoints(finished.folders["segment"]).masks(range(100)).to_labels(shape)
     measured = nucleiflow.measure(rgb, labels, 0.346, inspection.glass).round(3).sort_values(["y_px", "x_px"])
     # The workflow also knows where the tissue ends.
-    names = measured.filter(regex="^(?!nucleus_id|ring|on_edge|orientation|local)").columns
+    names = measured.filter(regex="^(?!nucleus_id|ring|on_edge|orientation|local|near_)").columns
     np.testing.assert_allclose(measured[names].astype(float), table[names], atol=2e-3)
 
 

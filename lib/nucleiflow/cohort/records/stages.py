@@ -21,12 +21,12 @@ class Stage(NamedTuple):
 
 # Each is the function of that name in the module of that name in `nucleiflow.steps`.
 STAGES = {
-    "inspect": Stage(version=1),
-    "tile": Stage(version=1, needs=("inspect",)),
-    "classify": Stage(version=1, needs=("tile",)),
-    "segment": Stage(version=1, needs=("tile",)),
-    "merge": Stage(version=1, needs=("classify", "segment")),
-    "report": Stage(version=1, needs=("merge",)),
+    "inspect": Stage(version=2),
+    "tile": Stage(version=2, needs=("inspect",)),
+    "classify": Stage(version=2, needs=("tile",)),
+    "segment": Stage(version=2, needs=("tile",)),
+    "merge": Stage(version=2, needs=("classify", "segment")),
+    "report": Stage(version=2, needs=("merge",)),
 }
 EVERY_STAGE = (*STAGES, "publish")
 READ_TILES = frozenset({"classify", "segment"})

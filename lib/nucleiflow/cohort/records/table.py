@@ -18,7 +18,12 @@ QUEUED = Setback(status="waiting", reason="Queued. If no run is going, the same 
 
 FIRST_COLUMNS = ("slide", "status", "reason", "flags", "nuclei", "tissue_mm2", "nuclei_per_mm2", "mpp")
 LAST_COLUMNS = ("pooled", "settings_hash", "duplicate_of", "identity", "path", "sha256", "arrived", "log")
-_NOT_POOLED = {"old_settings", "not_he"}
+_NOT_POOLED = {
+    "old_settings",
+    "not_he",
+    "no_tissue",
+    "little_usable",
+}
 
 
 class CohortTable:
@@ -47,6 +52,8 @@ class CohortTable:
             _row(record, results, folder, registry, unfinished, record.work_id in retried)
             for record, results in pairs
         ]
+        if not registry.settings["report"].get("pool_whole_with_regions"):
+            _pool_one_extent(self.rows)
         _pool_each_content_once(self.rows)
         own = dict.fromkeys([*FIRST_COLUMNS, *(key for row in self.rows for key in row), *LAST_COLUMNS])
         self.sheet_columns = _add_sheet_columns(self.rows, records, reserved={*own, "new"})
@@ -108,6 +115,15 @@ def _row(
         "settings_hash": published.fingerprint.settings_hash,
         "sha256": published.sha256,
     }
+
+
+def _pool_one_extent(rows: Sequence[Row]) -> None:
+    """A tumour's density is not a whole section's. The commoner extent is pooled; in a tie, whole slides."""
+    pooled = [row for row in rows if row["pooled"]]
+    in_regions = [row for row in pooled if row["analysed_extent"] == "regions"]
+    whole = [row for row in pooled if row["analysed_extent"] == "whole"]
+    for row in min(in_regions, whole, key=len):
+        row.update(flags=[*row["flags"], "other_extent"], pooled=False)
 
 
 def _pool_each_content_once(rows: Sequence[Row]) -> None:

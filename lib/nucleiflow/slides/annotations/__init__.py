@@ -70,11 +70,6 @@ def read_drawing(path: Path, slide: Slide) -> Drawing:
     return Drawing(named, unused)
 
 
-def read_regions(path: Path, slide: Slide) -> list[Annotation]:
-    """The annotations of `read_drawing`."""
-    return read_drawing(path, slide).annotations
-
-
 def read_annotations(path: Path, slide: Slide) -> list[Annotation]:
     """As `read_drawing` reads `path` for `slide`, but with the points too, and with no names made up."""
     found = [
