@@ -241,7 +241,7 @@ def cellularity(data: Path, every: int) -> None:
         for rgb, mpp in fields:
             image = InspectedImage.of(rgb, mpp, SlideSettings())
             share = stained_share(image.samples, image.glass)
-            found.append((int(segment(rgb, mpp).max()), image.area.total_mm2, share))
+            found.append((int(segment(rgb, mpp).max()), image.area.total.tissue_mm2, share))
         nuclei, mm2, share = np.array([field for field in found if field[1]]).T
         flagged = sum(has_few_nuclei(*field, in_regions=False) for field in found)
         densities = nuclei.sum() / mm2.sum(), nuclei.sum() / (mm2 @ share), np.nanmin(nuclei / mm2 / share)

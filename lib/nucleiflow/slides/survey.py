@@ -14,6 +14,7 @@ from nucleiflow.slides.slide import Slide
 from nucleiflow.stain.density import Glass
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.colours import DETAIL_PER_SQUARE, DETAIL_UM, summarise
+from nucleiflow.tissue.false_colours import false_colours
 from nucleiflow.tissue.glass import estimate_glass
 from nucleiflow.tissue.mask import REACH_SQUARES, classify, is_bare_glass
 from nucleiflow.tissue.squares import (
@@ -53,9 +54,11 @@ def survey(
         slide: It is told the colour of its glass, which its unscanned parts take from then on.
         settings: What counts as tissue.
         threads: How many blocks are worked on at once.
-        refuse_unsuitable: Whether fluorescence and greyscale raise SlideError.
+        refuse_unsuitable: Whether impossible colours, fluorescence and greyscale raise SlideError.
     """
     overview = _Overview(slide, threads)
+    if refuse_unsuitable and (cause := false_colours(overview.rgb)):
+        raise SlideError(f"{slide.path.name}: {cause}")
     if refuse_unsuitable and is_dark_field(overview.rgb):
         raise SlideError(f"{slide.path.name}: the image is dark, as fluorescence is. {_USE_HE}")
     glass = find_glass(slide, overview.rgb)
@@ -101,17 +104,21 @@ def sample_tissue(slide: Slide, area: AnalysedArea, threads: int = 1) -> list[tu
     Returns:
         Up to SAMPLE_PATCHES patches of the analysis grid, each as RGB and a mask of its analysed pixels.
     """
-    patches = area.tiles(SAMPLE_PATCH_PX)
-    if len(patches) > SAMPLE_PATCHES:
-        ends = np.cumsum(
-            [np.count_nonzero(is_analysed(area.squares[squares_under(p).slices])) for p in patches]
-        )
-        strata = np.arange(SAMPLE_PATCHES) + np.random.default_rng(SAMPLE_SEED).random(SAMPLE_PATCHES)
-        patches = [patches[i] for i in np.unique(np.searchsorted(ends, strata * ends[-1] / SAMPLE_PATCHES))]
+    patches = sample_boxes(area)
     pictures = _for_each(slide.read_analysis, patches, threads)
     area.mark_damaged(slide.damaged)
     samples = zip(pictures, map(area.mask, patches), strict=True)
     return [(rgb, mask) for rgb, mask in samples if mask.any()]
+
+
+def sample_boxes(area: AnalysedArea) -> list[Box]:
+    """Where the patches of `sample_tissue` lie in `area`, in analysis pixels."""
+    patches = area.tiles(SAMPLE_PATCH_PX)
+    if len(patches) <= SAMPLE_PATCHES:
+        return patches
+    ends = np.cumsum([np.count_nonzero(is_analysed(area.squares[squares_under(p).slices])) for p in patches])
+    strata = np.arange(SAMPLE_PATCHES) + np.random.default_rng(SAMPLE_SEED).random(SAMPLE_PATCHES)
+    return [patches[i] for i in np.unique(np.searchsorted(ends, strata * ends[-1] / SAMPLE_PATCHES))]
 
 
 class _Overview:

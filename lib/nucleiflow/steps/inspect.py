@@ -7,16 +7,20 @@ import imagecodecs
 import numpy as np
 
 from nucleiflow.cohort.records.work import FACTS, Facts
+from nucleiflow.errors import SlideError
 from nucleiflow.segmentation import fit
 from nucleiflow.slides.annotations import Drawing, read_drawing
 from nucleiflow.slides.annotations.unused import describe_unused
+from nucleiflow.slides.compression import compression_quality
 from nucleiflow.slides.content import slide_sha256
-from nucleiflow.slides.survey import sample_tissue, survey
+from nucleiflow.slides.survey import sample_boxes, sample_tissue, survey
 from nucleiflow.stores.findings import Findings
 from nucleiflow.stores.inspection import open_job_slide, save
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.tissue.area import AnalysedArea
+from nucleiflow.tissue.cellularity import stained_share
 from nucleiflow.tissue.staining import describe_staining
+from nucleiflow.tissue.swapped_colours import SWAPPED, judge_swap
 
 OVERVIEW_PX = 1600
 
@@ -27,9 +31,18 @@ def inspect(job: SlideJob) -> None:
     with open_job_slide(job) as slide:
         annotations, unused = read_drawing(job.annotations, slide) if job.annotations else Drawing([], {})
         overview, glass, squares = survey(slide, settings, job.threads)
-        area = AnalysedArea(squares, slide.grid, annotations, settings)
+        area = sampled = AnalysedArea(squares, slide.grid, annotations, settings)
+        if area.region_map.restricted:  # A nucleus must measure the same whatever is drawn round it.
+            labelling = settings.model_copy(update={"regions": "label"})
+            sampled = AnalysedArea(squares.copy(), slide.grid, annotations, labelling)
+            sampled.mark_excluded()
         area.mark_excluded()
-        samples = sample_tissue(slide, area, job.threads)
+        samples = sample_tissue(slide, sampled, job.threads)
+        quality = compression_quality(slide, sample_boxes(sampled))
+        area.mark_damaged(slide.damaged)
+    swap = judge_swap(samples, glass)
+    if swap == "certain":
+        raise SlideError(f"{job.path.name}: {SWAPPED}")
 
     findings = Findings(
         grid=slide.grid,
@@ -38,6 +51,9 @@ def inspect(job: SlideJob) -> None:
         other_scenes=slide.source.other_scenes,
         glass=glass,
         staining=describe_staining(samples, glass),
+        has_doubtful_colours=swap == "suspected",
+        compression_quality=quality,
+        stained_share=stained_share(samples, glass),
         fitted=fit(samples, glass, slide.grid, job.settings),
         annotations=[(a.name, a.class_name, a.geometry.wkb_hex, a.negative) for a in annotations],
         unused_shapes=describe_unused(unused),

@@ -24,6 +24,7 @@ from nucleiflow.stores.checkpoints import Checkpoints
 from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tissue_classes import load_classes
+from nucleiflow.tissue.cellularity import has_few_nuclei
 from nucleiflow.tissue.regions import Region
 
 # Each thread holds a band, and more of them would only wait for the writers.
@@ -79,8 +80,18 @@ def merge(job: SlideJob) -> None:
             for region, areas in zip(regions, class_areas, strict=True)
         ]
         write_text(job.folders["merge"] / "regions.csv", csv_text([rows[0], *(row.values() for row in rows)]))
-    summary = whole.row(inspection.summary["usable_mm2"], classes.area_mm2 if classes else {})
-    write_text(job.folders["merge"] / SUMMARY, json.dumps(inspection.summary | summary, allow_nan=False))
+    summary = _slide_summary(inspection, whole, classes.area_mm2 if classes else {})
+    write_text(job.folders["merge"] / SUMMARY, json.dumps(summary, allow_nan=False))
+
+
+def _slide_summary(
+    inspection: Inspection, whole: Summary, class_areas_mm2: dict[str, float]
+) -> dict[str, Any]:
+    usable_mm2, stained = inspection.summary["usable_mm2"], inspection.findings.stained_share
+    summary: dict[str, Any] = inspection.summary | whole.row(usable_mm2, class_areas_mm2)
+    if has_few_nuclei(whole.usable, usable_mm2, stained, in_regions=inspection.area.region_map.restricted):
+        summary["flags"] = [*summary["flags"], "few_nuclei"]
+    return summary
 
 
 def _open_writers(

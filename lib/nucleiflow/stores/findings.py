@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from nucleiflow.core.grid import Grid
 from nucleiflow.segmentation import Fitted
+from nucleiflow.slides.compression import is_overcompressed
 from nucleiflow.stain.density import Glass
 from nucleiflow.tissue import squares as bits
 from nucleiflow.tissue.area import AnalysedArea
@@ -27,6 +28,9 @@ class Findings(BaseModel):
     other_scenes: int
     glass: Glass
     staining: Staining
+    has_doubtful_colours: bool
+    compression_quality: int | None
+    stained_share: float
     fitted: Fitted
     annotations: list[tuple[str, str, str, bool]]  # the geometry is WKB, in hexadecimal
     unused_shapes: str
@@ -38,6 +42,8 @@ class Findings(BaseModel):
         areas = _areas_mm2(area)
         flags = {
             "not_he": not self.staining.is_he,
+            "doubtful_colours": self.has_doubtful_colours,
+            "compressed": is_overcompressed(self.compression_quality),
             "no_tissue": not areas["tissue"],
             "ink": areas["ink"] > FLAGGED_INK_MM2,
             "out_of_focus": areas["out_of_focus"] > FLAGGED_BLUR_SHARE * areas["tissue"],
@@ -56,9 +62,12 @@ class Findings(BaseModel):
             "mpp_source": self.mpp_source,
             "width_px": self.grid.width_px,
             "height_px": self.grid.height_px,
+            "compression_quality": self.compression_quality,
             "focus": self.focus,
             "haematoxylin_od": self.staining.haematoxylin_od,
             "eosin_od": self.staining.eosin_od,
+            "haematoxylin_reference_od": self.staining.reference.haematoxylin_od,
+            "eosin_reference_od": self.staining.reference.eosin_od,
             **dict(zip(("glass_red", "glass_green", "glass_blue"), self.glass, strict=True)),
             "flags": [flag for flag, raised in flags.items() if raised],
         }

@@ -2,6 +2,12 @@
 
 FLAGS = {
     "not_he": "The colours are not those of H&E; it may be an immunostain. Do not trust the numbers.",
+    "doubtful_colours": "Red and blue may be swapped, so the slide is not pooled. See whether nuclei are "
+    "bluer than the stroma.",
+    "compressed": "Compression is heavy enough to lose over a tenth of the nuclei, so the slide is not "
+    "pooled. Use the scanner's own file, or scan at a higher quality.",
+    "few_nuclei": "The tissue has next to no nuclei, so the slide is not pooled. Check the haematoxylin, the "
+    "pixel size and the tissue's outline.",
     "no_tissue": "No tissue was found where the analysis was to look.",
     "ink": "Marker ink was found. It was left out, with any tissue under it.",
     "out_of_focus": "Over 5% of the tissue is out of focus. Densities and summaries leave that part out.",

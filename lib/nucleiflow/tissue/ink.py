@@ -24,8 +24,7 @@ def find_ink(colours: Colours) -> np.ndarray:
 
     unlike_stain = (red > green) | (purple < 0.15 * green) | reddish
     bare = colours.smooth & unlike_stain & (colours.mean > 0.015)  # with no tissue under it
-    red_ink = reddish & (warm > 0.22) & (colours.roughness < 1)  # muscle and keratin are nearly as red
-    vivid = (bluish & (cool > 0.15)) | (purple < -0.04) | red_ink | (grey & (colours.least > 0.4))
+    vivid = (bluish & (cool > 0.15)) | (purple < -0.04) | (grey & (colours.least > 0.4))
     film = _film_on_glass(colours)
     bare |= grow(film, 3) | (colours.smooth & (colours.mean > 0.015) & grow(film, 5))
     seeds = without_specks(bare & vivid, 1) | film

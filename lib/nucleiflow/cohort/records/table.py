@@ -23,6 +23,9 @@ _NOT_POOLED = {
     "not_he",
     "no_tissue",
     "little_usable",
+    "doubtful_colours",
+    "compressed",
+    "few_nuclei",
 }
 
 
