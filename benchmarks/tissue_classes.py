@@ -1,23 +1,25 @@
-"""The error of area percentages on mosaics of real textures, and the cost of classifying.
+"""The accuracy of tissue classes on slides that the model has not seen, and the cost of classifying.
 
-    python benchmarks/tissue_classes.py FIELDS [--slide SLIDE]
+    python benchmarks/tissue_classes.py TILES [--texture glcm] [--slide SLIDE]
 
-FIELDS is a folder of H&E fields with an index.csv (image, mpp). Each mosaic holds three of them.
+TILES is Kather et al.'s 2016 collection at 0.5 um/px, with an index.csv (image, tissue, case). Each slide is
+left out in turn. A tile is taught by a click at its centre, and all its squares are scored.
 """
 
-import csv
-import json
 import tempfile
 import time
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import get_args
 
 import click
-import cv2
 import numpy as np
+import pandas as pd
+from PIL import Image
 
-from nucleiflow.core.grid import ANALYSIS_MPP
-from nucleiflow.demo import save_slide
+from nucleiflow.core.grid import Box
+from nucleiflow.core.threads import limit_opencv
 from nucleiflow.settings import Settings
 from nucleiflow.steps import stage_folders
 from nucleiflow.steps.classify import classify
@@ -25,94 +27,117 @@ from nucleiflow.steps.inspect import inspect
 from nucleiflow.steps.tile import tile
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tissue_classes import load_classes
-from nucleiflow.tissue.classes.model import Texture
-from nucleiflow.training.tissue_model import train_model
+from nucleiflow.tissue.classes.model import TissueModel
+from nucleiflow.tissue.classes.picture import Picture
+from nucleiflow.tissue.classes.training import ClassExample, train
+from nucleiflow.tissue.classes.windows import Texture
+from nucleiflow.training.tissue_model import DEFAULT_WINDOW_SQUARES
 
-SIDE_PX, CLASSES, PATCHES, POINTS = 1024, 3, 6, 5
-POINT_MARGIN_UM = 16  # nobody clicks on a border
-
-
-def read_textures(folder: Path) -> list[np.ndarray]:
-    """Each field at the analysis resolution, mirrored to a mosaic's size."""
-    textures = []
-    for row in csv.DictReader((folder / "index.csv").read_text().splitlines()):
-        rgb, factor = (
-            cv2.imread(str(folder / row["image"]), cv2.IMREAD_COLOR_RGB),
-            float(row["mpp"]) / ANALYSIS_MPP,
-        )
-        assert rgb is not None, row["image"]
-        small = cv2.resize(rgb, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
-        textures.append(
-            np.pad(small, [(0, SIDE_PX), (0, SIDE_PX), (0, 0)], "symmetric")[:SIDE_PX, :SIDE_PX].copy()
-        )
-    return textures
+SIDE_PX, CENTRE, GLASS = 144, Box(4, 4, 5, 5), (243.0, 243.0, 243.0)  # nine whole squares
+CLICKS, DRAWS = 5, 2
+TWO_CLASSES = ["stroma", "tumor"]
 
 
-def write_mosaic(folder: Path, textures: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
-    """Writes mosaic.svs and points.geojson, and returns each class's true percentage."""
-    rows, columns = np.ogrid[:SIDE_PX, :SIDE_PX]
-    distances = [(rows - y) ** 2 + (columns - x) ** 2 for y, x in rng.integers(0, SIDE_PX, (PATCHES, 2))]
-    truth = np.argmin(distances, 0) % CLASSES
-    chosen = [textures[index] for index in rng.choice(len(textures), CLASSES, replace=False)]
-    save_slide(folder / "mosaic.svs", np.choose(truth[..., None], chosen), ANALYSIS_MPP)
-    features = []
-    for code in range(CLASSES):
-        depth_um = cv2.distanceTransform((truth == code).view(np.uint8), cv2.DIST_L2, 3) * ANALYSIS_MPP
-        points = rng.choice(np.argwhere(depth_um > POINT_MARGIN_UM), POINTS)[:, ::-1].tolist()
-        geometry = {"type": "MultiPoint", "coordinates": points}
-        features.append(
-            {"type": "Feature", "geometry": geometry, "properties": {"classification": str(code)}}
-        )
-    (folder / "points.geojson").write_text(json.dumps(features))
-    return 100 * np.bincount(truth.ravel()) / truth.size
+class Tile(Picture):
+    """Many models classify each tile, so its features are kept."""
+
+    features = cache(Picture.features)
 
 
-def prepared_job(slide: Path, folder: Path, model: Path) -> SlideJob:
-    settings = Settings.model_validate({"method": "classical", "tissue_classes": {"model": model}})
-    job = SlideJob(slide.stem, slide, settings, stage_folders(folder), folder / "scratch")
-    inspect(job)
-    tile(job)
-    return job
+def read_tiles(folder: Path) -> pd.DataFrame:
+    def picture(name: str) -> Picture:
+        rgb = np.asarray(Image.open(folder / name))
+        return Tile(lambda box: rgb[box.slices], (SIDE_PX, SIDE_PX), GLASS)
+
+    tiles = pd.read_csv(folder / "index.csv")
+    return tiles.assign(picture=tiles.image.map(picture))
 
 
-def timed_areas(job: SlideJob) -> tuple[np.ndarray, float]:
-    start = time.process_time()
-    classify(job)
-    seconds, classes = time.process_time() - start, load_classes(job)
+def lessons(others: pd.DataFrame, rng: np.random.Generator) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each way of teaching from the tiles of the `others` slides, with the tiles that it clicks."""
+
+    def clicked(tiles: pd.DataFrame) -> pd.DataFrame:
+        plentiful = tiles.groupby("tissue").filter(lambda own: len(own) >= 2 * CLICKS)
+        return plentiful.groupby("tissue").sample(CLICKS, random_state=rng)
+
+    yield "all tiles of nine slides", others.sort_values("case", kind="stable")
+    for case in rng.choice(others.case.unique(), DRAWS, replace=False):
+        yield "five clicks among nine slides", clicked(others)
+        yield "five clicks on one slide", clicked(others[others.case == case])
+    one = others[others.case == case]
+    yield "the same, stroma and tumour only", clicked(one[one.tissue.isin(TWO_CLASSES)])
+    yield "stroma and tumour among nine slides", clicked(others[others.tissue.isin(TWO_CLASSES)])
+
+
+def trained_on(tiles: pd.DataFrame, texture: Texture) -> TissueModel:
+    examples = [ClassExample(*pair, CENTRE, None) for pair in zip(tiles.tissue, tiles.picture, strict=True)]
+    return train(examples, texture, DEFAULT_WINDOW_SQUARES).model
+
+
+def verdicts(tiles: pd.DataFrame, model: TissueModel) -> pd.DataFrame:
+    """The shares of each tile's squares that are right and unknown, and whether its commonest is right."""
+    names, whole = np.array(["", *model.mapped_classes]), Box(0, 0, *tiles.picture.iloc[0].shape)
+    codes = np.array([picture.classify(whole, model).ravel() for picture in tiles.picture])
+    return tiles.assign(
+        right=(names[codes] == tiles.tissue.to_numpy(str)[:, None]).mean(1),
+        unknown=(names[codes] == "unknown").mean(1),
+        tile_right=names[[np.bincount(own).argmax() for own in codes]] == tiles.tissue,
+        taught=tiles.tissue.isin(model.classes),
+    )
+
+
+def summary(results: pd.DataFrame) -> dict[str, float]:
+    """Percentages of area, but for `tiles`. Unknown counts as wrong where the class was taught."""
+    taught = results[results.taught]
+    recalls = taught.groupby("tissue").right.mean()
+    shares = {
+        "accuracy": taught.right.mean(),
+        "balanced": recalls.mean(),
+        "tiles": taught.tile_right.mean(),
+        "slides 06 to 10": taught[taught.case.str[-2:] > "05"].right.mean(),
+        "taught, unknown": taught.unknown.mean(),
+        "untaught, unknown": results[~results.taught].unknown.mean(),
+    }
+    return {name: 100 * share for name, share in (shares | recalls.to_dict()).items()}
+
+
+def seconds_per_mm2(slide: Path, model: TissueModel) -> float:
+    with tempfile.TemporaryDirectory() as temporary:
+        path = Path(temporary, "model.json")
+        path.write_text(model.model_dump_json())
+        settings = Settings.model_validate({"method": "classical", "tissue_classes": {"model": path}})
+        job = SlideJob(slide.stem, slide, settings, stage_folders(path.parent), path.parent / "scratch")
+        inspect(job)
+        tile(job)
+        start = time.process_time()
+        classify(job)
+        seconds, classes = time.process_time() - start, load_classes(job)
     assert classes
-    return np.array(list(classes.area_mm2.values())), seconds
+    return seconds / sum(classes.area_mm2.values())
 
 
 @click.command(help=__doc__)
-@click.argument("fields", type=click.Path(exists=True, path_type=Path))
+@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@click.option("--texture", type=click.Choice(get_args(Texture)), default="fourier", show_default=True)
 @click.option(
-    "--slide", type=click.Path(exists=True, path_type=Path), help="Also time classifying this slide."
+    "--slide", type=click.Path(exists=True, path_type=Path), help="Only time classifying this slide."
 )
-@click.option("--mosaics", default=30, show_default=True)
-@click.option("--seed", default=1000, show_default=True)
-def main(fields: Path, slide: Path | None, mosaics: int, seed: int) -> None:
-    textures = read_textures(fields)
-    errors: dict[Texture, list[float]] = {texture: [] for texture in get_args(Texture)}
-    with tempfile.TemporaryDirectory() as temporary:
-        model = Path(temporary, "model.json")
-        for number in range(mosaics):
-            folder = Path(tempfile.mkdtemp(dir=temporary))
-            truth = write_mosaic(folder, textures, np.random.default_rng(seed + number))
-            job = prepared_job(folder / "mosaic.svs", folder, model)
-            for texture, found in errors.items():
-                train_model([(job.path, folder / "points.geojson")], model, texture)
-                areas, _ = timed_areas(job)
-                # Meschino's measure: the distance between the percentages, over the greatest possible.
-                found.append(float(np.linalg.norm(100 * areas / areas.sum() - truth) / CLASSES**0.5))
-
-        large = prepared_job(slide, Path(temporary), model) if slide else job
-        for texture, found in errors.items():
-            train_model([(job.path, folder / "points.geojson")], model, texture)
-            areas, seconds = timed_areas(large)
-            click.echo(
-                f"{texture}: mean error {np.mean(found):.1f}%, worst {max(found):.1f}%; "
-                f"{seconds / areas.sum():.3f} CPU s/mm2 on {areas.sum():.1f} mm2"
-            )
+def main(folder: Path, texture: Texture, slide: Path | None) -> None:
+    limit_opencv()
+    tiles, rng = read_tiles(folder), np.random.default_rng(0)
+    if slide:
+        start = time.process_time()
+        model = trained_on(tiles.groupby("tissue").head(CLICKS), texture)
+        click.echo(f"Training on {CLICKS} clicks a class: {time.process_time() - start:.1f} CPU s")
+        click.echo(f"Classifying: {seconds_per_mm2(slide, model):.3f} CPU s/mm2")
+        return
+    results = pd.concat(
+        verdicts(held_out, trained_on(taught, texture)).assign(lesson=lesson)
+        for case, held_out in tiles.groupby("case")
+        for lesson, taught in lessons(tiles[tiles.case != case], rng)
+    )
+    table = pd.DataFrame({lesson: summary(own) for lesson, own in results.groupby("lesson", sort=False)})
+    click.echo(table.T.round(1).to_string(na_rep=""))
 
 
 if __name__ == "__main__":

@@ -78,6 +78,7 @@ def train(
         )
         click.echo(f"  {name}: {taken_for[name]} of {taken_for.total()} right{mistakes}")
     click.echo(f"Preview: {preview_path(out)}")
+    click.echo("Tissue unlike all of these is called unknown. Add points where that is wrong.")
     click.echo(f"To use it: nucleiflow run ... --set {shlex.quote(f'tissue_classes.model={out}')}")
 
 

@@ -6,9 +6,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from nucleiflow.core.boxes import blocks, scaled, within
 from nucleiflow.core.grid import Box
-from nucleiflow.tissue.classes.palette import CLASS_COLOURS
+from nucleiflow.tissue.classes.palette import class_colours
+from nucleiflow.tissue.classes.picture import Picture
 from nucleiflow.tissue.classes.training import ClassExample, Trained
-from nucleiflow.tissue.classes.windows import Picture
 
 _MAX_SLIDES = 4
 _MAX_SIDE_SQUARES = 256  # about 2 mm
@@ -20,18 +20,19 @@ def draw_preview(trained: Trained, tissue: dict[Picture, np.ndarray]) -> Image.I
 
     Args:
         trained: The model, and the examples that it was fitted to.
-        tissue: Each slide's mask of squares. The tint is faint outside it, where a run does not look.
+        tissue: Each slide's mask of squares. As in a run, only those are classified.
     """
     pictures = list(dict.fromkeys(example.picture for example in trained.examples))[:_MAX_SLIDES]
     pairs = [_panels(trained, picture, tissue[picture]) for picture in pictures]
-    top = _GAP_PX + _KEY_ROW_PX * -(-len(trained.model.classes) // _KEYS_PER_ROW)
+    names = trained.model.mapped_classes
+    top = _GAP_PX + _KEY_ROW_PX * -(-len(names) // _KEYS_PER_ROW)
     width = 2 * max(plain.width for plain, _ in pairs) + _GAP_PX
     sheet = Image.new("RGB", (width, top + sum(plain.height + _GAP_PX for plain, _ in pairs)), "white")
     pen = ImageDraw.Draw(sheet)
-    for index, name in enumerate(trained.model.classes):
+    for index, (name, colour) in enumerate(zip(names, class_colours(names), strict=True)):
         row, column = divmod(index, _KEYS_PER_ROW)
         x, y = _GAP_PX + column * width // _KEYS_PER_ROW, _GAP_PX + row * _KEY_ROW_PX
-        pen.rectangle((x, y, x + 18, y + 18), CLASS_COLOURS[index])
+        pen.rectangle((x, y, x + 18, y + 18), colour)
         pen.text((x + 26, y - 2), name, "black", ImageFont.load_default(18))
     for plain, tinted in pairs:
         sheet.paste(plain, (0, top))
@@ -46,18 +47,21 @@ def _panels(trained: Trained, picture: Picture, tissue: np.ndarray) -> tuple[Ima
     view = _view(examples)
     zoom = _PANEL_PX // max(view.shape)
     rgb, codes = np.empty((*scaled(view, zoom).shape, 3), np.uint8), np.empty(view.shape, np.uint8)
-    for block in blocks(view, 64):
-        codes[within(block, view)] = picture.classify(block, trained.model)
+    for block in blocks(view, 128):
+        codes[within(block, view)] = picture.classify(block, trained.model, lambda box: tissue[box.slices])
         zoomed = scaled(block, zoom)
         small = cv2.resize(picture.pixels(block), zoomed.shape[::-1], interpolation=cv2.INTER_AREA)
         rgb[within(zoomed, scaled(view, zoom))] = small
     plain = Image.fromarray(rgb)
-    colours = Image.fromarray(np.array(CLASS_COLOURS, np.uint8)[codes - 1].repeat(zoom, 0).repeat(zoom, 1))
-    opacity = np.where(tissue[view.slices], 140, 35).astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1)
+    palette = class_colours(trained.model.mapped_classes)
+    colours = Image.fromarray(
+        np.array([(0, 0, 0), *palette], np.uint8)[codes].repeat(zoom, 0).repeat(zoom, 1)
+    )
+    opacity = np.where(codes, 140, 0).astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1)
     tinted = Image.composite(colours, plain.convert("L").convert("RGB"), Image.fromarray(opacity))
     for example in examples:
         centre = (example.square.left - view.left + 0.5) * zoom, (example.square.top - view.top + 0.5) * zoom
-        colour = CLASS_COLOURS[trained.model.classes.index(example.class_name)]
+        colour = palette[trained.model.classes.index(example.class_name)]
         ImageDraw.Draw(plain).circle(centre, 7, colour, "black", 2)
     return plain, tinted
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import cv2
 import numpy as np
 
 from nucleiflow.core.boxes import scaled, within
@@ -15,10 +16,11 @@ from nucleiflow.stores.tissue_classes import ClassAreas, TissueClasses
 from nucleiflow.tissue.area import PIXEL_MM2
 from nucleiflow.tissue.classes.cleaning import clean
 from nucleiflow.tissue.classes.model import load_model
-from nucleiflow.tissue.classes.windows import Picture, block_counts
+from nucleiflow.tissue.classes.picture import Picture
+from nucleiflow.tissue.classes.windows import block_counts
 from nucleiflow.tissue.squares import SQUARE_PX, is_analysed, squares_under
 
-TILE_PX = 1024  # not the tile_px setting, so that the classes cannot depend on it
+TILE_PX = 2048  # not the tile_px setting, so that the classes cannot depend on it
 
 
 def classify(job: SlideJob) -> None:
@@ -30,7 +32,7 @@ def classify(job: SlideJob) -> None:
         codes[squares.slices] = found
 
     picture = Picture(inspection.tile_store.read, inspection.grid.shape, inspection.glass)
-    tiles = [squares_under(tile) for tile in inspection.tiles(TILE_PX)]
+    tiles = [_trimmed(inspection, squares_under(tile)) for tile in inspection.tiles(TILE_PX)]
     run_tiles(
         partial(picture.classify, model=model, wanted=partial(_analysed_squares, inspection)),
         tiles,
@@ -39,11 +41,10 @@ def classify(job: SlideJob) -> None:
         job.progress,
         job.settings.run.dask_address,
     )
-    for code, name in enumerate(model.classes, 1):
-        if name in job.settings.tissue_classes.clean:
-            codes = clean(codes, code, job.settings.tissue_classes.clean[name])
+    for name, cleaning in sorted(job.settings.tissue_classes.clean.items()):
+        codes = clean(codes, model.code_of(name), cleaning, model.unknown_code)
 
-    folder, areas = job.folders["classify"], _measure(codes, model.classes, inspection)
+    folder, areas = job.folders["classify"], _measure(codes, model.mapped_classes, inspection)
     np.save(folder / "codes.npy", codes)
     write_class_files(
         folder, TissueClasses(codes, areas.grid, areas.whole, areas.regions), inspection.origin_px
@@ -53,6 +54,13 @@ def classify(job: SlideJob) -> None:
 
 def _analysed_squares(inspection: Inspection, squares: Box) -> np.ndarray:
     return is_analysed(inspection.squares[squares.slices])
+
+
+def _trimmed(inspection: Inspection, squares: Box) -> Box:
+    """The least part of the box `squares` that holds all its analysed ones."""
+    left, top, width, height = cv2.boundingRect(_analysed_squares(inspection, squares).view(np.uint8))
+    top, left = squares.top + top, squares.left + left
+    return Box(top, left, top + max(height, 1), left + max(width, 1))
 
 
 def _measure(codes: np.ndarray, names: list[str], inspection: Inspection) -> ClassAreas:

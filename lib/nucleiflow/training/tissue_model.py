@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+
+import shapely
 
 from nucleiflow.core.files import write_text, written_whole
 from nucleiflow.core.threads import limit_opencv
@@ -12,9 +15,9 @@ from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.slides.annotations import read_annotations
 from nucleiflow.slides.slide import open_slide
 from nucleiflow.slides.survey import survey
-from nucleiflow.tissue.classes.model import Texture
+from nucleiflow.tissue.classes.picture import Picture
 from nucleiflow.tissue.classes.training import ClassExample, Trained, examples_of, train
-from nucleiflow.tissue.classes.windows import Picture
+from nucleiflow.tissue.classes.windows import Texture
 from nucleiflow.tissue.regions import Annotation
 from nucleiflow.tissue.squares import is_analysed
 
@@ -63,10 +66,16 @@ def train_model(
 
 
 def _labelled(annotations: list[Annotation], path: Path) -> list[Annotation]:
-    """Those with a class. In a file without any classes, names stand in for them."""
-    labelled = [a for a in annotations if a.class_name] or [a for a in annotations if a.name]
-    if not labelled:
+    """Those with a class, less what is marked to be left out. Without classes, names stand in for them."""
+    left_out = shapely.union_all([a.geometry for a in annotations if a.negative and a.geometry.area])
+    positive = [a for a in annotations if not a.negative]
+    labelled = [a for a in positive if a.class_name] or [a for a in positive if a.name]
+    cut = [
+        replace(a, geometry=a.geometry - left_out) if a.geometry.intersects(left_out) else a for a in labelled
+    ]
+    if not (kept := [a for a in cut if not a.geometry.is_empty]):
+        outside = " outside those that it marks as negative or ignored" if positive != annotations else ""
         raise InputError(
-            f"{path} has no classified point or region. Set their classes, and export them again."
+            f"{path} has no classified point or region{outside}. Set their classes, and export them again."
         )
-    return labelled
+    return kept

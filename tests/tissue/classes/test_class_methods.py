@@ -5,15 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
+from scipy.spatial.distance import pdist
 from skimage.feature import graycomatrix, graycoprops
 from skimage.morphology import disk
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KernelDensity
 
 from nucleiflow.core.grid import Box
 from nucleiflow.demo import draw_field
 from nucleiflow.settings.tissue_classes import Cleaning
-from nucleiflow.tissue.classes import grnn, windows
+from nucleiflow.tissue.classes import grnn, structure, windows
 from nucleiflow.tissue.classes.cleaning import clean
+from nucleiflow.tissue.classes.picture import Picture
 from nucleiflow.tissue.classes.polygons import class_polygons
 
 class_maps = arrays(np.uint8, st.tuples(st.integers(1, 12), st.integers(1, 12)), elements=st.integers(0, 3))
@@ -48,9 +51,11 @@ def test_ring_amplitudes_match_an_fft():
 @pytest.mark.parametrize("part", [Box(5, 6, 9, 8), Box(0, 0, 1, 1), Box(12, 15, 13, 19)])
 def test_features_do_not_depend_on_the_tile(texture, part):
     rgb, _ = draw_field((200, 300))
-    picture = windows.Picture(lambda box: rgb[box.slices], (200, 300), (243, 241, 244))
-    whole = picture.features(Box(0, 0, *picture.shape), texture, 5)
-    np.testing.assert_allclose(picture.features(part, texture, 5), whole[part.slices], atol=2e-4)
+    picture = Picture(lambda box: rgb[box.slices], (200, 300), (243, 241, 244))
+    description = windows.Description(texture, 5)
+    whole = picture.features(Box(0, 0, *picture.shape), description)
+    assert whole.shape[2] == description.feature_count
+    np.testing.assert_allclose(picture.features(part, description), whole[part.slices], atol=1e-3)
 
 
 def test_votes_are_the_classes_kernel_densities():
@@ -62,6 +67,25 @@ def test_votes_are_the_classes_kernel_densities():
     network = grnn.Grnn(np.zeros(4), np.eye(4), patterns, targets, 0.8)
     np.testing.assert_allclose(network.votes(inputs), (densities / densities.sum(0)).T, atol=1e-5)
     assert network.votes(1e4 * inputs).sum(1) == pytest.approx(1)
+
+
+def test_the_axes_are_fishers_discriminants():
+    rng, targets = np.random.default_rng(0), np.arange(90) % 3
+    features = rng.normal(size=(90, 5)) @ rng.normal(size=(5, 5)) + rng.normal(size=(3, 5))[targets]
+    expected = LinearDiscriminantAnalysis(solver="eigen").fit(features, targets).transform(features)
+    axes = grnn._discriminants(grnn._Moments.of(features, targets, 3), 0)
+    np.testing.assert_allclose(pdist(features @ axes), pdist(expected))
+
+
+def test_derivative_sums_match_scipy_and_the_hessians_eigenvalues():
+    image, sums = np.random.default_rng(0).random((6, 6), np.float32), np.zeros((1, 1, 10), np.float32)
+    structure._add_derivatives(image, 4, sums)
+    dy, dx = (ndimage.sobel(image, axis)[1:-1, 1:-1] / 8 for axis in (0, 1))
+    bent, sloped = np.outer([1, 2, 1], [1, -2, 1]) / 4, np.outer([-1, 0, 1], [-1, 0, 1]) / 4
+    hessian = np.dstack([ndimage.correlate(image, k)[1:-1, 1:-1] for k in (bent, sloped, sloped, bent.T)])
+    low, high = np.linalg.eigvalsh(hessian.reshape(-1, 2, 2)).T
+    expected = [np.hypot(dx, dy), (high - low) / 2, abs(high + low) / 2, (-high).clip(0), low.clip(0)]
+    np.testing.assert_allclose(sums[0, 0, [0, 2, 3, 6, 7]], list(map(np.sum, expected)), rtol=1e-4)
 
 
 def test_a_point_cannot_vouch_for_itself():

@@ -7,21 +7,23 @@ from nucleiflow.settings.tissue_classes import Cleaning
 from nucleiflow.tissue.squares import SQUARE_UM
 
 
-def clean(codes: np.ndarray, code: int, cleaning: Cleaning) -> np.ndarray:
+def clean(codes: np.ndarray, code: int, cleaning: Cleaning, kept_code: int = 0) -> np.ndarray:
     """Cleans one class. The squares that it gives up go to the nearest other class.
 
     Args:
         codes: The uint8 class map. Squares of 0 stay so, and the tissue's edge erodes nothing.
         code: The class to clean.
         cleaning: What to do, in micrometres.
+        kept_code: Another class, which gives up none of its squares.
 
     Returns:
         A new class map.
     """
     analysed = codes > 0
-    own = _grown(codes == code, cleaning.dilate_um) & analysed
+    open_ = analysed & ((codes != kept_code) | (codes == code))
+    own = _grown(codes == code, cleaning.dilate_um) & open_
     own &= ~_grown(analysed & ~own, cleaning.erode_um)
-    own |= analysed & ~_grown(analysed & ~_grown(own, cleaning.close_um), cleaning.close_um)
+    own |= open_ & ~_grown(analysed & ~_grown(own, cleaning.close_um), cleaning.close_um)
     if cleaning.min_area_um2:
         _, pieces, statistics, _ = cv2.connectedComponentsWithStats(own.view(np.uint8))
         own &= (statistics[:, cv2.CC_STAT_AREA] * SQUARE_UM**2 >= cleaning.min_area_um2)[pieces]

@@ -1,5 +1,10 @@
 """The colours of tissue classes, the same in every page and file."""
 
+from itertools import cycle
+
+UNKNOWN = "unknown"  # the class of tissue unlike any that was taught
+UNKNOWN_COLOUR = (20, 20, 20)
+
 # After Okabe and Ito's and Tol's palettes for colour-blind readers.
 CLASS_COLOURS = (
     (0, 114, 178),
@@ -17,6 +22,12 @@ CLASS_COLOURS = (
 )
 
 
+def class_colours(names: list[str]) -> list[tuple[int, int, int]]:
+    """The RGB of each of the classes `names`. Unknown has its own, and the rest go by their order."""
+    colours = cycle(CLASS_COLOURS)
+    return [UNKNOWN_COLOUR if name == UNKNOWN else next(colours) for name in names]
+
+
 def css_colours(names: list[str]) -> dict[str, str]:
-    """A CSS colour for each of the classes `names`, by its place in the list."""
-    return {name: f"rgb{CLASS_COLOURS[i % len(CLASS_COLOURS)]}" for i, name in enumerate(names)}
+    """The same for CSS, by the classes' `names`."""
+    return {name: f"rgb{colour}" for name, colour in zip(names, class_colours(names), strict=True)}

@@ -11,8 +11,11 @@ from shapely.geometry.base import BaseGeometry
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.errors import InputError
 from nucleiflow.tissue.classes import grnn
-from nucleiflow.tissue.classes.model import MAX_CLASSES, Texture, TissueModel
-from nucleiflow.tissue.classes.windows import Picture
+from nucleiflow.tissue.classes.familiarity import Familiarity
+from nucleiflow.tissue.classes.model import MAX_CLASSES, TissueModel
+from nucleiflow.tissue.classes.patches import Patch
+from nucleiflow.tissue.classes.picture import Picture
+from nucleiflow.tissue.classes.windows import STRUCTURE_COUNT, Description, Texture
 from nucleiflow.tissue.regions import Annotation
 from nucleiflow.tissue.squares import SQUARE_UM
 
@@ -20,6 +23,8 @@ Item = TypeVar("Item")
 
 MIN_POINTS, MAX_POINTS = 2, 50  # of one class
 POINTS_PER_REGION = 12
+_KNOWN_RADIUS = 0.58  # a compromise, which benchmarks/tissue_*.py measure from both sides
+_MAX_COPIES, _COPIES_IN_ALL = 8, 400  # of a point under other stains; many points need fewer each
 
 
 class ClassExample(NamedTuple):
@@ -71,11 +76,22 @@ def train(examples: Sequence[ClassExample], texture: Texture, window_squares: in
     _check(counts)
     classes = sorted(counts)
     used = [e for name in classes for e in _evenly([e for e in examples if e.class_name == name], MAX_POINTS)]
-    windows = [_windows_around(example, texture, window_squares) for example in used]
-    points = np.arange(len(used)).repeat([len(features) for features in windows])
+    description, rng = Description(texture, window_squares), np.random.default_rng(0)
+    copies = min(max(_COPIES_IN_ALL // len(used), 1), _MAX_COPIES)
     targets = np.array([classes.index(example.class_name) for example in used])
-    network, left_out = grnn.fit(np.concatenate(windows).astype(float), targets[points], points)
-    model = TissueModel.of(network, classes, texture, window_squares, float(np.mean(left_out == targets)))
+    patches = [Patch.around(e.picture, e.square, e.region, description) for e in used]
+    inner = [patch.under_stains(copies, rng) for patch in patches]
+    others = [np.flatnonzero(targets != target) for target in targets]
+    beside = [
+        np.concatenate([patch.beside(patches[i], rng) for i in rng.choice(own_others, -(-copies // 2))])
+        for patch, own_others in zip(patches, others, strict=True)
+    ]
+    network, left_out = grnn.fit(*_table(list(map(np.vstack, zip(inner, beside, strict=True))), targets))
+    # The other features follow the stain more than the tissue.
+    familiarity = Familiarity.of(
+        *_table([own[:, -STRUCTURE_COUNT:] for own in inner], targets), _KNOWN_RADIUS
+    )
+    model = TissueModel.of(network, familiarity, classes, description, float(np.mean(left_out == targets)))
     return Trained(model, used, [classes[index] for index in left_out])
 
 
@@ -105,10 +121,7 @@ def _evenly(items: list[Item], limit: int) -> list[Item]:
     return [items[i] for i in np.linspace(0, len(items) - 1, min(limit, len(items)), dtype=int)]
 
 
-def _windows_around(example: ClassExample, texture: Texture, window_squares: int) -> np.ndarray:
-    """The features of every window that holds the point: one click teaches more than one window."""
-    squares = example.square.grown(window_squares // 2).clipped(example.picture.shape)
-    features = example.picture.features(squares, texture, window_squares)
-    rows, columns = np.mgrid[squares.slices]
-    inside = shapely.contains_xy(example.region, columns + 0.5, rows + 0.5) if example.region else True
-    return features[inside | (rows == example.square.top) & (columns == example.square.left)]
+def _table(windows: list[np.ndarray], targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The features of all points' `windows`, with the class and the point of each."""
+    points = np.arange(len(windows)).repeat(list(map(len, windows)))
+    return np.concatenate(windows).astype(float), targets[points], points

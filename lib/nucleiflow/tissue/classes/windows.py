@@ -1,77 +1,61 @@
 """Describes the window around each square of the class map (Meschino et al.), with its colour added."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nucleiflow.core.boxes import scaled, within
-from nucleiflow.core.grid import Box
 from nucleiflow.core.kernel import kernel
 from nucleiflow.stain.density import UNMIX, Glass, density_table
-from nucleiflow.tissue.classes.model import Texture, TissueModel
-from nucleiflow.tissue.squares import SQUARE_PX, squares_under
+from nucleiflow.tissue.classes.structure import (
+    COARSE_PER_SQUARE,
+    FINE_PER_SQUARE,
+    describe_structure,
+    window_mean,
+)
+from nucleiflow.tissue.squares import SQUARE_PX
 
-_STRIDE = 4  # texture pixels to a square
+Texture = Literal["fourier", "glcm"]
+
+TEXTURE_COUNTS = {"fourier": 7, "glcm": 13}
+COLOUR_COUNT, STRUCTURE_COUNT = 12, 81
+_STRIDE = COARSE_PER_SQUARE  # texture pixels to a square
 _LEVELS = 16
-_BATCH_SQUARES = 192  # few enough for their distances to stay in the processor's cache
 _RING_EDGES = (1e-6, 0.08, 0.13, 0.19, 0.27, 0.37, 0.5, 1)  # cycles per texture pixel
 
 
-@dataclass(frozen=True)
-class Picture:
-    """A slide on the analysis grid. Its methods take boxes of squares.
+class Description(NamedTuple):
+    """Which features describe a window."""
 
-    Args:
-        read: Gives the uint8 RGB pixels of a box of the analysis grid.
-        shape_px: The shape of that grid.
-        glass: The colour of the slide's glass.
-    """
-
-    read: Callable[[Box], np.ndarray]
-    shape_px: tuple[int, int]
-    glass: Glass
+    texture: Texture
+    window_squares: int  # odd
+    with_structure: bool = True  # models of format version 1 have none
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """In squares."""
-        return squares_under(Box(0, 0, *self.shape_px)).shape
+    def feature_count(self) -> int:
+        return TEXTURE_COUNTS[self.texture] + COLOUR_COUNT + self.with_structure * STRUCTURE_COUNT
 
-    def pixels(self, squares: Box) -> np.ndarray:
-        """The RGB of the box `squares`. A square cut by the slide's edge is completed by mirroring."""
-        whole = scaled(squares, SQUARE_PX)
-        rgb = self.read(whole.clipped(self.shape_px))
-        missing = np.subtract((*whole.shape, 3), rgb.shape)
-        return np.pad(rgb, [(0, count) for count in missing], "symmetric") if missing.any() else rgb
-
-    def features(self, squares: Box, texture: Texture, window_squares: int) -> np.ndarray:
-        """`describe` for the box `squares`, with `texture` and `window_squares`, in its true surroundings."""
-        seen = squares.grown(window_squares // 2 + 1).clipped(self.shape)
-        return describe(self.pixels(seen), self.glass, texture, window_squares)[within(squares, seen)]
-
-    def classify(
-        self, squares: Box, model: TissueModel, wanted: Callable[[Box], np.ndarray] | None = None
-    ) -> np.ndarray:
-        """The class of each square. Neighbours pool their votes.
+    def of(self, rgb: np.ndarray, glass: Glass) -> np.ndarray:
+        """Describes the window round each square. The image is mirrored at its edges.
 
         Args:
-            squares: The box to classify.
-            model: The classes, and how to tell them apart.
-            wanted: Gives the mask of the squares in a box that take part. By default all do.
+            rgb: uint8 pixels of the analysis grid, in whole squares.
+            glass: The colour of the slide's glass.
 
         Returns:
-            uint8 of the box's shape: from 1 in the order of `model.classes`, and 0 where not wanted.
+            float32 (rows, columns, features): the texture's, then those of colour, then those of structure.
         """
-        voting = squares.grown(1).clipped(self.shape)
-        voters = wanted(voting) if wanted else np.ones(voting.shape, bool)
-        features = self.features(voting, model.texture, model.window_squares)[voters]
-        batches = np.array_split(features, len(features) // _BATCH_SQUARES + 1)
-        votes = np.zeros((*voting.shape, len(model.classes)), np.float32)
-        votes[voters] = np.concatenate(list(map(model.network().votes, batches)))
-        codes = (cv2.blur(votes, (3, 3)).argmax(2) + 1) * voters
-        return codes[within(squares, voting)].astype(np.uint8)
+        table = np.ascontiguousarray(density_table(glass).T[:, None], np.float32)
+        coarse = cv2.LUT(_reduced(rgb, _STRIDE), table)
+        parts = [
+            _texture(coarse, self.texture, self.window_squares),
+            _colours(cv2.transform(coarse, UNMIX.T), self.window_squares),
+        ]
+        if self.with_structure:
+            fine_red = cv2.LUT(_reduced(cv2.extractChannel(rgb, 0), FINE_PER_SQUARE), table[..., 0].clip(0))
+            parts.append(describe_structure(fine_red, coarse, self.window_squares))
+        return np.dstack(parts)
 
 
 def block_counts(mask: np.ndarray, side: int) -> np.ndarray:
@@ -80,21 +64,12 @@ def block_counts(mask: np.ndarray, side: int) -> np.ndarray:
     return np.add.reduceat(rows, np.arange(0, mask.shape[1], side), 1, np.uint16)
 
 
-def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_squares: int) -> np.ndarray:
-    """Describes the window round each square. The image is mirrored at its edges.
+def _reduced(pixels: np.ndarray, pixels_per_square: int) -> np.ndarray:
+    factor = pixels_per_square / SQUARE_PX
+    return cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
 
-    Args:
-        rgb: uint8 pixels of the analysis grid, in whole squares.
-        glass: The colour of the slide's glass.
-        texture: Rings of the Fourier amplitude, or co-occurrence statistics.
-        window_squares: The side of a window; odd.
 
-    Returns:
-        (rows, columns, features): the texture's, then twelve of colour.
-    """
-    rows, columns = rgb.shape[0] // SQUARE_PX, rgb.shape[1] // SQUARE_PX
-    small = cv2.resize(rgb, (columns * _STRIDE, rows * _STRIDE), interpolation=cv2.INTER_AREA)
-    density = cv2.LUT(small, np.ascontiguousarray(density_table(glass).T[:, None], np.float32))
+def _texture(density: np.ndarray, texture: Texture, window_squares: int) -> np.ndarray:
     grey = np.pad(
         np.exp(-np.log(10) * cv2.transform(density, np.full((1, 3), 1 / 3))),
         window_squares // 2 * _STRIDE,
@@ -102,22 +77,17 @@ def describe(rgb: np.ndarray, glass: Glass, texture: Texture, window_squares: in
     )
     side = window_squares * _STRIDE
     if texture == "fourier":
-        pattern = _ring_amplitudes(grey.astype(np.float32), side)
-    else:
-        pattern = np.empty((rows, columns, 13), np.float32)
-        _cooccurrence((grey * _LEVELS).clip(0, _LEVELS - 1).astype(np.uint8), side, pattern)
-    return np.dstack([pattern, _colours(cv2.transform(density, UNMIX.T), window_squares)])
+        return _ring_amplitudes(grey.astype(np.float32), side)
+    pattern = np.empty((*np.floor_divide(density.shape[:2], _STRIDE), TEXTURE_COUNTS["glcm"]), np.float32)
+    _cooccurrence((grey * _LEVELS).clip(0, _LEVELS - 1).astype(np.uint8), side, pattern)
+    return pattern
 
 
 def _colours(stains: np.ndarray, window_squares: int) -> np.ndarray:
     """Haematoxylin, eosin and the rest: mean, deviation, local least and local greatest, centre-weighted."""
-    size = stains.shape[1] // _STRIDE, stains.shape[0] // _STRIDE
 
     def mean(image: np.ndarray) -> np.ndarray:
-        per_square = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-        return cv2.GaussianBlur(
-            per_square, (window_squares, window_squares), 0, borderType=cv2.BORDER_REFLECT
-        )
+        return window_mean(image, _STRIDE, window_squares)
 
     average, near = mean(stains), np.ones((5, 5), np.uint8)
     deviation = np.sqrt(np.maximum(mean(stains**2) - average**2, 0))
