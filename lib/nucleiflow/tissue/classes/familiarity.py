@@ -11,7 +11,7 @@ _POOLED_SQUARES, _STRANGE_SQUARES, _UNKNOWN_SQUARES = 7, 9, 5
 REACH_SQUARES = _POOLED_SQUARES // 2 + _STRANGE_SQUARES // 2 + _UNKNOWN_SQUARES // 2
 _MAX_ANCHORS = 12  # of one class
 _SHRINKAGE = 0.2  # a few clicks miss some of the ways in which a class varies
-_FARTHEST = 1.5  # the most that one square counts for
+_FARTHEST = 1.58  # the most that one square counts for; many reach it, so it too sets what is known
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class TissueModel(BaseModel):
     def familiarity(self) -> Familiarity:
         """What tells known tissue from unknown."""
         if self.version == 1:
-            return derive_familiarity(self.network)
+            return derive_familiarity(self.network, self.texture)
         return Familiarity(np.array(self.whitening), np.array(self.anchors))
 
     @cached_property

@@ -6,19 +6,20 @@ from nucleiflow.stain.density import STAINS, UNMIX
 from nucleiflow.tissue.classes.familiarity import Familiarity
 from nucleiflow.tissue.classes.grnn import Grnn
 from nucleiflow.tissue.classes.restaining import other_stain
-from nucleiflow.tissue.classes.windows import COLOUR_COUNT
+from nucleiflow.tissue.classes.windows import COLOUR_COUNT, Texture
 
 _KNOWN_RADIUS = 0.46
 _COPIES = 64
-_TEXTURE_DEVIATION = 0.12  # of the logarithm of a gain
+# Of the logarithm of a gain. Co-occurrence statistics follow stain strength more than rings do.
+_TEXTURE_DEVIATIONS = {"fourier": 0.12, "glcm": 0.3}
 _PATTERNS_PER_POINT = 25
 
 
-def derive_familiarity(network: Grnn) -> Familiarity:
-    """Turns the patterns of `network` back into features, and varies them as other stains would."""
+def derive_familiarity(network: Grnn, texture: Texture) -> Familiarity:
+    """Turns the patterns of `network` back into features of `texture`, and varies their stains."""
     features = network.patterns @ np.linalg.pinv(network.projection) + network.centre
     rng = np.random.default_rng(0)
-    copies = [_restained(features, rng) for _ in range(_COPIES)]
+    copies = [_restained(features, _TEXTURE_DEVIATIONS[texture], rng) for _ in range(_COPIES)]
     # The file keeps each point's patterns together.
     points = np.arange(len(features)) // _PATTERNS_PER_POINT
     return Familiarity.of(
@@ -26,13 +27,13 @@ def derive_familiarity(network: Grnn) -> Familiarity:
     )
 
 
-def _restained(features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _restained(features: np.ndarray, texture_deviation: float, rng: np.random.Generator) -> np.ndarray:
     """Exact for the stains' means, and near enough for the rest."""
     texture, colours = np.split(features, [-COLOUR_COUNT], 1)
     change = other_stain(rng)
     density = colours.reshape(len(features), -1, 3) @ STAINS @ change[:, :3].T
     density[:, [0, 2, 3]] += change[:, 3]  # the second is a deviation
     # Sharpness and compression tilt the spectrum.
-    first, last = rng.normal(0, _TEXTURE_DEVIATION, 2)
+    first, last = rng.normal(0, texture_deviation, 2)
     gains = np.exp(np.linspace(first, last, texture.shape[1]))
     return np.c_[texture * gains, (density @ UNMIX).reshape(colours.shape)]
