@@ -50,6 +50,12 @@ def test_heavy_compression_is_flagged(flags, rgb, quality, expected):
     assert flags(rgb, compression="jpeg", compressionargs={"level": quality}) == expected
 
 
+def test_a_section_that_lies_mostly_under_ink_is_flagged(flags, rgb):
+    inked = rgb.copy()
+    inked[:640] = rgb[:640] * (np.array([110, 200, 170]) / 243)
+    assert flags(inked) == ["ink", "little_usable"]
+
+
 def test_tissue_without_haematoxylin_is_flagged(flags, rgb):
     eosin = -np.log10(np.maximum(rgb, 1) / 243) @ UNMIX[:, 1:2] * STAINS[1]
     assert "few_nuclei" in flags((243 * 10**-eosin).clip(0, 255).astype(np.uint8))

@@ -61,7 +61,7 @@ class InspectedImage:
             settings: What counts as tissue.
         """
         with ArraySlide(*checked_image(rgb, mpp)) as slide:
-            _, glass, squares = survey(slide, settings, refuse_unsuitable=False)
+            _, glass, squares, _ = survey(slide, settings, refuse_unsuitable=False)
             area = AnalysedArea(squares, slide.grid, [], settings)
             return cls(slide.grid, slide.resampled, glass, area, sample_tissue(slide, area))
 

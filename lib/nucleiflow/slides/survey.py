@@ -25,7 +25,7 @@ from nucleiflow.tissue.squares import (
     squares_under,
 )
 from nucleiflow.tissue.staining import is_dark_field
-from nucleiflow.tissue.strokes import mark_strokes
+from nucleiflow.tissue.strokes import inked_tissue_mm2, mark_strokes
 
 Result = TypeVar("Result")
 
@@ -43,6 +43,7 @@ class Survey(NamedTuple):
     overview: np.ndarray  # uint8 RGB, one pixel for each square
     glass: Glass
     squares: np.ndarray  # uint8: the bits of `tissue.squares`
+    inked_tissue_mm2: float
 
 
 def survey(
@@ -82,7 +83,7 @@ def survey(
     if refuse_unsuitable and grey_squares > tissue_squares:
         raise SlideError(f"{slide.path.name}: the image is greyscale, though saved as RGB. {_USE_HE}")
     mark_strokes(squares, overview.rgb, overview.roughness, glass)
-    return Survey(overview.rgb, glass, squares)
+    return Survey(overview.rgb, glass, squares, inked_tissue_mm2(squares, overview.roughness))
 
 
 def find_glass(slide: Slide, overview: np.ndarray | None = None) -> Glass:

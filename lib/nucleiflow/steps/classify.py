@@ -17,8 +17,7 @@ from nucleiflow.tissue.area import PIXEL_MM2
 from nucleiflow.tissue.classes.cleaning import clean
 from nucleiflow.tissue.classes.model import load_model
 from nucleiflow.tissue.classes.picture import Picture
-from nucleiflow.tissue.classes.windows import block_counts
-from nucleiflow.tissue.squares import SQUARE_PX, is_analysed, squares_under
+from nucleiflow.tissue.squares import SQUARE_PX, block_counts, is_analysed, is_usable, squares_under
 
 TILE_PX = 2048  # not the tile_px setting, so that the classes cannot depend on it
 
@@ -64,14 +63,13 @@ def _trimmed(inspection: Inspection, squares: Box) -> Box:
 
 
 def _measure(codes: np.ndarray, names: list[str], inspection: Inspection) -> ClassAreas:
-    """Counts analysed pixels, since regions and the slide's edge cut through squares."""
+    """Counts usable pixels, since regions and the slide's edge cut through squares."""
     region_map = inspection.area.region_map
     pixels = np.zeros((len(region_map.named) + 1, len(names) + 1))
 
     def count(mask: np.ndarray, squares: Box) -> np.ndarray:
-        return np.bincount(
-            codes[squares.slices].ravel(), block_counts(mask, SQUARE_PX).ravel(), len(names) + 1
-        )
+        usable = block_counts(mask, SQUARE_PX) * is_usable(inspection.squares[squares.slices])
+        return np.bincount(codes[squares.slices].ravel(), usable.ravel(), len(names) + 1)
 
     for tile in inspection.tiles(TILE_PX):
         window = scaled(squares_under(tile), SQUARE_PX)

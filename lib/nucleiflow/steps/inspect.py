@@ -30,7 +30,7 @@ def inspect(job: SlideJob) -> None:
     settings = job.settings.slide
     with open_job_slide(job) as slide:
         annotations, unused = read_drawing(job.annotations, slide) if job.annotations else Drawing([], {})
-        overview, glass, squares = survey(slide, settings, job.threads)
+        overview, glass, squares, inked_mm2 = survey(slide, settings, job.threads)
         area = sampled = AnalysedArea(squares, slide.grid, annotations, settings)
         if area.region_map.restricted:  # A nucleus must measure the same whatever is drawn round it.
             labelling = settings.model_copy(update={"regions": "label"})
@@ -50,6 +50,7 @@ def inspect(job: SlideJob) -> None:
         origin_px=slide.origin_px,
         other_scenes=slide.source.other_scenes,
         glass=glass,
+        inked_tissue_mm2=inked_mm2,
         staining=describe_staining(samples, glass),
         has_doubtful_colours=swap == "suspected",
         compression_quality=quality,

@@ -25,6 +25,7 @@ from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tissue_classes import load_classes
 from nucleiflow.tissue.cellularity import has_few_nuclei
+from nucleiflow.tissue.classes.palette import UNKNOWN
 from nucleiflow.tissue.regions import Region
 
 # Each thread holds a band, and more of them would only wait for the writers.
@@ -91,6 +92,8 @@ def _slide_summary(
     summary: dict[str, Any] = inspection.summary | whole.row(usable_mm2, class_areas_mm2)
     if has_few_nuclei(whole.usable, usable_mm2, stained, in_regions=inspection.area.region_map.restricted):
         summary["flags"] = [*summary["flags"], "few_nuclei"]
+    if class_areas_mm2.get(UNKNOWN, 0) > usable_mm2 / 2:
+        summary["flags"] = [*summary["flags"], "unknown_tissue"]
     return summary
 
 

@@ -22,9 +22,8 @@ from nucleiflow.slides.slide import Slide
 from nucleiflow.stores.inspection import Inspection, Overview
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tissue_classes import TissueClasses, load_classes
-from nucleiflow.tissue.classes.palette import CLASS_COLOURS, css_colours
-from nucleiflow.tissue.classes.windows import block_counts
-from nucleiflow.tissue.squares import SQUARE_UM, is_analysed, occupied_blocks
+from nucleiflow.tissue.classes.palette import class_colours, css_colours
+from nucleiflow.tissue.squares import SQUARE_UM, block_counts, is_analysed, occupied_blocks
 
 _MIN_OVERVIEW_PX = 450
 _MAX_REGIONS = 200
@@ -97,7 +96,7 @@ def _class_map(classes: TissueClasses, overview: Overview) -> str:
     codes = classes.codes[step // 2 :: step, step // 2 :: step][
         : overview.rgb.shape[0], : overview.rgb.shape[1]
     ]
-    return pictures.overlay(codes, list(CLASS_COLOURS), 0.6)
+    return pictures.overlay(codes, class_colours(list(classes.area_mm2)), 0.6)
 
 
 def _region_rows(job: SlideJob) -> list[dict[str, Any]]:

@@ -27,6 +27,7 @@ class Findings(BaseModel):
     origin_px: tuple[int, int]
     other_scenes: int
     glass: Glass
+    inked_tissue_mm2: float
     staining: Staining
     has_doubtful_colours: bool
     compression_quality: int | None
@@ -40,6 +41,7 @@ class Findings(BaseModel):
     def columns(self, area: AnalysedArea) -> dict[str, Any]:
         """The slide's columns in cohort.csv that need no nuclei, given its analysed `area`."""
         areas = _areas_mm2(area)
+        section_mm2 = areas["tissue"] + (0 if area.region_map.restricted else self.inked_tissue_mm2)
         flags = {
             "not_he": not self.staining.is_he,
             "doubtful_colours": self.has_doubtful_colours,
@@ -48,7 +50,7 @@ class Findings(BaseModel):
             "ink": areas["ink"] > FLAGGED_INK_MM2,
             "out_of_focus": areas["out_of_focus"] > FLAGGED_BLUR_SHARE * areas["tissue"],
             "folds": areas["fold"] > FLAGGED_FOLD_SHARE * areas["tissue"],
-            "little_usable": areas["usable"] < LEAST_USABLE_SHARE * areas["tissue"],
+            "little_usable": areas["usable"] < LEAST_USABLE_SHARE * section_mm2,
             "damaged": areas["damaged"] > 0,
             "other_scenes": self.other_scenes > 0,
             "shapes_unused": bool(self.unused_shapes),

@@ -12,8 +12,10 @@ FLAGS = {
     "ink": "Marker ink was found. It was left out, with any tissue under it.",
     "out_of_focus": "Over 5% of the tissue is out of focus. Densities and summaries leave that part out.",
     "folds": "Over 2% of the tissue is folded. Densities and summaries leave that part out.",
-    "little_usable": "Under a third of the tissue is in focus and unfolded, so the slide is not pooled. Scan "
-    "or cut it again.",
+    "little_usable": "Under a third of the tissue is in focus, unfolded and free of ink, so the slide is "
+    "not pooled. Scan or cut it again.",
+    "unknown_tissue": "Most of the tissue is unlike any that the tissue model was taught. Add points on this "
+    "slide, and train it again.",
     "damaged": "Part of the file cannot be read, and that area was left out.",
     "other_scenes": "The file holds several scans. Only the largest was analysed.",
     "shapes_unused": "The annotations hold points, lines or other shapes that are not regions. The column "

@@ -11,7 +11,7 @@ import numpy as np
 
 from nucleiflow.stain.density import Glass, density_table
 from nucleiflow.tissue.morphology import grow, joined_to, local_mean, shrink, without_gaps, without_specks
-from nucleiflow.tissue.squares import INK, TISSUE, has
+from nucleiflow.tissue.squares import INK, SQUARE_MM2, TISSUE, has, occupied_blocks
 
 STEP_SQUARES, MAX_SIDE = 2, 1200  # strokes are followed on a coarser map
 SMOOTHING_RADIUS = 1
@@ -49,6 +49,15 @@ def mark_strokes(squares: np.ndarray, overview: np.ndarray, roughness: np.ndarra
         strip = squares[row * step : (row + 1) * step]
         under = covered[row].repeat(step)[: strip.shape[1]]
         strip[:, : len(under)][:, under] = INK
+
+
+def inked_tissue_mm2(squares: np.ndarray, roughness: np.ndarray) -> float:
+    """The ink on the map `squares` through which tissue shows, by its `roughness` from `colours.summarise`."""
+    textured = (
+        has(INK, squares[block.slices]) & (roughness[block.slices] >= ROUGHEST_INK)
+        for block in occupied_blocks(squares)
+    )
+    return SQUARE_MM2 * sum(np.count_nonzero(without_specks(mask, 2)) for mask in textured if mask.any())
 
 
 def _ink_density(samples: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ def train_model(
         for slide_path, annotations_path in annotated:
             slide = slides.enter_context(open_slide(slide_path, mpp))
             labelled = _labelled(read_annotations(annotations_path, slide), annotations_path)
-            _, glass, squares = survey(slide, SlideSettings())
+            _, glass, squares, _ = survey(slide, SlideSettings())
             picture = Picture(slide.read_analysis, slide.grid.shape, glass)
             tissue[picture] = is_analysed(squares)
             for annotation in labelled:

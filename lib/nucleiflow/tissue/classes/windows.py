@@ -58,12 +58,6 @@ class Description(NamedTuple):
         return np.dstack(parts)
 
 
-def block_counts(mask: np.ndarray, side: int) -> np.ndarray:
-    """How many true pixels each block of `side` holds in `mask`. The last blocks may be cut short."""
-    rows = np.add.reduceat(mask, np.arange(0, mask.shape[0], side), 0, np.uint16)
-    return np.add.reduceat(rows, np.arange(0, mask.shape[1], side), 1, np.uint16)
-
-
 def _reduced(pixels: np.ndarray, pixels_per_square: int) -> np.ndarray:
     factor = pixels_per_square / SQUARE_PX
     return cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
