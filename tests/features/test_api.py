@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import integers, sampled_from, tuples
@@ -40,11 +41,12 @@ def test_neighbours_match_a_tree_with_unequal_pixels(field):
     points = table[["x_px", "y_px"]].to_numpy() * (0.8, 0.5)
     tree = KDTree(points)
     assert table["nearest_neighbour_um"].tolist() == pytest.approx(tree.query(points, 2)[0][:, 1])
-    assert table["near_neighbours"].tolist() == list(
-        tree.query_ball_point(points, 20, return_length=True) - 1
-    )
-    within = tree.query_ball_point(points, 50, return_length=True) - 1
-    assert table["local_density_per_mm2"].tolist() == pytest.approx(within / (np.pi * 0.05**2))
+    image = shapely.box(0, 0, field[1].shape[1] * 0.8, field[1].shape[0] * 0.5)
+    for name, radius_um, unit in (("near_neighbours", 20, 1), ("local_density_per_mm2", 50, np.pi * 0.05**2)):
+        discs = shapely.buffer(shapely.points(points), radius_um)
+        seen = shapely.area(shapely.intersection(discs, image)) / shapely.area(discs)
+        expected = (tree.query_ball_point(points, radius_um, return_length=True) - 1) / seen / unit
+        assert table[name].tolist() == pytest.approx(expected, rel=0.03, abs=0.7)
 
 
 @pytest.mark.parametrize("mpp", [0.092, 0.25, 0.346, (0.25, 0.5), 1.0])

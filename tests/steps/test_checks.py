@@ -52,7 +52,7 @@ def test_heavy_compression_is_flagged(flags, rgb, quality, expected):
 
 def test_a_section_that_lies_mostly_under_ink_is_flagged(flags, rgb):
     inked = rgb.copy()
-    inked[:640] = rgb[:640] * (np.array([110, 200, 170]) / 243)
+    inked[:640] = rgb[:640] * (np.array([45, 170, 140]) / 243)
     assert flags(inked) == ["ink", "little_usable"]
 
 

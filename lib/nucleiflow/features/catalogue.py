@@ -169,7 +169,7 @@ GROUPS = {
         _area("clump_area", "Area of those nuclei together, on the analysis grid"),
         _flag("split_by_ellipses", "Fitted ellipses, not the watershed, shared out that clump"),
     ],
-    "Edge": [_flag("on_edge", "Cut by the edge of the image or of the analysed area")],
+    "Edge": [_flag("on_edge", "Cut by the edge of the image or the tissue, or by ink or damage")],
     "Places": [
         _flag("out_of_focus", "The centroid is in a blurred area"),
         _flag("in_fold", "The centroid is in a tissue fold"),

@@ -52,7 +52,7 @@ def mark_strokes(squares: np.ndarray, overview: np.ndarray, roughness: np.ndarra
 
 
 def inked_tissue_mm2(squares: np.ndarray, roughness: np.ndarray) -> float:
-    """The ink on the map `squares` through which tissue shows, by its `roughness` from `colours.summarise`."""
+    """The ink on the map `squares` that shows tissue, by the `roughness` from `colours.summarise`."""
     textured = (
         has(INK, squares[block.slices]) & (roughness[block.slices] >= ROUGHEST_INK)
         for block in occupied_blocks(squares)

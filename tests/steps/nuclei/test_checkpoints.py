@@ -11,7 +11,7 @@ import pathlib, signal, sys
 from nucleiflow.stores.checkpoints import Checkpoints
 
 def pieces():
-    yield from [(0, 1, b"", b"", b"", bytes(10**6))] * 10
+    yield from [(0, 1, b"", b"", b"", bytes(10**6), b"")] * 10
     signal.raise_signal(signal.SIGKILL)
 
 Checkpoints(pathlib.Path(sys.argv[1])).add_tile((0, 8, 8, 16), pieces())
