@@ -28,7 +28,8 @@ Change = Callable[[Scan], Scan]
 FINEST_20X_MPP = 0.3
 UNCHANGED = "unchanged"
 # These describe the file, not the tissue.
-NOT_MEASUREMENTS = {"mpp", "mpp_y", "width_px", "height_px", *(column.name for column in GROUPS["Position"])}
+NOT_MEASUREMENTS = {"mpp", "mpp_y", "width_px", "height_px", "compression_quality"}
+NOT_MEASUREMENTS |= {column.name for column in GROUPS["Position"]}
 
 
 def resampled(method: Image.Resampling, mpp: float | None = None) -> Change:

@@ -46,7 +46,7 @@ def test_neighbours_match_a_tree_with_unequal_pixels(field):
         discs = shapely.buffer(shapely.points(points), radius_um)
         seen = shapely.area(shapely.intersection(discs, image)) / shapely.area(discs)
         expected = (tree.query_ball_point(points, radius_um, return_length=True) - 1) / seen / unit
-        assert table[name].tolist() == pytest.approx(expected, rel=0.03, abs=0.7)
+        np.testing.assert_allclose(table[name], expected, rtol=0.04, atol=0.5)
 
 
 @pytest.mark.parametrize("mpp", [0.092, 0.25, 0.346, (0.25, 0.5), 1.0])

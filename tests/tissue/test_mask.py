@@ -167,6 +167,15 @@ def test_light_ink_is_followed_from_the_glass_over_tissue(colour):
     assert found[:, 512:][stroke(slide.shape, 480, 1)[:, 512:] == 0].mean() > 0.98
 
 
+def test_streaky_ink_is_ink_but_blurred_tissue_is_not():
+    streaks = cv2.resize(
+        np.random.default_rng(0).uniform(0.6, 1.3, (12, 12)), (768, 768), interpolation=cv2.INTER_CUBIC
+    )
+    amount = (stroke((768, 768), 400, 41) * streaks)[..., None]
+    assert not area((glass() * (np.array(LIGHT_INKS["purple"]) / 243) ** amount).astype(np.uint8)).any()
+    assert area(cv2.GaussianBlur(section(), (0, 0), 10))[133:645, 121:633].mean() > 0.99
+
+
 def test_dense_tissue_beside_purple_ink_is_kept():
     slide = glass((1280, 1536))
     slide[:, 512:] = tissue(Tissue.STROMA, (1280, 1024))

@@ -42,16 +42,17 @@ def find_ink(colours: Colours) -> np.ndarray:
 
 
 def _film_on_glass(colours: Colours) -> np.ndarray:
-    """Purple and faint red ink, which have the colours of tissue. They have no structure at any scale, as
-    even blurred tissue has, and unlike colloid they lie on open glass."""
-    green = colours.green
-    curvature = np.abs(cv2.Laplacian(green, cv2.CV_32F, borderType=cv2.BORDER_REPLICATE))
-    even = colours.smooth & (curvature < 0.02 + 0.05 * green)
-    film = without_specks(even & ((colours.chroma > 0.04 + 0.2 * colours.mean) | (colours.mean > 0.15)), 2)
+    """Ink that has a colour of tissue, such as purple or faint red.
+
+    Unlike blurred tissue, it is even along its stroke or else of one hue. Unlike colloid, it lies on glass.
+    """
+    green, coloured = colours.green, colours.chroma > 0.04 + 0.2 * colours.mean
+    film = without_specks(colours.smooth & (coloured | (colours.mean > 0.15)), 2)
     if not film.any():
         return film
-    core = film & (_least_curvature(green) < 0.004 + 0.012 * green)
-    film = joined_to(without_specks(core, 1), film & grow(core, 4))
+    is_plain = (_least_curvature(green) < 0.006 + 0.02 * green) | (_spread_of_hue(colours) < 0.0045)
+    core = without_specks(film & is_plain, 1)
+    film = joined_to(core, film & grow(core, 4))
     textured = without_specks(local_mean(~colours.smooth, 1) > 0.6, 2)  # a stroke's own edge is thinner
     shore = joined_to(shrink(colours.open_glass, 2), ~textured & grow(film, FADE_SQUARES))
     # Serum and colloid can lie open at a section's edge, so their colour is ink only well away from it.
@@ -67,3 +68,10 @@ def _least_curvature(density: np.ndarray) -> np.ndarray:
         weights[3, 3], weights[3 + y, 3 + x], weights[3 - y, 3 - x] = -2, 1, 1
         curvatures.append(local_mean(np.abs(cv2.filter2D(density, -1, weights)), 3))
     return np.minimum.reduce(curvatures)
+
+
+def _spread_of_hue(colours: Colours) -> np.ndarray:
+    """The mean angle, in radians, between the colours of nearby squares and their common one."""
+    density = np.dstack([colours.red, colours.green, colours.blue]) + np.float32(1e-3)
+    own, common = (od / np.linalg.norm(od, axis=2, keepdims=True) for od in (density, local_mean(density, 3)))
+    return local_mean(np.linalg.norm(own - common, axis=2), 3)
