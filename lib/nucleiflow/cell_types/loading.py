@@ -1,0 +1,66 @@
+"""The model that `types.model` names, checked against the network that will describe the nuclei."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from nucleiflow.cell_types.model import Layer, TypeModel
+from nucleiflow.cell_types.model_file import read_model
+from nucleiflow.cell_types.palette import type_colours
+from nucleiflow.errors import InputError
+
+BUILTIN = "builtin"
+
+
+class Head(Protocol):
+    """What `segmentation.type_head` gives."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+    @property
+    def weights(self) -> np.ndarray: ...
+    @property
+    def biases(self) -> np.ndarray: ...
+    @property
+    def network(self) -> str: ...
+
+
+def load_model(model: str | Path, head: Head | None) -> TypeModel:
+    """Loads a model of cell types.
+
+    Args:
+        model: The text `builtin`, or a file from `nucleiflow train types`.
+        head: The network's own classifier, or None if the settings give nuclei no appearance.
+
+    Raises:
+        InputError: If the model cannot be read, or needs another network.
+    """
+    if model == BUILTIN:
+        return _builtin(head)
+    loaded = read_model(Path(model))
+    if loaded.network and head is None:
+        raise InputError(
+            f"{model} needs the network's appearance of each nucleus, which method=classical and older "
+            "network weights do not give. Use the settings that it was trained with, or train it again on "
+            "results made with these."
+        )
+    if loaded.network and head is not None and head.network != loaded.network:
+        raise InputError(
+            f"{model} was trained on nuclei from another network ({loaded.network[:12]}, not "
+            f"{head.network[:12]}). Set segmentation.network_weights to that network, or run the marked "
+            "slides with this one and repeat `nucleiflow train types`."
+        )
+    return loaded
+
+
+def _builtin(head: Head | None) -> TypeModel:
+    if head is None:
+        raise InputError(
+            "types.model=builtin needs the network's type head, which method=classical and older network "
+            "weights lack. Use method=hybrid with the shipped weights, or make a model with "
+            "`nucleiflow train types`."
+        )
+    layer = Layer(np.array(head.weights, float, order="C"), np.array(head.biases, float))
+    return TypeModel(tuple(head.names), type_colours(head.names, {}), (), head.network, (layer,))

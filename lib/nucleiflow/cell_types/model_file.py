@@ -1,0 +1,77 @@
+"""The file of a model of cell types: versioned plain JSON."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from nucleiflow.cell_types.model import Feature, Layer, TypeModel
+from nucleiflow.core.files import write_text
+from nucleiflow.core.user_files import read_text
+from nucleiflow.errors import InputError
+from nucleiflow.features.catalogue import NUMERIC
+
+MAX_TYPES = 12
+
+Byte = Annotated[int, Field(ge=0, le=255)]
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format: Literal["nucleiflow cell types"]
+    version: Literal[1]
+    names: list[Annotated[str, Field(min_length=1)]] = Field(min_length=2, max_length=MAX_TYPES)
+    colours: list[tuple[Byte, Byte, Byte]]
+    network: str
+    features: list[Feature]
+    weights: list[list[list[float]]] = Field(min_length=1)
+    biases: list[list[float]] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if unknown := [feature.column for feature in self.features if feature.column not in NUMERIC]:
+            raise ValueError(f"it reads the unknown column {unknown[0]!r}")
+        widths = [len(self.weights[0]), *map(len, self.biases)]
+        if (
+            [(len(matrix), *set(map(len, matrix))) for matrix in self.weights] != list(pairwise(widths))
+            or {len(set(self.names)), len(self.colours), widths[-1]} != {len(self.names)}
+            or np.sign(widths[0] - len(self.features)) != bool(self.network)
+        ):
+            raise ValueError("its parts do not fit together")
+        return self
+
+
+def write_model(model: TypeModel, path: Path) -> None:
+    """Saves `model` as `path`, exactly."""
+    stored = _File(
+        format="nucleiflow cell types",
+        version=1,
+        names=list(model.names),
+        colours=list(model.colours),
+        network=model.network,
+        features=list(model.features),
+        weights=[layer.weights.tolist() for layer in model.layers],
+        biases=[layer.biases.tolist() for layer in model.layers],
+    )
+    write_text(path, stored.model_dump_json() + "\n")
+
+
+def read_model(path: Path) -> TypeModel:
+    """The model in `path`. Raises InputError if it holds none."""
+    try:
+        stored = _File.model_validate_json(read_text(path))
+    except ValidationError as error:
+        faults = error.errors()
+        fault = next((f for f in faults if f["loc"][:1] in (("format",), ("version",))), faults[0])
+        cause = ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])
+        raise InputError(
+            f"{path} is not a model of cell types that this version reads ({cause}). "
+            "Make one with `nucleiflow train types`."
+        ) from error
+    layers = map(Layer, map(np.array, stored.weights), map(np.array, stored.biases))
+    return TypeModel(
+        tuple(stored.names), tuple(stored.colours), tuple(stored.features), stored.network, tuple(layers)
+    )
