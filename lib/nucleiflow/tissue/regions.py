@@ -46,10 +46,10 @@ class RegionMap:
 
     def __init__(self, annotations: list[Annotation], settings: SlideSettings, grid: Grid) -> None:
         self.grid = grid
-        self.named = [a for a in annotations if not _is_excluded(a, settings)]
+        self.named = [a for a in annotations if not is_excluded(a, settings)]
         self.restricted = settings.regions == "restrict" and bool(self.named)
         # Overlaps are settled pixel by pixel, since cutting one shape out of another is slow with many holes.
-        self._excluded = np.array([a.geometry for a in annotations if _is_excluded(a, settings)], object)
+        self._excluded = np.array([a.geometry for a in annotations if is_excluded(a, settings)], object)
         self._drawn = np.array([annotation.geometry for annotation in self.named], object)
         self._smallest_first = np.argsort(shapely.area(self._drawn), kind="stable")
         self._rank = np.argsort(self._smallest_first)
@@ -142,7 +142,8 @@ def _painted(outlines: np.ndarray, grid: Grid, window: Box) -> np.ndarray:
     return (windings != 0).repeat(runs).reshape(height, width)
 
 
-def _is_excluded(annotation: Annotation, settings: SlideSettings) -> bool:
+def is_excluded(annotation: Annotation, settings: SlideSettings) -> bool:
+    """Whether `annotation` marks a place to leave out, under `settings`."""
     label = (annotation.class_name or annotation.name).casefold().strip(" *")
     excluded_classes = {name.casefold().strip(" *") for name in settings.excluded_classes}
     return annotation.negative or settings.regions == "exclude" or label in excluded_classes

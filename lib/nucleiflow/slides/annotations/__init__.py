@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -66,7 +67,7 @@ def read_drawing(path: Path, slide: Slide) -> Drawing:
             "or take the file out of the sample sheet to analyse the whole slide."
         )
     named = [replace(a, name=a.name or f"Region {number}") for number, a in enumerate(areas, 1)]
-    _require_on_slide(named, path, slide)
+    require_on_slide(named, path, slide)
     return Drawing(named, unused)
 
 
@@ -77,19 +78,26 @@ def read_annotations(path: Path, slide: Slide) -> list[Annotation]:
         for one in _read_all(path, slide)
         if isinstance(one, Annotation) and (is_area(one.geometry) or not one.negative)
     ]
-    _require_on_slide(found, path, slide)
+    require_on_slide(found, path, slide)
     return found
 
 
 def _read_all(path: Path, slide: Slide) -> list[Drawn]:
-    try:
-        require_regular_file(path, SlideError)
+    with explained(path, "QuPath GeoJSON, ASAP, ImageScope or HALO XML, NDPA, or a mask image"):
         return [
             a
             if isinstance(a, Unused)
             else replace(a, name=writable(a.name), class_name=writable(a.class_name))
             for a in _read(path, slide)
         ]
+
+
+@contextmanager
+def explained(path: Path, formats_read: str) -> Iterator[None]:
+    """Turns a failure to read the annotations at `path` into a SlideError that suggests `formats_read`."""
+    try:
+        require_regular_file(path, SlideError)
+        yield
     except SlideError:
         raise
     except RefusedError as error:
@@ -107,7 +115,7 @@ def _read_all(path: Path, slide: Slide) -> list[Drawn]:
     ) as error:
         raise SlideError(
             f"{path.name}: the annotations cannot be read ({_cause(error)}). "
-            "Export them again as QuPath GeoJSON, ASAP, ImageScope or HALO XML, NDPA, or a mask image."
+            f"Export them again as {formats_read}."
         ) from error
 
 
@@ -141,7 +149,8 @@ def _read_text(path: Path, slide: Slide) -> Iterator[Drawn]:
     raise ValueError(f"XML that starts with <{root.tag}> is of no known kind")
 
 
-def _require_on_slide(annotations: list[Annotation], path: Path, slide: Slide) -> None:
+def require_on_slide(annotations: list[Annotation], path: Path, slide: Slide) -> None:
+    """Raises SlideError if one of `annotations`, from the file at `path`, lies mostly outside `slide`."""
     frame = shapely.box(0, 0, slide.grid.width_px, slide.grid.height_px)
     for number, annotation in enumerate(annotations, 1):
         geometry = annotation.geometry

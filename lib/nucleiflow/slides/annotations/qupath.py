@@ -15,15 +15,18 @@ from nucleiflow.tissue.regions import Annotation
 Plane = tuple[int, int]  # z and time
 
 _FIRST_PLANE = (0, 0)
-_DETECTIONS = ("detection", "cell", "tile", "PathDetectionObject", "PathCellObject", "PathTileObject")
+# QuPath 0.2 wrote the longer names.
+_KINDS = {
+    name: kind for kind in ("detection", "cell", "tile") for name in (kind, f"Path{kind.title()}Object")
+}
 
 
 def read_qupath(document: Any, slide: Slide) -> Iterator[Drawn]:
     """The shapes and points in a parsed JSON `document`, in the level-0 pixels of `slide`."""
-    objects = [_object(feature, number) for number, feature in enumerate(_features(document), 1)]
+    objects = [_object(feature, number) for number, feature in enumerate(features(document), 1)]
     yield from (one for one in objects if isinstance(one, Unused))
     shapes = [one for one in objects if not isinstance(one, Unused)]
-    chosen = _one_of({plane for annotation, plane in shapes if _is_area(annotation)})
+    chosen = one_plane_of({plane for annotation, plane in shapes if _is_area(annotation)})
     for annotation, plane in shapes:
         if plane == chosen or not _is_area(annotation):
             # QuPath counts from the corner of the scanned bounds.
@@ -33,20 +36,31 @@ def read_qupath(document: Any, slide: Slide) -> Iterator[Drawn]:
             yield Unused.OTHER_PLANE
 
 
-def _features(node: Any) -> Iterator[Any]:
+def features(node: Any) -> Iterator[Any]:
+    """Each object in the parsed JSON `node`, with its children."""
     if isinstance(node, list) or node["type"] == "FeatureCollection":
         for member in node if isinstance(node, list) else node["features"]:
-            yield from _features(member)
+            yield from features(member)
     else:
         yield node
-        yield from _features((node.get("properties") or {}).get("childObjects", []))
+        yield from features((node.get("properties") or {}).get("childObjects", []))
+
+
+def object_kind(node: Any) -> str:
+    """What the feature `node` is: a `detection`, a `cell`, a `tile`, or else an `annotation`."""
+    properties = node.get("properties") or {}
+    stated = properties.get("objectType") or properties.get("object_type") or node.get("id")
+    return _KINDS.get(str(stated), "annotation")
 
 
 def _object(node: Any, number: int) -> tuple[Annotation, Plane] | Unused:
+    return read_object(node, number) if object_kind(node) == "annotation" else Unused.DETECTION
+
+
+def read_object(node: Any, number: int) -> tuple[Annotation, Plane] | Unused:
+    """The feature `node` in QuPath's frame, and its plane. Messages call it by its `number`."""
     geometry = node.get("geometry", node)
     properties = node.get("properties") or {}
-    if (properties.get("objectType") or properties.get("object_type") or node.get("id")) in _DETECTIONS:
-        return Unused.DETECTION
     if properties.get("isMissing") is True:
         return Unused.MISSING_CORE
     if geometry is None:
@@ -82,7 +96,8 @@ def _is_area(annotation: Annotation) -> bool:
     return bool(shapely.get_dimensions(annotation.geometry) == 2) and not annotation.geometry.is_empty
 
 
-def _one_of(planes: set[Plane]) -> Plane:
+def one_plane_of(planes: set[Plane]) -> Plane:
+    """The plane that counts, if areas were drawn on `planes`: the only one, or else the first."""
     if len(planes) > 1 and _FIRST_PLANE not in planes:
         raise RefusedError(
             f"its regions lie on {len(planes)} z-planes or time points, and none on the first. "

@@ -1,14 +1,15 @@
 """The text of a file of annotations, within limits that keep a bad file from filling the memory."""
 
 import gzip
-import io
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 from xml.etree import ElementTree
 
-from nucleiflow.core.user_files import decode, read_bytes
+from nucleiflow.core.user_files import decode
 from nucleiflow.slides.annotations.refusal import RefusedError
 
 MAX_TEXT_MB = 100
@@ -21,17 +22,24 @@ def unpacked_text(path: Path) -> str:
     limit = int(MAX_TEXT_MB * 1e6)
     if path.stat().st_size > limit:
         raise ValueError(f"the file is over {MAX_TEXT_MB} MB; leave detections out of it")
-    try:
-        with _opened(read_bytes(path, MAX_TEXT_MB)) as stream:
-            content = stream.read(limit + 1)
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError) as error:
-        raise ValueError("the packed file is damaged or cut off") from error
+    with unpacked(path) as stream:
+        content = stream.read(limit + 1)
     if len(content) > limit:
         raise ValueError(f"the file unpacks to over {MAX_TEXT_MB} MB; leave detections out of it")
     text = decode(content).text.strip()
     if not text:
         raise ValueError("the file is empty")
     return text
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    """A stream of the bytes in `path`, which may be packed as gzip or ZIP, whatever its name."""
+    try:
+        with path.open("rb") as file, _opened(file) as stream:
+            yield stream
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError) as error:
+        raise ValueError("the packed file is damaged or cut off") from error
 
 
 def parse_xml(text: str) -> ElementTree.Element:
@@ -48,11 +56,12 @@ def parse_xml(text: str) -> ElementTree.Element:
     return root
 
 
-def _opened(content: bytes) -> IO[bytes] | gzip.GzipFile:
-    stream = io.BytesIO(content)
-    if content.startswith(b"\x1f\x8b"):
+def _opened(stream: IO[bytes]) -> IO[bytes] | gzip.GzipFile:
+    start = stream.read(2)
+    stream.seek(0)
+    if start == b"\x1f\x8b":
         return gzip.GzipFile(fileobj=stream)
-    return _only_file(zipfile.ZipFile(stream)) if content.startswith(b"PK") else stream
+    return _only_file(zipfile.ZipFile(stream)) if start == b"PK" else stream
 
 
 def _only_file(archive: zipfile.ZipFile) -> IO[bytes]:
