@@ -7,8 +7,8 @@ from typing import Literal
 
 import click
 
+from nucleiflow.cli.annotated import annotation_files
 from nucleiflow.errors import InputError
-from nucleiflow.slides.formats import slide_stem
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -56,9 +56,7 @@ def train(
     from nucleiflow.tissue.squares import SQUARE_UM
     from nucleiflow.training.tissue_model import preview_path, train_model
 
-    files = annotations or tuple(map(_annotations_beside, slides))
-    if len(files) != len(slides):
-        raise InputError(f"Give --annotations once for each of the {len(slides)} slides, in the same order.")
+    files = annotation_files(slides, annotations)
     if out.suffix.lower() != ".json" or out.resolve() in map(Path.resolve, files):
         raise InputError(f"{out} cannot hold the model. Give --out a name of its own that ends in .json.")
     trained = train_model(
@@ -80,12 +78,3 @@ def train(
     click.echo(f"Preview: {preview_path(out)}")
     click.echo("Tissue unlike all of these is called unknown. Add points where that is wrong.")
     click.echo(f"To use it: nucleiflow run ... --set {shlex.quote(f'tissue_classes.model={out}')}")
-
-
-def _annotations_beside(slide: Path) -> Path:
-    for name in (f"{slide_stem(slide)}.geojson", f"{slide.name}.geojson"):
-        if slide.with_name(name).is_file():
-            return slide.with_name(name)
-    raise InputError(
-        f"{slide} has no {slide_stem(slide)}.geojson beside it. Name its file with --annotations."
-    )
