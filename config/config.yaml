@@ -198,6 +198,11 @@ tissue_classes:
   # For each class named: `dilate_um`, `erode_um`, `close_um` and `min_area_um2`.
   clean: {}
 
+types:
+  # `builtin` (epithelial, lymphocyte and stromal; trained mostly on breast), or a file from `nucleiflow train
+  # types`. Without one, nuclei have no type. A change reruns no segmentation.
+  model: null
+
 report:
   # The sample sheet's column that the cohort page groups by at first, and shows in its table.
   group_by: null

@@ -6,14 +6,14 @@ import click
 
 from nucleiflow.core.files import written_whole
 from nucleiflow.errors import InputError
-from nucleiflow.features.catalogue import NUMERIC
+from nucleiflow.features.catalogue import MEASUREMENTS
 from nucleiflow.settings.outputs import OutputSettings
 
 
 def _check_measurements(
     _context: click.Context, _option: click.Option, names: tuple[str, ...]
 ) -> tuple[str, ...]:
-    for name in set(names) - {"all", *NUMERIC}:
+    for name in set(names) - {"all", *MEASUREMENTS}:
         raise click.BadParameter(f"{name!r} is not a numeric column of nuclei.csv.")
     return names or OutputSettings().qupath_measurements
 
@@ -29,6 +29,7 @@ def _check_measurements(
 @click.option(
     "--region", "regions", multiple=True, help="Only this annotated region: a name, class or number."
 )
+@click.option("--type", "types", multiple=True, help="Only nuclei of this cell type.")
 @click.option(
     "--box",
     type=(int, int, click.IntRange(1), click.IntRange(1)),
@@ -47,13 +48,14 @@ def command(
     slide: Path,
     out: Path,
     regions: tuple[str, ...],
+    types: tuple[str, ...],
     box: tuple[int, int, int, int] | None,
     cropped: bool,
     measurements: tuple[str, ...],
 ) -> None:
     """Write the nuclei of SLIDE, a folder such as results/slides/NAME, for QuPath or ImageJ.
 
-    --region and --measurement may be repeated.
+    --region, --type and --measurement may be repeated.
     """
     from nucleiflow.export import imagej, qupath, selection
 
@@ -68,17 +70,19 @@ def command(
     where = selection.in_box(*box) if box else selection.everywhere()
     if regions:
         where &= saved.in_regions(regions)
+    if types:
+        where &= saved.of_types(types)
     origin_px = box[:2] if box and cropped else (0, 0) if for_imagej else saved.about.origin_px
 
     try:
         with written_whole(out) as path:
             if for_imagej:
-                imagej.write_roi_set(path, saved.read([], where), origin_px)
+                imagej.write_roi_set(path, saved.read([], where), origin_px, saved.legend)
             else:
                 names = saved.measurements(measurements)
                 with qupath.feature_collection(path) as append:
                     for table, outlines in saved.read(names, where):
-                        append(qupath.detections(table, outlines, names, origin_px))
+                        append(qupath.detections(table, outlines, names, origin_px, saved.legend))
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}. Choose another place.") from error
     click.echo(f"Wrote {saved.count(where):,} nuclei to {out}")

@@ -12,10 +12,11 @@ import pyarrow.parquet as pq
 
 from nucleiflow.export.text import join, join_groups, slices
 from nucleiflow.features.catalogue import Column
+from nucleiflow.features.legend import CellType, legend_as_json
 from nucleiflow.features.outlines import Outlines
 
 FORMAT_VERSION = 1
-METADATA_KEY = b"nucleiflow"
+METADATA_KEY, TYPES_KEY = b"nucleiflow", b"nucleiflow_types"
 
 # A null CRS says that these are not longitudes and latitudes.
 _GEOMETRY = {"encoding": "WKB", "geometry_types": ["Polygon", "MultiPolygon"], "crs": None}
@@ -49,10 +50,14 @@ def nucleus_table(
     return pa.table([*arrays, pa.repeat(slide, len(geometry)), geometry], schema=_schema(columns))
 
 
-def open_writer(path: Path, columns: Sequence[Column], about: About) -> pq.ParquetWriter:
-    """A writer to `path` for each `nucleus_table` of these `columns`, with `about` in its metadata."""
+def open_writer(
+    path: Path, columns: Sequence[Column], about: About, legend: Sequence[CellType] = ()
+) -> pq.ParquetWriter:
+    """A writer to `path` for each `nucleus_table` of these `columns`. It keeps `about` and the `legend`."""
     schema = _schema(columns)
     ours = {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **about._asdict()})}
+    if legend:  # Earlier releases refuse an `About` with more fields.
+        ours[TYPES_KEY] = json.dumps(legend_as_json(legend))
     return pq.ParquetWriter(
         path,
         schema.with_metadata(schema.metadata | ours),

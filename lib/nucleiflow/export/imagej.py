@@ -1,6 +1,7 @@
 """RoiSet.zip, for the ROI Manager of ImageJ and Fiji."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from zipfile import ZipFile
@@ -9,13 +10,17 @@ import numpy as np
 import pyarrow as pa
 from roifile import ROI_TYPE, ImagejRoi
 
+from nucleiflow.features.legend import CellType
 from nucleiflow.features.outlines import Outlines
 
 _MOVE_TO, _LINE_TO, _CLOSE = 0, 1, 4  # Java's path segments
 
 
 def write_roi_set(
-    path: Path, batches: Iterable[tuple[pa.Table, Outlines]], origin_px: tuple[int, int]
+    path: Path,
+    batches: Iterable[tuple[pa.Table, Outlines]],
+    origin_px: tuple[int, int],
+    legend: Sequence[CellType] = (),
 ) -> None:
     """Writes one ROI for each nucleus, named by its id.
 
@@ -23,15 +28,24 @@ def write_roi_set(
         path: The zip file to write.
         batches: Tables with a `nucleus_id` column, each with its outlines in level-0 pixels.
         origin_px: The x and y in level 0 at which ImageJ's image starts.
+        legend: With it, the tables' type columns give each ROI a colour, a group and properties.
     """
+    groups = {one.name: (number, one) for number, one in enumerate(legend, 1)}
     with ZipFile(path, "w") as archive:
         for table, outlines in batches:
-            for nucleus_id, rings in zip(
-                table["nucleus_id"].to_pylist(), _rings(outlines, origin_px), strict=True
-            ):
+            for row, rings in zip(table.to_pylist(), _rings(outlines, origin_px), strict=True):
+                roi = _roi(rings, str(row["nucleus_id"]))
+                if legend:
+                    _classify(roi, *groups[row["cell_type"]], row["cell_type_confidence"])
                 # Opening by name gives the entry a fixed date, so the same nuclei give the same bytes.
-                with archive.open(f"{nucleus_id}.roi", "w") as entry:
-                    entry.write(_roi(rings, str(nucleus_id)).tobytes())
+                with archive.open(f"{roi.name}.roi", "w") as entry:
+                    entry.write(roi.tobytes())
+
+
+def _classify(roi: ImagejRoi, group: int, cell_type: CellType, confidence: float) -> None:
+    roi.group, roi.stroke_color = group, bytes([255, *cell_type.colour])
+    # Java reads these as a properties file, which takes JSON's escapes and only ASCII.
+    roi.props = f"cell_type: {json.dumps(cell_type.name)[1:-1]}\ncell_type_confidence: {confidence:.3f}\n"
 
 
 def _rings(outlines: Outlines, origin_px: tuple[int, int]) -> Iterator[list[np.ndarray]]:

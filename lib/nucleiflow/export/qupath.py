@@ -1,5 +1,6 @@
 """GeoJSON detections, as QuPath 0.4 and later import them."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
@@ -7,16 +8,22 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from isal.igzip import IGzipFile
 
 from nucleiflow.export import geojson
 from nucleiflow.export.text import all_bytes, format_columns, format_rows, join, join_groups
-from nucleiflow.features.catalogue import COLUMNS
+from nucleiflow.features.catalogue import ANY_COLUMN
+from nucleiflow.features.legend import CellType
 from nucleiflow.features.outlines import DECIMALS, Outlines
 
 
 def detections(
-    table: pa.Table, outlines: Outlines, measurements: Sequence[str], origin_px: tuple[int, int]
+    table: pa.Table,
+    outlines: Outlines,
+    measurements: Sequence[str],
+    origin_px: tuple[int, int],
+    legend: Sequence[CellType] = (),
 ) -> pa.Buffer:
     """A feature for each nucleus, ready to append to a `feature_collection`.
 
@@ -25,17 +32,20 @@ def detections(
         outlines: Theirs, in level-0 pixels.
         measurements: The numeric columns to show in QuPath. Missing values are left out.
         origin_px: The x and y in level 0 at which QuPath's frame starts.
+        legend: With it, each gets its `cell_type` as its class, and `cell_type_confidence` as a measurement.
     """
     # QuPath takes only a UUID as a feature's id, so it gets ours as a measurement.
-    names = list(dict.fromkeys(["nucleus_id", *measurements]))
+    names = [name for name in dict.fromkeys(["nucleus_id", *measurements]) if name != "cell_type_confidence"]
+    names += ["cell_type_confidence"] if legend else []
     prefixes = ['"nucleus_id":', ',"measurements":{"nucleus_id":', *(f',"{name}":' for name in names[1:])]
-    columns = [COLUMNS[name] for name in ("nucleus_id", *names)]
+    columns = [ANY_COLUMN[name] for name in ("nucleus_id", *names)]
     properties = format_columns(table, columns, prefixes, skip_missing=True)
     return all_bytes(
         join(
             geojson.BEFORE_GEOMETRY,
             _geometries(outlines, origin_px),
             geojson.BEFORE_PROPERTIES + b'{"objectType":"detection",',
+            _classifications(table, legend) if legend else b"",
             properties,
             b"}}" + geojson.AFTER_PROPERTIES,
         )
@@ -51,6 +61,12 @@ def feature_collection(path: Path) -> Iterator[Callable[[pa.Buffer], None]]:
             file = stack.enter_context(IGzipFile("", "wb", 1, file, mtime=0))
         with geojson.collection(file) as append:
             yield lambda lines: append(memoryview(lines))
+
+
+def _classifications(table: pa.Table, legend: Sequence[CellType]) -> pa.Array:
+    classes = [json.dumps({"name": one.name, "color": one.colour}, separators=(",", ":")) for one in legend]
+    texts = pa.array([f'"classification":{text},'.encode() for text in classes], pa.large_binary())
+    return texts.take(pc.index_in(table["cell_type"].combine_chunks(), pa.array(one.name for one in legend)))
 
 
 def _geometries(outlines: Outlines, origin_px: tuple[int, int]) -> pa.Array:

@@ -11,8 +11,9 @@ import shapely
 
 from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import InputError
-from nucleiflow.export.geoparquet import FORMAT_VERSION, METADATA_KEY, About
-from nucleiflow.features.catalogue import NUMERIC
+from nucleiflow.export.geoparquet import FORMAT_VERSION, METADATA_KEY, TYPES_KEY, About
+from nucleiflow.features.catalogue import MEASUREMENTS, TYPE_COLUMNS
+from nucleiflow.features.legend import legend_in
 from nucleiflow.features.outlines import Outlines
 
 
@@ -33,13 +34,16 @@ class SavedNuclei:
         if about.pop("format_version") > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a later nucleiflow. Upgrade it to read the file.")
         self.about = About(**about)
+        self.legend = legend_in(json.loads(self._dataset.schema.metadata.get(TYPES_KEY, "{}")))
 
     def measurements(self, wanted: Sequence[str]) -> list[str]:
         """The numeric columns `wanted`, where `all` stands for those that the file has."""
-        held = [name for name in NUMERIC if name in self._dataset.schema.names]
+        held = [name for name in MEASUREMENTS if name in self._dataset.schema.names]
         if "all" in wanted:
             return held
         for name in wanted:
+            if name in TYPE_COLUMNS:
+                self._require_types()
             if name not in held:
                 raise InputError(
                     f"{self.path} was written by an earlier nucleiflow, and has no column {name}. "
@@ -61,13 +65,33 @@ class SavedNuclei:
                 raise InputError(f"{self.path} has no region named {text!r}. {remedy}")
         return ds.field("region_id").isin(ids)
 
+    def of_types(self, wanted: Sequence[str]) -> ds.Expression:
+        """A filter for the cell types `wanted`. Letter case counts only where it tells two types apart."""
+        self._require_types()
+        known, names = [one.name for one in self.legend], []
+        for text in wanted:
+            alike = (
+                [text] if text in known else [name for name in known if name.casefold() == text.casefold()]
+            )
+            if len(alike) != 1:
+                choices = ", ".join(map(repr, known))
+                raise InputError(f"{self.path} has no type named {text!r}. Choose from {choices}.")
+            names += alike
+        return ds.field("cell_type").isin(names)
+
+    def _require_types(self) -> None:
+        if not self.legend:
+            raise InputError(f"{self.path} has no cell types. Run the slide again with types.model set.")
+
     def count(self, where: ds.Expression) -> int:
         """How many nuclei pass the filter `where`."""
         return self._dataset.count_rows(filter=where)
 
     def read(self, columns: Sequence[str], where: ds.Expression) -> Iterator[tuple[pa.Table, Outlines]]:
-        """Batches of the nuclei that pass `where`: their ids and `columns`, and their level-0 outlines."""
-        names = list(dict.fromkeys(["nucleus_id", *columns, "geometry"]))
+        """Batches of the nuclei that pass `where`: their ids, `columns` and any types, and their outlines."""
+        names = list(
+            dict.fromkeys(["nucleus_id", *columns, *(TYPE_COLUMNS if self.legend else ()), "geometry"])
+        )
         try:
             for batch in self._dataset.to_batches(columns=names, filter=where, use_threads=False):
                 if len(batch):

@@ -182,6 +182,17 @@ GROUPS = {
 
 COLUMNS = {column.name: column for group in GROUPS.values() for column in group}
 NUMERIC = tuple(name for name, column in COLUMNS.items() if column.kind != "string")
+TYPE_COLUMNS = {
+    column.name: column
+    for column in (
+        Column("cell_type", "text", "The likeliest of the types that `types.model` knows", 0, "string"),
+        Column("cell_type_confidence", "", "The model's chance that it is of that type, from 0 to 1", 3),
+    )
+}
+"""They follow the others when `types.model` is set."""
+ANY_COLUMN = COLUMNS | TYPE_COLUMNS
+MEASUREMENTS = (*NUMERIC, "cell_type_confidence")
+"""What QuPath can be given."""
 FLAGS = ("on_edge", "out_of_focus", "in_fold")
 SUMMARISED = (
     "area_um2",
@@ -201,3 +212,4 @@ SUMMARISED = (
     "nearest_neighbour_um",
     "agreement",
 )
+SUMMARISED_BY_TYPE = ("area_um2", "circularity", "eccentricity", "haematoxylin_mean_normalised")

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from nucleiflow.settings.cell_types import TypeSettings
 from nucleiflow.settings.outputs import OutputSettings
 from nucleiflow.settings.report import ReportSettings
 from nucleiflow.settings.roi import RoiSettings
@@ -27,6 +28,7 @@ class Settings(Section):
     outputs: Annotated[OutputSettings, Affects("merge", numbers=False)] = OutputSettings()
     roi: Annotated[RoiSettings, Affects("merge", numbers=False)] = RoiSettings()
     tissue_classes: Annotated[TissueClassSettings, Affects("classify")] = TissueClassSettings()
+    types: Annotated[TypeSettings, Affects("merge")] = TypeSettings()
     report: Annotated[ReportSettings, Affects(None)] = ReportSettings()
     run: Annotated[RunSettings, Affects(None)] = RunSettings()
 

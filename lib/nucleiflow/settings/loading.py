@@ -18,6 +18,8 @@ from nucleiflow.settings.yaml_text import parse_yaml
 WORKFLOW_KEYS = ("slides", "out")
 """In a config file for plain Snakemake these stand beside the settings."""
 
+_OTHER_VALUES = {"types.model": " Give builtin, a file from `nucleiflow train types`, or null for no types."}
+
 
 def load_settings(config: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
     """The defaults, changed by a file and then by the command line.
@@ -47,6 +49,8 @@ def own_config(config: Mapping[str, Any], is_shared: bool) -> Mapping[str, Any]:
     if isinstance(config.get("nucleiflow"), Mapping):
         return config["nucleiflow"]
     ours = [*WORKFLOW_KEYS, *Settings.model_fields]
+    if not isinstance(types := config.get("types"), Mapping) or "model" not in types:
+        config = {key: value for key, value in config.items() if key != "types"}  # Many workflows have one.
     return {key: value for key, value in config.items() if str(key).partition(".")[0] in ours}
 
 
@@ -136,5 +140,5 @@ def _anchor_files(settings: Settings, folders: Mapping[str, Path], default: Path
     }
     for key, path in files.items():
         if not path.is_file():
-            raise InputError(f"Setting {key}: there is no file {path}.")
+            raise InputError(f"Setting {key}: there is no file {path}.{_OTHER_VALUES.get(key, '')}")
     return _validate(dict(flattened(settings.model_dump())) | files)

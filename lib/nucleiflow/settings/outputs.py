@@ -2,7 +2,7 @@
 
 from pydantic import field_validator
 
-from nucleiflow.features.catalogue import NUMERIC
+from nucleiflow.features.catalogue import MEASUREMENTS
 from nucleiflow.settings.section import Section
 
 
@@ -23,6 +23,6 @@ class OutputSettings(Section):
     @classmethod
     def _are_numeric_columns(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
-            if name not in NUMERIC:
+            if name not in MEASUREMENTS:
                 raise ValueError(f"{name!r} is not a numeric column of nuclei.csv; see docs/features.md")
         return names

@@ -46,4 +46,5 @@ class _TileAnalysis:
         columns = measure_nuclei(masks, owned, rgb, analysed, window, grid, glass, reference)
         columns |= {name: values[owned] for name, values in found.columns.items()}
         is_inside = area.allows(columns["x_px"], columns["y_px"], window)
-        return cut_into_pieces(columns, masks.take(owned), is_inside, grid)
+        appearance = getattr(found, "appearance", masks.boxes[:, :0].astype("uint8"))
+        return cut_into_pieces(columns, masks.take(owned), appearance[owned], is_inside, grid)

@@ -28,6 +28,7 @@ class Nuclei:
     columns: dict[str, np.ndarray]
     masks: Masks
     outlines: Outlines
+    appearance: np.ndarray
 
 
 def plan_bands(strip_counts: dict[int, int]) -> list[Band]:
@@ -67,9 +68,9 @@ def read_band(checkpoints: Checkpoints, band: Band, searched: AnalysedArea) -> N
         **{column.name: np.ascontiguousarray(records[column.name]) for column in STORED},
         **{name: COLUMNS[name].rounded(values) for name, values in neighbours.items()},
     }
-    return Nuclei(
-        columns, masks.take(indices), trace_outlines(masks, indices, (grid.height_px, grid.width_px))
-    )
+    outlines = trace_outlines(masks, indices, (grid.height_px, grid.width_px))
+    appearance = checkpoints.appearance(band.strips).reshape(len(order), -1)[order]
+    return Nuclei(columns, masks.take(indices), outlines, appearance)
 
 
 def _look_farther(checkpoints: Checkpoints, centroids_um: np.ndarray, nearest_um: np.ndarray) -> None:

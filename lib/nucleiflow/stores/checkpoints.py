@@ -23,13 +23,13 @@ STRIP_UM = max(64.0, DENSITY_UM)
 _ADDED_IN_MERGE = {"nucleus_id", *(c.name for c in GROUPS["Neighbours"] + GROUPS["Places"])}
 STORED = [column for column in COLUMNS.values() if column.name not in _ADDED_IN_MERGE]
 _RECORD = np.dtype([(column.name, column.kind) for column in STORED])
-_FORMAT_VERSION = zlib.crc32(f"2 {STRIP_UM} {_RECORD}".encode()) >> 1
+_FORMAT_VERSION = zlib.crc32(f"3 {STRIP_UM} {_RECORD}".encode()) >> 1
 _PAGE_BYTES = 16384
 _SCHEMA = f"""
     PRAGMA page_size = {_PAGE_BYTES};
     BEGIN;
     CREATE TABLE tiles (top, "left", bottom, "right");
-    CREATE TABLE pieces (strip, nuclei, centroids, boxes, bits, records, outsiders);
+    CREATE TABLE pieces (strip, nuclei, centroids, boxes, bits, records, appearance, outsiders);
     CREATE INDEX by_strip ON pieces (strip, nuclei);
     PRAGMA user_version = {_FORMAT_VERSION};
     COMMIT;
@@ -45,17 +45,19 @@ class Piece(NamedTuple):
     boxes: bytes
     bits: bytes
     records: bytes
+    appearance: bytes
     outsiders: bytes  # the centroids of nuclei that the annotations leave out, but that are neighbours
 
 
 def cut_into_pieces(
-    columns: dict[str, np.ndarray], masks: Masks, is_inside: np.ndarray, grid: Grid
+    columns: dict[str, np.ndarray], masks: Masks, appearance: np.ndarray, is_inside: np.ndarray, grid: Grid
 ) -> list[Piece]:
     """Files a tile's nuclei by strips.
 
     Args:
         columns: Their measurements.
         masks: Their masks on level 0.
+        appearance: uint8 (nuclei, bytes), with no bytes if the method describes none.
         is_inside: Which of them the annotations leave in. Of the others only the centroids are kept.
         grid: The slide's grid.
     """
@@ -69,7 +71,8 @@ def cut_into_pieces(
         rows = np.flatnonzero((strips == strip) & is_inside)
         outsiders = centroids_um[(strips == strip) & ~is_inside]
         own = masks.take(rows)
-        arrays = centroids_um[rows], own.boxes, np.packbits(own.pixels), records.take(rows), outsiders
+        bits = np.packbits(own.pixels)
+        arrays = centroids_um[rows], own.boxes, bits, records.take(rows), appearance[rows], outsiders
         pieces.append(Piece(strip, len(rows), *(array.tobytes() for array in arrays)))
     return pieces
 
@@ -105,7 +108,7 @@ class Checkpoints:
     def add_tile(self, core: Box, pieces: list[Piece]) -> None:
         """Records that the tile `core` is finished, with the `pieces` that it owns."""
         with self._transaction() as database:
-            database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)", pieces)
+            database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)", pieces)
             database.execute("INSERT INTO tiles VALUES (?, ?, ?, ?)", [int(side) for side in core])
 
     def strip_counts(self) -> dict[int, int]:
@@ -125,6 +128,10 @@ class Checkpoints:
     def records(self, strips: range) -> np.ndarray:
         """The stored columns of the nuclei in `strips`, as a structured array."""
         return np.frombuffer(b"".join(self._blobs("records", strips)), _RECORD)
+
+    def appearance(self, strips: range) -> np.ndarray:
+        """The bytes that describe the nuclei in `strips`, end to end in the order of `records`."""
+        return np.frombuffer(b"".join(self._blobs("appearance", strips)), np.uint8)
 
     def masks(self, strips: range) -> Masks:
         """The masks of the nuclei in `strips`, in the order of `records`."""

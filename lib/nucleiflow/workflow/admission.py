@@ -122,6 +122,10 @@ def check_means(settings: Settings, is_local: bool) -> None:
         from nucleiflow.tissue.classes.model import load_model
 
         load_model(settings.tissue_classes)
+    if settings.types.model:
+        from nucleiflow.stores.cell_types import Typist
+
+        Typist(settings.model_copy(update={"segmentation": chosen}))
     if address := settings.run.dask_address:
         if not find_spec("distributed"):
             raise InputError("Setting run.dask_address needs nucleiflow's `distributed` extra. Install it.")

@@ -24,7 +24,9 @@ def test_ids_and_neighbours_are_those_of_the_whole_slide(tmp_path, monkeypatch, 
         columns = {column.name: np.zeros(len(tile)) for column in STORED}
         columns["y_px"], columns["x_px"] = tile.T + 0.5
         masks = Masks(np.hstack([tile, tile + 1]), np.ones(len(tile), np.uint8))
-        pieces = cut_into_pieces(columns, masks, np.ones(len(tile), bool), GRID)
+        pieces = cut_into_pieces(
+            columns, masks, (tile % 256).astype(np.uint8), np.ones(len(tile), bool), GRID
+        )
         checkpoints.add_tile(Box(number, 0, number + 1, 1), pieces)
 
     monkeypatch.setattr(bands, "BAND_NUCLEI", band_nuclei)
@@ -36,6 +38,7 @@ def test_ids_and_neighbours_are_those_of_the_whole_slide(tmp_path, monkeypatch, 
     assert found["nucleus_id"].tolist() == list(range(1, len(corners) + 1))
     assert np.array_equal(np.column_stack([found["y_px"], found["x_px"]]), ordered + 0.5)
     assert np.array_equal(np.vstack([each.masks.boxes[:, :2] for each in read]), ordered)
+    assert np.array_equal(np.vstack([each.appearance for each in read]), ordered % 256)
     tree = KDTree(ordered * (GRID.mpp_y, GRID.mpp_x))
     assert found["nearest_neighbour_um"] == pytest.approx(tree.query(tree.data, 2)[0][:, 1], abs=1e-3)
     within = tree.query_ball_point(tree.data, 50, return_length=True) - 1

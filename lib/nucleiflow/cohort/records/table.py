@@ -11,6 +11,7 @@ from nucleiflow.cohort.records.provenance import Published, is_whole
 from nucleiflow.cohort.records.registry import Record, Registry, Setback
 from nucleiflow.cohort.records.work import setback_of
 from nucleiflow.core.tables import csv_text
+from nucleiflow.features.legend import LEGEND
 
 Row = dict[str, Any]
 
@@ -60,7 +61,7 @@ class CohortTable:
         _pool_each_content_once(self.rows)
         own = dict.fromkeys([*FIRST_COLUMNS, *(key for row in self.rows for key in row), *LAST_COLUMNS])
         self.sheet_columns = _add_sheet_columns(self.rows, records, reserved={*own, "new"})
-        measured = [key for key in own if key not in (*FIRST_COLUMNS, *LAST_COLUMNS)]
+        measured = [key for key in own if key not in (*FIRST_COLUMNS, *LAST_COLUMNS, LEGEND)]
         self.columns = [*FIRST_COLUMNS, *self.sheet_columns, *measured, *LAST_COLUMNS]
 
     def text(self) -> str:
