@@ -6,23 +6,15 @@ import click
 from rich.console import Console
 from rich.progress import track
 
-from nucleiflow.api.segment import segment
+from nucleiflow.cli.label_options import label_options
 from nucleiflow.cli.options import settings_options
 from nucleiflow.core.files import write_text
 from nucleiflow.core.tables import csv_text
-from nucleiflow.evaluation.fields import read_fields
-from nucleiflow.evaluation.scores import Scores, mean_scores, score
+from nucleiflow.evaluation import printout
+from nucleiflow.evaluation.centres import MATCHING_UM
+from nucleiflow.evaluation.labelled_set import read_set, values_of
+from nucleiflow.evaluation.scorer import Scorer
 from nucleiflow.settings.loading import load_settings
-
-TITLES = {
-    "dice": "Dice",
-    "aji": "AJI",
-    "pq": "PQ",
-    "f1": "F1",
-    "count_error": "Count error",
-    "area_bias": "Area bias",
-    "accuracy": "Edulapuram accuracy",
-}
 
 
 @click.command()
@@ -30,28 +22,45 @@ TITLES = {
 @click.option("--method", type=click.Choice(["hybrid", "classical"]), help="Short for --set method=...")
 @click.option("--mpp", type=float, help="Micrometres per pixel, for rows of index.csv that give none.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A CSV for each field's scores.")
+@label_options
+@click.option(
+    "--by", metavar="COLUMN", help="Also score each value of this column.  [default: organ, with points]"
+)
+@click.option(
+    "--radius-um",
+    default=MATCHING_UM,
+    show_default=True,
+    type=click.FloatRange(0.1, 50),
+    help="How far a nucleus's centre may be from its labelled point.",
+)
 @settings_options
 def command(
     folder: Path,
     method: str | None,
     mpp: float | None,
     out: Path | None,
+    where: list[tuple[str, str]],
+    renames: dict[str, str],
+    by: str | None,
+    radius_um: float,
     config: Path | None,
     overrides: tuple[str, ...],
 ) -> None:
     """Score a method on the labelled fields of DIR.
 
-    DIR/index.csv has the columns image, labels (an image of ids, 0 for background) and mpp.
+    DIR/index.csv has the columns image, labels (an image of ids, 0 for background) and mpp. With or in place
+    of labels, DIR/points.csv has the columns image, x_px, y_px and type. To score types, set types.model.
     """
     settings = load_settings(config, [*overrides, *([f"method={method}"] if method else [])])
-    fields, console = read_fields(folder, mpp or settings.mpp), Console(stderr=True)
-    scores = []
-    for field in track(fields, "Scoring", console=console, transient=True, disable=not console.is_terminal):
-        rgb, truth = field.read()
-        scores.append(score(truth, segment(rgb, field.mpp, settings=settings)))
+    labelled = read_set(folder, mpp or settings.mpp, where, renames)
+    fields, scorer = labelled.fields, Scorer(labelled, settings, renames, radius_um)
+    by = by or ("organ" if labelled.points and "organ" in fields[0].columns else None)
+    groups, console = values_of(fields, by) if by else [], Console(stderr=True)
+    shown = track(fields, "Scoring", console=console, transient=True, disable=not console.is_terminal)
+    outcomes, types = [scorer.score(field) for field in shown], scorer.agreement.scored
     if out:
-        rows = ([f.image.name, *(f"{x:.4f}" for x in s)] for f, s in zip(fields, scores, strict=True))
-        write_text(out, csv_text([["image", *Scores._fields], *rows]))
-    click.echo(f"method={settings.method}, means over {len(fields)} fields")
-    for name, value in mean_scores(scores)._asdict().items():
-        click.echo(f"{TITLES[name]:<20} {value:{'+.1%' if name in ('count_error', 'area_bias') else '.3f'}}")
+        write_text(out, csv_text(printout.field_rows([f.image.name for f in fields], outcomes, types)))
+    lines = [*printout.lines(outcomes, scorer)]
+    if by:
+        lines += printout.group_lines(by, groups, outcomes, types)
+    click.echo("\n".join([*lines, *[""] * bool(scorer.notes), *scorer.notes]))

@@ -25,13 +25,30 @@ class Scores(NamedTuple):
     """(TP - FN - FP) / TP (Edulapuram et al. 2017). It can be negative."""
 
 
-def score(truth: np.ndarray, found: np.ndarray) -> Scores:
-    """Scores the label image `found` against `truth`. An undefined score, as where both are empty, is NaN."""
-    true_ids, found_ids, shared = _overlaps(truth.ravel(), found.ravel())
+class Overlaps(NamedTuple):
+    """Areas in pixels, and each pair of a labelled and a found nucleus that share some."""
+
+    true_areas: np.ndarray
+    found_areas: np.ndarray
+    rows: np.ndarray  # into true_areas
+    columns: np.ndarray  # into found_areas
+    shared: np.ndarray
+    unions: np.ndarray
+
+
+def overlaps(truth: np.ndarray, found: np.ndarray) -> Overlaps:
+    """How the label image `found` lies on `truth`."""
+    true_ids, found_ids, shared = _shared_pixels(truth.ravel(), found.ravel())
     true_areas, found_areas = np.bincount(true_ids, shared)[1:], np.bincount(found_ids, shared)[1:]
     both = (true_ids > 0) & (found_ids > 0)
     rows, columns, shared = true_ids[both] - 1, found_ids[both] - 1, shared[both]
     unions = true_areas[rows] + found_areas[columns] - shared
+    return Overlaps(true_areas, found_areas, rows, columns, shared, unions)
+
+
+def score(truth: np.ndarray, found: np.ndarray) -> Scores:
+    """Scores the label image `found` against `truth`. An undefined score, as where both are empty, is NaN."""
+    true_areas, found_areas, rows, columns, shared, unions = overlaps(truth, found)
     iou = shared / unions
 
     by_iou = np.argsort(-iou, kind="stable")
@@ -42,13 +59,13 @@ def score(truth: np.ndarray, found: np.ndarray) -> Scores:
     hits, count = matches.sum(), len(true_areas) + len(found_areas)
     ratios = found_areas[columns[matches]] / true_areas[rows[matches]]
     return Scores(
-        dice=_ratio(2 * shared.sum(), true_areas.sum() + found_areas.sum()),
-        aji=_ratio(shared[best].sum(), unions[best].sum() + unpaired),
-        pq=_ratio(2 * iou[matches].sum(), count),
-        f1=_ratio(2 * hits, count),
-        count_error=_ratio(len(found_areas), len(true_areas)) - 1,
+        dice=ratio(2 * shared.sum(), true_areas.sum() + found_areas.sum()),
+        aji=ratio(shared[best].sum(), unions[best].sum() + unpaired),
+        pq=ratio(2 * iou[matches].sum(), count),
+        f1=ratio(2 * hits, count),
+        count_error=ratio(len(found_areas), len(true_areas)) - 1,
         area_bias=float(np.median(ratios)) - 1 if hits else np.nan,
-        accuracy=_ratio(3 * hits - count, hits),
+        accuracy=ratio(3 * hits - count, hits),
     )
 
 
@@ -57,7 +74,7 @@ def mean_scores(scores: Sequence[Scores]) -> Scores:
     return Scores(*np.ma.masked_invalid(np.array(scores)).mean(0).filled(np.nan).tolist())
 
 
-def _overlaps(truth: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _shared_pixels(truth: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each pair of ids that share pixels, renumbered without gaps, and how many they share."""
     starts = np.flatnonzero(np.r_[True, (truth[1:] != truth[:-1]) | (found[1:] != found[:-1])])
     rows, columns = (np.unique(np.r_[0, ids[starts]], return_inverse=True)[1][1:] for ids in (truth, found))
@@ -66,5 +83,6 @@ def _overlaps(truth: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndar
     return rows, columns, np.bincount(pair_of_run, np.diff(starts, append=len(truth)))
 
 
-def _ratio(top: float, bottom: float) -> float:
+def ratio(top: float, bottom: float) -> float:
+    """`top` over `bottom`, or NaN if that is 0."""
     return float(top / bottom) if bottom else np.nan

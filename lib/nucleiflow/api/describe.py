@@ -1,0 +1,35 @@
+"""The nuclei of an image, with what a model of cell types reads of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nucleiflow.api.measure import measure
+from nucleiflow.settings import Settings
+
+
+class Described(NamedTuple):
+    labels: np.ndarray
+    columns: dict[str, np.ndarray]
+    appearance: np.ndarray
+    """Like the columns, it has row i for label i + 1."""
+
+
+def describe_nuclei(rgb: np.ndarray, mpp: float, settings: Settings, with_columns: bool) -> Described:
+    """Finds the nuclei of an image.
+
+    Args:
+        rgb: 8-bit, of shape (height, width, 3).
+        mpp: Micrometres per pixel.
+        settings: How to find them.
+        with_columns: Whether to measure them too.
+    """
+    from nucleiflow.api import segment
+
+    if hasattr(segment, "find_nuclei"):
+        labels, appearance = segment.find_nuclei(rgb, mpp, settings)
+    else:
+        labels = segment.segment(rgb, mpp, settings=settings)
+        appearance = np.empty((labels.max(), 0), np.uint8)
+    table = measure(rgb, labels, mpp) if with_columns else {}
+    return Described(labels, {name: np.asarray(table[name]) for name in table}, appearance)
