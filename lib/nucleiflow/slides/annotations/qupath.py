@@ -70,7 +70,7 @@ def read_object(node: Any, number: int) -> tuple[Annotation, Plane] | Unused:
         label = label.get("name") or ": ".join(label.get("names", []))
     name, label, shape = str(properties.get("name") or ""), str(label), _shape(geometry, number)
     plane = geometry.get("plane") or {}
-    return Annotation(name, label, shape, _is_ignored(label)), (
+    return Annotation(name, label, shape, is_ignored(label)), (
         int(plane.get("z", 0)),
         int(plane.get("t", 0)),
     )
@@ -87,7 +87,8 @@ def _shape(geometry: Any, number: int) -> BaseGeometry:
         raise ValueError(f"object {number} lacks its type, or a number among its coordinates") from error
 
 
-def _is_ignored(class_name: str) -> bool:
+def is_ignored(class_name: str) -> bool:
+    """Whether QuPath ignores the class of that `class_name`."""
     # Region* has its star too, but it is QuPath's class for the place to be analysed.
     return class_name.endswith("*") and class_name.rpartition(":")[2].strip().casefold() != "region*"
 
