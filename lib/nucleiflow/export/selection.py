@@ -92,10 +92,13 @@ class SavedNuclei:
         names = list(
             dict.fromkeys(["nucleus_id", *columns, *(TYPE_COLUMNS if self.legend else ()), "geometry"])
         )
+        for batch in self.read_columns(names, where):
+            yield pa.table(batch), _outlines(batch["geometry"])
+
+    def read_columns(self, columns: list[str], where: ds.Expression) -> Iterator[pa.RecordBatch]:
+        """Batches of just these `columns`, for the nuclei that pass `where`."""
         try:
-            for batch in self._dataset.to_batches(columns=names, filter=where, use_threads=False):
-                if len(batch):
-                    yield pa.table(batch), _outlines(batch["geometry"])
+            yield from filter(len, self._dataset.to_batches(columns=columns, filter=where, use_threads=False))
         except (OSError, pa.ArrowInvalid) as error:
             raise InputError(
                 f"{self.path} is damaged ({error}). Run `nucleiflow verify` on the results."
