@@ -49,6 +49,28 @@ def data_files():
     return read
 
 
+@pytest.fixture(scope="session")
+def write_type_model():
+    """Writes a model of three types: nuclei over `area_um2`, the others, and one that no nucleus has.
+
+    The log odds of the first are the excess of area. Type i has the colour (i, 100, 200).
+    """
+    import numpy as np
+
+    from nucleiflow.cell_types.model import Feature, Layer, TypeModel
+    from nucleiflow.cell_types.model_file import write_model
+
+    def write(path, names=("large", "small", "absent"), area_um2=25.0005, network=""):
+        weights = np.zeros((33 if network else 1, 3))
+        weights[0, 0] = 1
+        layer = Layer(weights, np.array([-area_um2, 0, -99]))
+        colours, features = [(i, 100, 200) for i in range(3)], [Feature("area_um2", 0, 0, 1e4)]
+        write_model(TypeModel(names, colours, features, network, [layer]), path)
+        return path
+
+    return write
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="A test that would be skipped fails.")
 

@@ -28,6 +28,7 @@ def effect(before, after):
         ("outputs.qupath_measurements=[area_um2]", ALL[3:], True),
         ("roi.seed=1", ALL[3:], True),
         ("slide.keep_tiles=true", ALL[3:], True),
+        ("types.model=builtin", ALL[3:], False),
         ("tile_px=512", ALL[2:], True),
         ("slide.exclude_ink=false", ALL, False),
         ("method=classical", ALL, False),

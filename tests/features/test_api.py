@@ -15,7 +15,7 @@ from nucleiflow.core.grid import Box, Grid
 from nucleiflow.core.masks import Masks
 from nucleiflow.errors import InputError
 from nucleiflow.features import nucleus
-from nucleiflow.features.catalogue import COLUMNS, GROUPS
+from nucleiflow.features.catalogue import ANY_COLUMN, COLUMNS, GROUPS
 from nucleiflow.stain.density import STAINS
 from nucleiflow.stain.reference import StainReference
 
@@ -139,4 +139,4 @@ def test_wrong_arguments_are_named(change, message):
 def test_the_docs_define_every_column_as_the_catalogue_does():
     page = (Path(__file__).parents[2] / "docs" / "features.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `(\w+)` \| ?(.*?) \| (.*) \|$", page, re.MULTILINE)
-    assert rows == [(column.name, column.unit, column.meaning) for column in COLUMNS.values()]
+    assert rows == [(column.name, column.unit, column.meaning) for column in ANY_COLUMN.values()]

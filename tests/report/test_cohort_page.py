@@ -5,6 +5,7 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
+from nucleiflow.features.legend import legend_as_json, legend_for
 from nucleiflow.report.cohort import write_cohort_report
 from nucleiflow.settings import Settings
 
@@ -44,6 +45,23 @@ def rows():
     rows[9] |= {"flags": ["not_he"], "pooled": False, "haematoxylin_od": 7.0}
     failed = {"status": "failed", "reason": "The file is cut off.", "log": "logs/bad.log", "pooled": False}
     return [*rows, {"slide": "bad", "new": True, "flags": [], **failed}]
+
+
+def test_types_are_charted_and_listed_but_not_another_model_s(tmp_path, show, markup):
+    rows, legend = cohort(4), legend_for(["T", markup], [(0, 0, 0)] * 2)
+    for number, row in enumerate(rows):
+        row |= legend_as_json(legend[: 2 if number else 1])
+        row |= {"type_t_percent": 50.0 - number, "type_t_nuclei_per_mm2": 900.0}
+    rows[0] |= {"flags": ["archived", "old_settings"], "pooled": False}
+    write_cohort_report(tmp_path, rows, Settings(types={"model": "builtin"}))
+    page = show(tmp_path / "report.html")
+    assert page.locator("#table th").all_text_contents()[-3:-1] == ["T, %", f"{markup}, %"]
+    page.click("#table th button:text-is('T, %')")
+    shares = page.locator("#table td:nth-last-child(3)").all_text_contents()
+    assert (names(page), shares) == (["s3", "s2", "s1", "s0"], ["47.0", "48.0", "49.0", "\N{EN DASH}"])
+    for title in ("T: share", "T: density"):
+        assert page.locator("#groups figure", has_text=title).locator(".dot").count() == 3
+    assert "trained mostly on breast" in page.inner_text(".caveat") and not page.locator("#injected").count()
 
 
 def test_trouble_comes_first_and_drift_names_its_slide(tmp_path, rows, show):

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
@@ -44,28 +45,51 @@ def test_the_page_has_every_part_and_the_tables_numbers(page_path, show, markup)
     assert page.locator("#fields figure").count() == page.locator(".mark").count() == 6
     assert page.locator("#gallery img").count() > 30
     assert page.locator("#features .bars").count() == 8
+    assert page.locator("#types").count() == 0
     assert "1.50 s" in page.inner_text("#record")
     assert page_path.stat().st_size < 2e6
 
 
 def test_outlines_lie_on_the_nuclei_and_switch_off(page_path, show):
-    page = show(page_path)
+    assert_outlines_lie_on_nuclei(show(page_path), "#fields", ".picture")
 
+
+def assert_outlines_lie_on_nuclei(page, section, part):
     def screenshot():
-        picture = page.locator("#fields .picture").first.screenshot()
+        picture = page.locator(f"{section} {part}").first.screenshot()
         return np.asarray(Image.open(io.BytesIO(picture)).convert("RGB"), float)
 
     page.add_style_tag(content=".picture path { fill: #0f0; stroke: none }")
     covered = screenshot()
-    page.uncheck("#fields input")
+    page.uncheck(f"{section} input")
     bare = screenshot()
     inside = (covered != bare).any(2)
     assert 0.1 < inside.mean() < 0.6
     assert bare[inside, 0].mean() < bare[~inside, 0].mean() - 50
 
 
-def test_a_slide_without_nuclei_says_so(tmp_path, show):
-    page = show(analysed(tmp_path, "empty", (300, 300), tissue=Tissue.GLASS))
+def test_each_type_has_its_numbers_map_and_gallery(tmp_path, show, markup, write_type_model):
+    model = write_type_model(tmp_path / "types.json", (markup, "small", "absent"))
+    page = show(analysed(tmp_path, "typed", (600, 900), {"types": {"model": model}}))
+    with (tmp_path / "merge/nuclei.csv").open() as file:
+        types = {row["nucleus_id"]: row["cell_type"] for row in csv.DictReader(file)}
+    listed = [row.split("\t")[:2] for row in page.locator("#types tr").all_inner_texts()[1:]]
+    assert listed == [[name, str(list(types.values()).count(name))] for name in (markup, "small", "absent")]
+    assert page.locator("#injected, .caveat").count() == 0 and str(tmp_path) not in page.content()
+    assert page.locator("#types h3").all_inner_texts() == [markup, "small"]
+    for name, panel in zip((markup, "small"), page.locator("#types figure").all(), strict=True):
+        titles = [one.get_attribute("title") for one in panel.locator(".gallery > div").all()]
+        ids, confidences = zip(*(re.findall(r"[\d.]+", title) for title in titles), strict=True)
+        assert len(set(ids)) == 24 and {types[one] for one in ids} == {name}
+        assert list(confidences) == sorted(confidences, reverse=True)
+    maps_shown = {one.get_attribute("src") for one in page.locator("#types img[alt^=Map]").all()}
+    assert len(maps_shown) == 2
+    assert_outlines_lie_on_nuclei(page, "#types", ".gallery")
+
+
+def test_a_slide_without_nuclei_says_so(tmp_path, show, write_type_model):
+    settings = {"types": {"model": write_type_model(tmp_path / "types.json")}}
+    page = show(analysed(tmp_path, "empty", (300, 300), settings, tissue=Tissue.GLASS))
     assert "No nuclei were found" in page.inner_text("#verdict")
 
 

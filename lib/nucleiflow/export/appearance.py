@@ -45,13 +45,14 @@ def read_appearance(slide_folder: Path) -> tuple[str, np.ndarray]:
         with path.open("rb") as file:
             table = pa.ipc.open_file(file).read_all()
         about = json.loads((table.schema.metadata or {})[METADATA_KEY])
-        if about["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a later nucleiflow. Upgrade it to read the file.")
-        table.validate(full=True)
-        column = table["appearance"].combine_chunks()
-        network, rows = about["network"], column.flatten().to_numpy().reshape(-1, column.type.list_size)
+        if is_known := about["format_version"] <= FORMAT_VERSION:
+            table.validate(full=True)
+            column = table["appearance"].combine_chunks()
+            network, rows = about["network"], column.flatten().to_numpy().reshape(-1, column.type.list_size)
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
         raise damaged from error
+    if not is_known:
+        raise InputError(f"{path} was written by a later nucleiflow. Upgrade it to read the file.")
     if len(rows) != nuclei:
         raise damaged
     return network, rows

@@ -22,7 +22,7 @@ class Summary:
         """Adds the nuclei at the indices `rows` of `columns`. Flagged ones are counted, but not measured."""
         self.all.add(columns, rows)
         for cell_type, group in self._by_type.items():
-            if len(own := rows[columns["cell_type"][rows] == np.array(cell_type.name, object)]):
+            if len(own := rows[columns["cell_type"][rows] == cell_type.name]):
                 group.add(columns, own)
 
     def row(self, usable_mm2: float, class_areas_mm2: dict[str, float]) -> Row:

@@ -11,12 +11,21 @@ from urllib.parse import quote
 import numpy as np
 
 from nucleiflow.drift import ARRIVED, MIN_SERIES, TimeOrder
+from nucleiflow.features.legend import CellType, legend_in
 from nucleiflow.report import charts
 from nucleiflow.report.flags import explain
 from nucleiflow.report.groupings import find_column, groupings
 from nucleiflow.report.page import THUMBNAIL, data_uri, number, write_page
 from nucleiflow.report.privacy import without_folders
-from nucleiflow.report.trends import NUCLEI, STAIN_AND_FOCUS, WATCHED, Trend, class_measures, class_names
+from nucleiflow.report.trends import (
+    NUCLEI,
+    STAIN_AND_FOCUS,
+    WATCHED,
+    Trend,
+    class_measures,
+    class_names,
+    type_measures,
+)
 from nucleiflow.settings import Settings
 from nucleiflow.tissue.classes.palette import css_colours
 
@@ -68,9 +77,9 @@ def write_cohort_report(
     pooled, dated = order.rows + order.undated, slice(len(order.rows))
     names = np.array([row["slide"] for row in pooled], object)
     classes = class_names(pooled)
-    trends = {
-        measure: Trend.of(measure, order) for measure in STAIN_AND_FOCUS + NUCLEI + class_measures(classes)
-    }
+    legend = next(filter(None, map(legend_in, filter(_has_current_settings, rows))), [])
+    measures = STAIN_AND_FOCUS + NUCLEI + class_measures(classes) + type_measures(legend)
+    trends = {measure: Trend.of(measure, order) for measure in measures}
     watched = [trends[measure] for measure in WATCHED if np.isfinite(trends[measure].values[dated]).any()]
     compared = [trend for measure, trend in trends.items() if trend.known and measure not in STAIN_AND_FOCUS]
 
@@ -81,7 +90,7 @@ def write_cohort_report(
     }
     shown_columns = list(dict.fromkeys(filter(None, asked.values())))
     groupable = [column for column in sheet_columns if column != order.column or column in shown_columns]
-    entries = [_listed(out, row, oddities[row["slide"]], shown_columns, classes) for row in rows]
+    entries = [_listed(out, row, oddities[row["slide"]], shown_columns, classes, legend) for row in rows]
     entries.sort(key=lambda entry: (_STATES.index(entry.state), not entry.new))
     changes = sorted(
         ((change, trend) for trend in watched for change in trend.changes), key=lambda pair: -pair[0].began
@@ -99,7 +108,8 @@ def write_cohort_report(
         is_by_arrival=order.column == ARRIVED,
         shows_dates=order.column in (ARRIVED, *shown_columns),
         min_series=MIN_SERIES,
-        headings=[*shown_columns, *_TABLE_COLUMNS.values()],
+        headings=[*shown_columns, *_TABLE_COLUMNS.values(), *(f"{one.name}, %" for one in legend)],
+        has_builtin_types=bool(legend) and settings.types.model == "builtin",
         absent_columns=[name for name, column in asked.items() if not column],
         text_columns=len(shown_columns),
         table=[vars(entry) for entry in entries],
@@ -125,6 +135,10 @@ def write_cohort_report(
     ]
 
 
+def _has_current_settings(row: Row) -> bool:
+    return "old_settings" not in (row.get("flags") or ())
+
+
 def _oddities(trends: list[Trend], names: np.ndarray) -> dict[str, list[str]]:
     """For each slide, a sentence on each measure in which it lies far from the others."""
     notes = defaultdict(list)
@@ -137,13 +151,20 @@ def _oddities(trends: list[Trend], names: np.ndarray) -> dict[str, list[str]]:
 
 
 def _listed(
-    out: Path, row: Row, oddities: list[str], sheet_columns: list[str], classes: list[str]
+    out: Path,
+    row: Row,
+    oddities: list[str],
+    sheet_columns: list[str],
+    classes: list[str],
+    legend: list[CellType],
 ) -> ListedSlide:
     done, folder = row["status"] == "done", f"slides/{row['slide']}"
     flags = [explain(flag) for flag in row.get("flags") or ()]
     thumbnail = Path(out, folder, THUMBNAIL)
     link = f"{folder}/report.html" if done else row.get("log")
     paths = [row.get("path"), row.get("annotations"), row.get("sheet"), out.absolute()]
+    # Another model's types may have the same names.
+    type_shares = [row.get(f"{one.prefix}_percent") if _has_current_settings(row) else None for one in legend]
     return ListedSlide(
         name=row["slide"],
         state=("flagged" if flags else "outlying" if oddities else "done") if done else row["status"],
@@ -152,6 +173,6 @@ def _listed(
         link=quote(str(link), errors="surrogateescape") if link else None,
         thumbnail=data_uri(thumbnail.read_bytes(), "webp") if done and thumbnail.exists() else None,
         texts=[row.get(column) or "" for column in sheet_columns],
-        numbers=[row.get(column) for column in _TABLE_COLUMNS],
+        numbers=[row.get(column) for column in _TABLE_COLUMNS] + type_shares,
         shares=[row.get(f"class_{name}_percent") for name in classes],
     )

@@ -122,9 +122,14 @@ def gallery(archive_path: Path, mpp: float) -> dict[str, list[Portrait]]:
 
 def _portrait(nucleus_id: int, nucleus: roi.Roi, mpp: float) -> Portrait:
     assert nucleus.pixels is not None
-    shape = nucleus.box.shape
-    zoom = min(mpp / _GALLERY_UM_PER_PX, _MAX_GALLERY_PX / max(shape))
     rings, _ = cv2.findContours(nucleus.mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     outline = "".join(f"M{' '.join(map(str, (ring.ravel() + 0.5).tolist()))}z" for ring in rings)
-    picture = pictures.photograph(pictures.shrunk(nucleus.pixels, zoom), 92)
+    return portrait(nucleus_id, nucleus.pixels, outline, mpp)
+
+
+def portrait(nucleus_id: int, pixels: np.ndarray, outline: str, mpp: float) -> Portrait:
+    """The level-0 `pixels` of size `mpp` round nucleus `nucleus_id`, with its `outline` as an SVG path."""
+    shape = pixels.shape[0], pixels.shape[1]
+    zoom = min(mpp / _GALLERY_UM_PER_PX, _MAX_GALLERY_PX / max(shape))
+    picture = pictures.photograph(pictures.shrunk(pixels, zoom), 92)
     return Portrait(nucleus_id, shape, round(zoom * shape[1]), picture, outline)

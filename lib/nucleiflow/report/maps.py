@@ -55,18 +55,19 @@ def mask_layers(masks: dict[str, np.ndarray]) -> list[MaskOverlay]:
     return layers
 
 
-def density_map(nuclei: Tally, analysed: np.ndarray, um_per_px: float) -> DensityMap:
+def density_map(nuclei: Tally, coverage: np.ndarray, um_per_px: float) -> DensityMap:
     """Nuclei per mm2 of analysed tissue.
 
     Args:
-        nuclei: Their counts, in bins that are the pixels of `analysed`.
-        analysed: The overview's mask, which must not be empty.
+        nuclei: Their counts, in bins that are the pixels of `coverage`.
+        coverage: The share of each pixel that was analysed. Some must have been.
         um_per_px: The size of its pixels.
     """
+    analysed = coverage > 0
     counts = nuclei.sums[: analysed.shape[0], : analysed.shape[1]].astype(np.float32)
     sigma = max(_DENSITY_SMOOTHING_UM / um_per_px, max(analysed.shape) / 300)
     near_nuclei, near_tissue = (
-        cv2.GaussianBlur(image, (0, 0), sigma)[analysed] for image in (counts, analysed.astype(np.float32))
+        cv2.GaussianBlur(image, (0, 0), sigma)[analysed] for image in (counts, coverage.astype(np.float32))
     )
     per_mm2 = near_nuclei / near_tissue / (um_per_px / 1000) ** 2
     top = 500 * max(int(np.ceil(np.quantile(per_mm2[:: len(per_mm2) // 10**5 + 1], 0.995) / 500)), 1)

@@ -60,7 +60,7 @@ def scan(table: pq.ParquetFile, grid: Grid, density_um: float, field_um: float) 
     stride = table.metadata.num_rows // _MAX_SAMPLE + 1
     parts = {name: [np.empty(0, np.float32)] for name in PLOTTED}
     for group in range(table.num_row_groups):
-        columns = _read(table, group, ["x_px", "y_px", *FLAGS, *PLOTTED])
+        columns = read_group(table, group, ["x_px", "y_px", *FLAGS, *PLOTTED])
         place = columns["x_px"], columns["y_px"]
         density.add(*place)
         nuclei.add(*place)
@@ -81,16 +81,22 @@ def outlines_near(table: pq.ParquetFile, box: Box) -> tuple[np.ndarray, np.ndarr
     for group in range(table.num_row_groups):
         y_range = table.metadata.row_group(group).column(y_column).statistics
         if y_range and y_range.has_min_max and y_range.min < box.bottom and y_range.max >= box.top:
-            columns = _read(table, group, ["x_px", "y_px", *FLAGS])
+            columns = read_group(table, group, ["x_px", "y_px", *FLAGS])
             x, y = columns["x_px"], columns["y_px"]
             rows = np.flatnonzero((x >= box.left) & (x < box.right) & (y >= box.top) & (y < box.bottom))
-            geometry = table.read_row_group(group, ["geometry"], use_threads=False)["geometry"]
-            outlines.append(shapely.from_wkb([geometry[row].as_py() for row in rows]))
+            outlines.append(outlines_at(table, group, rows))
             flagged.append(np.any([columns[flag][rows] for flag in FLAGS], 0))
     return np.concatenate(outlines), np.concatenate(flagged)
 
 
-def _read(table: pq.ParquetFile, group: int, names: list[str]) -> dict[str, np.ndarray]:
+def outlines_at(table: pq.ParquetFile, group: int, rows: np.ndarray) -> np.ndarray:
+    """The outlines at these `rows` of a row `group` of `table`."""
+    geometry = table.read_row_group(group, ["geometry"], use_threads=False)["geometry"]
+    return shapely.from_wkb([geometry[row].as_py() for row in rows])
+
+
+def read_group(table: pq.ParquetFile, group: int, names: list[str]) -> dict[str, np.ndarray]:
+    """The columns `names` of a row `group` of `table`."""
     columns = table.read_row_group(group, names, use_threads=False)
     return {name: columns[name].to_numpy() for name in names}
 

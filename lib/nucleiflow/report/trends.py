@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nucleiflow.drift import Change, TimeOrder, find_changes
+from nucleiflow.features.legend import CellType
 
 OUTLIER_DEVIATIONS = 4.5
 _MIN_SLIDES_FOR_OUTLIERS = 8
@@ -78,6 +79,20 @@ def class_measures(names: list[str]) -> list[Measure]:
     shares = [Measure(f"class_{name}_percent", f"Share of {name}", "%") for name in names]
     return shares + [
         Measure(f"class_{name}_nuclei_per_mm2", f"Nuclei in {name}", "per mm²") for name in names
+    ]
+
+
+def type_measures(legend: Sequence[CellType]) -> list[Measure]:
+    """The share of each cell type in the `legend`, then its density, then the spread of its areas."""
+    kinds = (
+        ("percent", "share", "% of nuclei"),
+        ("nuclei_per_mm2", "density", "per mm²"),
+        ("area_um2_sd", "SD of area", "µm²"),
+    )
+    return [
+        Measure(f"{one.prefix}_{column}", f"{one.name}: {title}", unit)
+        for column, title, unit in kinds
+        for one in legend
     ]
 
 

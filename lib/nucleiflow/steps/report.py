@@ -12,7 +12,9 @@ from nucleiflow.cohort.records.work import SUMMARY
 from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import Box
 from nucleiflow.features.catalogue import COLUMNS
+from nucleiflow.features.legend import legend_in
 from nucleiflow.report import charts, maps, pictures
+from nucleiflow.report.cell_types import type_panels
 from nucleiflow.report.fields import FIELD_UM, gallery, sample_fields
 from nucleiflow.report.flags import explain
 from nucleiflow.report.page import THUMBNAIL, write_page
@@ -34,12 +36,13 @@ def report(job: SlideJob) -> None:
     inspection, classes = Inspection.load(job), load_classes(job)
     grid, overview = inspection.grid, inspection.overview()
     summary = json.loads((job.folders["merge"] / SUMMARY).read_bytes())
+    analysed, legend = overview.masks["tissue"], legend_in(summary)
     with pq.ParquetFile(job.folders["merge"] / "nuclei.parquet") as table, inspection.open_slide() as slide:
         found = scan(table, grid, overview.um_per_px, FIELD_UM)
         fields = sample_fields(slide, table, found, _coverage(inspection, found.nuclei.sums.shape))
         rgb = _sharper(overview, slide)
+        panels = type_panels(slide, table, legend, analysed, overview.um_per_px)
 
-    analysed = overview.masks["tissue"]
     extent_um = np.array(analysed.shape) * overview.um_per_px
     regions = inspection.area.region_map.named[:_MAX_REGIONS]
     (job.folders["report"] / THUMBNAIL).write_bytes(pictures.thumbnail(rgb))
@@ -60,6 +63,8 @@ def report(job: SlideJob) -> None:
         more_regions=len(inspection.area.region_map.named) - len(regions),
         classes=css_colours(list(classes.area_mm2)) if classes else {},
         class_map=_class_map(classes, overview) if classes else None,
+        types=legend,
+        type_panels=panels,
         fields=fields,
         gallery=gallery(job.folders["merge"] / "rois.nfroi", grid.mpp_x),
         histograms=[
