@@ -72,6 +72,11 @@ def test_each_wrong_model_has_its_message(tmp_path, monkeypatch, write_type_mode
         check_means(load_settings(None, [f"method={method}", f"types.model={model}"]), is_local=True)
 
 
+def test_the_group_s_name_alone_points_to_its_setting():
+    with pytest.raises(InputError, match=r"did you mean types\.model"):
+        load_settings(None, ["types=builtin"])
+
+
 def test_another_workflow_keeps_its_own_key_named_types():
     assert own_config({"slides": "in", "types": ["tumour", "normal"]}, is_shared=True) == {"slides": "in"}
     assert own_config(ours := {"types": {"model": "builtin"}}, is_shared=True) == ours

@@ -28,22 +28,23 @@ def write_roi_set(
         path: The zip file to write.
         batches: Tables with a `nucleus_id` column, each with its outlines in level-0 pixels.
         origin_px: The x and y in level 0 at which ImageJ's image starts.
-        legend: With it, the tables' type columns give each ROI a colour, a group and properties.
+        legend: With it, the tables' type columns give each ROI a colour and properties.
     """
-    groups = {one.name: (number, one) for number, one in enumerate(legend, 1)}
+    types = {one.name: one for one in legend}
     with ZipFile(path, "w") as archive:
         for table, outlines in batches:
             for row, rings in zip(table.to_pylist(), _rings(outlines, origin_px), strict=True):
                 roi = _roi(rings, str(row["nucleus_id"]))
                 if legend:
-                    _classify(roi, *groups[row["cell_type"]], row["cell_type_confidence"])
+                    _classify(roi, types[row["cell_type"]], row["cell_type_confidence"])
                 # Opening by name gives the entry a fixed date, so the same nuclei give the same bytes.
                 with archive.open(f"{roi.name}.roi", "w") as entry:
                     entry.write(roi.tobytes())
 
 
-def _classify(roi: ImagejRoi, group: int, cell_type: CellType, confidence: float) -> None:
-    roi.group, roi.stroke_color = group, bytes([255, *cell_type.colour])
+def _classify(roi: ImagejRoi, cell_type: CellType, confidence: float) -> None:
+    # It gets no group, since ImageJ would paint it in that group's colour.
+    roi.stroke_color = bytes([255, *cell_type.colour])
     # Java reads these as a properties file, which takes JSON's escapes and only ASCII.
     roi.props = f"cell_type: {json.dumps(cell_type.name)[1:-1]}\ncell_type_confidence: {confidence:.3f}\n"
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from nucleiflow.settings.section import Section
 
@@ -12,6 +12,13 @@ class TypeSettings(Section):
     model: Literal["builtin"] | Path | None = Field(None, union_mode="left_to_right")
     """`builtin` (epithelial, lymphocyte and stromal; trained mostly on breast), or a file from
     `nucleiflow train types`. Without one, nuclei have no type. A change reruns no segmentation."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_group(cls, values: Any) -> Any:
+        if isinstance(values, str):
+            raise ValueError("this is a group of settings; did you mean types.model?")
+        return values
 
     @field_validator("model", mode="before")
     @classmethod

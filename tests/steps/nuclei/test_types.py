@@ -99,11 +99,11 @@ def test_qupath_gets_each_class_and_colour_from_the_run_and_from_export(typed, t
     assert confidences == pytest.approx(table["cell_type_confidence"].tolist())
 
 
-def test_imagej_gets_a_colour_a_group_and_properties(typed, tmp_path):
+def test_imagej_gets_a_colour_and_properties(typed, tmp_path):
     export(typed, tmp_path / "rois.zip")
     escaped = {LARGE: r"=CD8+, \"\u00e9\"\\\n\u816b", SMALL: SMALL}
     for roi, row in zip(roifile.roiread(tmp_path / "rois.zip"), table_of(typed).itertuples(), strict=True):
-        assert (roi.name, roi.group) == (str(row.nucleus_id), 1 if row.cell_type == LARGE else 2)
+        assert (roi.name, roi.group) == (str(row.nucleus_id), 0)
         assert list(roi.stroke_color) == [255, *COLOURS[row.cell_type]]
         assert roi.props.splitlines() == [
             f"cell_type: {escaped[row.cell_type]}",
