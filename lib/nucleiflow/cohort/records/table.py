@@ -60,7 +60,7 @@ class CohortTable:
             _pool_one_extent(self.rows)
         _pool_each_content_once(self.rows)
         own = dict.fromkeys([*FIRST_COLUMNS, *(key for row in self.rows for key in row), *LAST_COLUMNS])
-        self.sheet_columns = _add_sheet_columns(self.rows, records, reserved={*own, "new"})
+        self.sheet_columns = _add_sheet_columns(self.rows, records, reserved={*own, "new", LEGEND})
         measured = [key for key in own if key not in (*FIRST_COLUMNS, *LAST_COLUMNS, LEGEND)]
         self.columns = [*FIRST_COLUMNS, *self.sheet_columns, *measured, *LAST_COLUMNS]
 
