@@ -24,7 +24,8 @@ import simplejpeg
 import tifffile
 from isal import isal_zlib
 
-from nucleiflow.segmentation.members.network import SHIPPED_WEIGHTS, load_session
+from nucleiflow.segmentation.members.network_file import open_network
+from nucleiflow.settings import Settings
 
 LIBRARIES = (
     "snakemake.cli, numba, zarr, pyarrow.parquet, cv2, dask.threaded, openslide, tifffile, shapely, jinja2"
@@ -74,7 +75,7 @@ def decoding_floor_s(slide: Path, pixels: float) -> float | None:
 
 def network_floor_s(tissue_mm2: float) -> float:
     """The network on the tissue alone, with no halo."""
-    session = load_session(SHIPPED_WEIGHTS.read_bytes(), "cpu")
+    session = open_network(Settings().segmentation).session
     square_mm = {session.get_inputs()[0].name: np.zeros((1, 2000, 2000, 3), np.uint8)}
     return tissue_mm2 * min(cpu_s(lambda: session.run(None, square_mm)) for _ in range(3))
 

@@ -5,7 +5,7 @@ import numpy as np
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.masks import Masks
 from nucleiflow.errors import InputError
-from nucleiflow.segmentation import Segmenter, fit, window_around
+from nucleiflow.segmentation import Segmenter, fit, type_head
 from nucleiflow.settings import Settings
 
 
@@ -32,16 +32,25 @@ def segment(
     settings = settings or Settings()
     if method not in (None, "hybrid", "classical"):
         raise InputError(f"method is {method!r}. Pass 'hybrid' or 'classical'.")
-    settings = settings.model_copy(update={"method": method or settings.method})
+    return find_nuclei(rgb, mpp, settings.model_copy(update={"method": method or settings.method}))[0]
+
+
+def find_nuclei(
+    rgb: np.ndarray, mpp: float | tuple[float, float], settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that `segment` gives for `rgb`, `mpp` and `settings`; and each nucleus's appearance, by id."""
     image = InspectedImage.of(rgb, mpp, settings.slide)
-    grid, parts = image.grid, []
+    grid, parts, appearances = image.grid, [], []
     segmenter = Segmenter(fit(image.samples, image.glass, grid, settings), settings, grid)
     for core in image.area.tiles(settings.tile_px):
-        window = window_around(core, grid)
+        window = segmenter.window_around(core)
         found = segmenter.find(image.rgb[window.slices], image.area.mask(window), window, core)
         parts.append(found.masks.take(found.owned))
+        appearances.append(found.appearance[found.owned])
     shape = grid.height_px, grid.width_px
     if not parts:
-        return np.zeros(shape, np.int32)
+        head = type_head(settings)
+        return np.zeros(shape, np.int32), np.empty((0, len(head.weights) if head else 0), np.uint8)
     masks = Masks(np.concatenate([p.boxes for p in parts]), np.concatenate([p.pixels for p in parts]))
-    return masks.take(np.lexsort(masks.boxes.T[::-1])).to_labels(shape)
+    order = np.lexsort(masks.boxes.T[::-1])
+    return masks.take(order).to_labels(shape), np.concatenate(appearances)[order]

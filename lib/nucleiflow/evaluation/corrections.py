@@ -14,7 +14,7 @@ from nucleiflow.core.masks import Masks
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.corrections_file import REACH_UM, Corrections, read_corrections
 from nucleiflow.evaluation.corrections_shapes import cut_up
-from nucleiflow.segmentation import Segmenter, fit, window_around
+from nucleiflow.segmentation import Segmenter, fit
 from nucleiflow.settings import Settings
 from nucleiflow.slides.slide import Slide, open_slide
 from nucleiflow.slides.survey import sample_tissue, survey
@@ -90,7 +90,7 @@ class CorrectedSlide:
         if not self._segmenter or self._segmenter[0] != settings:
             fitted = fit(self.samples, self.glass, self.grid, settings)
             self._segmenter = settings, Segmenter(fitted, settings, self.grid)
-        window = window_around(core, self.grid)
+        window = self._segmenter[1].window_around(core)
         with self._open() as slide:
             slide.set_glass(self.glass)
             rgb = slide.read_analysis(window)

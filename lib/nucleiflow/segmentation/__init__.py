@@ -1,5 +1,4 @@
-"""From analysis-grid RGB to nuclei: votes, pooling, watershed, clump splitting and outlines."""
+from nucleiflow.segmentation.members.network_file import TypeHead
+from nucleiflow.segmentation.pipeline import Fitted, Found, Segmenter, check, fit, type_head
 
-from nucleiflow.segmentation.pipeline import Fitted, Found, Segmenter, check, fit, window_around
-
-__all__ = ["Fitted", "Found", "Segmenter", "check", "fit", "window_around"]
+__all__ = ["Fitted", "Found", "Segmenter", "TypeHead", "check", "fit", "type_head"]

@@ -17,7 +17,7 @@ from nucleiflow.segmentation.snef import candidate_ellipses, share_out
 from nucleiflow.segmentation.watershed import Watersheds
 from nucleiflow.settings.segmentation import Recipe
 
-# Wider clumps keep the watershed's split, and wider nuclei are dropped, so that a tile's halo can hold them.
+# Wider clumps keep the watershed's split, so that a reading depends on nothing beyond a tile's halo.
 MAX_EXTENT_PX = 80
 MIN_DOUBTFUL_PX = 40
 MAX_ADDED_NUCLEI = 2

@@ -20,7 +20,8 @@ def pooled_vote(members: Sequence[Member], votes: Sequence[Vote], analysed: np.n
     cast = list(zip(members, votes, strict=True))
     depths = [(member.weight, vote.depth) for member, vote in cast if vote.depth is not None]
     foreground = weighted_mean([(member.weight, vote.foreground) for member, vote in cast])
-    return Vote(foreground * analysed, weighted_mean(depths) if depths else None)
+    describe = next((vote.describe for vote in votes if vote.describe), None)
+    return Vote(foreground * analysed, weighted_mean(depths) if depths else None, describe)
 
 
 def weighted_mean(maps: Sequence[tuple[float, np.ndarray]]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The one pipeline that every method runs: fit once for a slide, then find nuclei tile by tile."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,8 +14,9 @@ from nucleiflow.segmentation.clumps import split_clumps
 from nucleiflow.segmentation.drawing import level0_masks
 from nucleiflow.segmentation.ensemble import pooled_vote
 from nucleiflow.segmentation.filters import smoothed
-from nucleiflow.segmentation.members import Patch, State, Vote, voter
-from nucleiflow.segmentation.preparation import STRIDE_PX, Preparation, evened_colour
+from nucleiflow.segmentation.members import Patch, Sight, State, Vote, voter
+from nucleiflow.segmentation.members.network_file import TypeHead, open_network
+from nucleiflow.segmentation.preparation import Preparation, evened_colour
 from nucleiflow.segmentation.selection import select
 from nucleiflow.segmentation.watershed import relief_of, watersheds
 from nucleiflow.settings import Settings
@@ -22,8 +24,7 @@ from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.stain.density import Glass
 from nucleiflow.stain.reinhard import StainStatistics
 
-# The network sees 68 px each way and the classical stages less, which leaves room for the nucleus itself.
-HALO_PX = 96
+NUCLEUS_ROOM_PX = 28  # the halo is this much wider than the members' reach
 STATISTICS_PIXELS = 60_000
 
 
@@ -40,24 +41,19 @@ class Found(NamedTuple):
     masks: Masks  # on level 0: the core's nuclei, and their neighbours in the halo
     owned: np.ndarray  # the indices of the core's nuclei
     columns: dict[str, np.ndarray]  # a value for each mask
-
-
-def window_around(core: Box, grid: Grid) -> Box:
-    """The tile `core` with its halo, widened to multiples of the network's stride and cut to `grid`."""
-    top, left, bottom, right = core.grown(HALO_PX)
-    aligned = Box(
-        top - top % STRIDE_PX,
-        left - left % STRIDE_PX,
-        bottom + -bottom % STRIDE_PX,
-        right + -right % STRIDE_PX,
-    )
-    return aligned.clipped(grid.shape)
+    appearance: np.ndarray  # uint8 (masks, bytes); there are no bytes unless a network describes nuclei
 
 
 def check(settings: Settings) -> None:
     """Raises InputError, before any work, if `settings` name a file or device that a member cannot use."""
     for spec in settings.recipe.members:
         voter(spec, settings.segmentation).check()
+
+
+def type_head(settings: Settings) -> TypeHead | None:
+    """What turns appearances into the built-in types, if `settings` run a network that has it."""
+    has_network = any(spec.kind == "network" for spec in settings.recipe.members)
+    return open_network(settings.segmentation).type_head if has_network else None
 
 
 def fit(
@@ -93,8 +89,18 @@ class Segmenter:
 
     def __init__(self, fitted: Fitted, settings: Settings, grid: Grid) -> None:
         self._states, self._recipe, self._grid = fitted.members, settings.recipe, grid
-        self._preparation = Preparation(fitted.stain, self._recipe)
         self._voters = [voter(spec, settings.segmentation) for spec in self._recipe.members]
+        reaches_px, strides_px = zip(Sight(), *(member.sight() for member in self._voters), strict=True)
+        self._halo_px, self._stride_px = max(reaches_px) + NUCLEUS_ROOM_PX, math.lcm(*strides_px)
+        self.preparation = Preparation(fitted.stain, self._recipe, self._stride_px)
+
+    def window_around(self, core: Box) -> Box:
+        """The tile `core` with its halo, widened to multiples of the members' stride and cut to the grid."""
+        (top, left, bottom, right), stride = core.grown(self._halo_px), self._stride_px
+        aligned = Box(
+            top - top % stride, left - left % stride, bottom + -bottom % stride, right + -right % stride
+        )
+        return aligned.clipped(self._grid.shape)
 
     def find(self, rgb: np.ndarray, analysed: np.ndarray, window: Box, core: Box) -> Found:
         """Finds the nuclei of one tile.
@@ -102,10 +108,10 @@ class Segmenter:
         Args:
             rgb: The uint8 pixels of `window`.
             analysed: Which of them are analysed.
-            window: `window_around(core, grid)`.
+            window: `window_around(core)`.
             core: The tile, in analysis pixels. It owns the nuclei whose summits it holds.
         """
-        patch = self._preparation.patch(evened_colour(rgb, self._grid), analysed, (window.top, window.left))
+        patch = self.preparation.patch(evened_colour(rgb, self._grid), analysed, (window.top, window.left))
         votes = [member.vote(state, patch) for member, state in zip(self._voters, self._states, strict=True)]
         vote = pooled_vote(self._recipe.members, votes, patch.analysed)
         return nuclei_from(vote, patch, self._recipe, self._grid, core)
@@ -138,4 +144,7 @@ def nuclei_from(vote: Vote, patch: Patch, recipe: Recipe, grid: Grid, core: Box)
     )
     anchors = nuclei.anchors[drawn] + patch.origin
     owned = np.flatnonzero(((anchors >= core[:2]) & (anchors < core[2:])).all(1))
-    return Found(masks, owned, {name: values[drawn] for name, values in nuclei.columns.items()})
+    appearance = (
+        vote.describe(nuclei.boxes[drawn]) if vote.describe else np.empty((len(anchors), 0), np.uint8)
+    )
+    return Found(masks, owned, {name: values[drawn] for name, values in nuclei.columns.items()}, appearance)

@@ -7,11 +7,12 @@ import numpy as np
 
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.core.kernel import kernel
-from nucleiflow.segmentation.clumps import MAX_EXTENT_PX, Candidates
+from nucleiflow.segmentation.clumps import Candidates
 from nucleiflow.segmentation.members import Patch
 from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.stain.lookup import LEVELS_PER_OD
 
+MAX_NUCLEUS_PX = 128  # wider candidates are dropped, so that a tile's halo can hold every nucleus
 RING_PX = 2
 BLUER_THAN_RING = 0.04
 
@@ -60,7 +61,7 @@ def select(
         & (agreement >= recipe.min_agreement)
         & (relief.ravel()[summits] >= recipe.min_relief)
         & (prominence >= recipe.min_prominence)
-        & ((boxes[:, 2:] - boxes[:, :2]).max(1) <= MAX_EXTENT_PX)
+        & ((boxes[:, 2:] - boxes[:, :2]).max(1) <= MAX_NUCLEUS_PX)
     )
     if recipe.min_blueness:
         kept &= _holds_haematoxylin(candidates, patch, recipe.min_blueness)

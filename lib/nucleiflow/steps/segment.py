@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from nucleiflow.core.grid import Box
 from nucleiflow.core.parallel import run_tiles
 from nucleiflow.features.nucleus import measure_nuclei
-from nucleiflow.segmentation import Segmenter, window_around
-from nucleiflow.segmentation.members.network import load_session
+from nucleiflow.segmentation import Segmenter
+from nucleiflow.segmentation.members.network_file import close_networks
 from nucleiflow.stores.checkpoints import Checkpoints, Piece, cut_into_pieces
 from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
@@ -27,7 +27,7 @@ def segment(job: SlideJob) -> None:
     left = [core for core in cores if core not in finished]
     run_tiles(analyse, left, checkpoints.add_tile, job.threads, job.progress, job.settings.run.dask_address)
     if len(cores) > job.threads:  # The network's buffers are large by now, and the merge needs the room.
-        load_session.cache_clear()
+        close_networks()
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class _TileAnalysis:
 
     def __call__(self, core: Box) -> list[Piece]:
         grid, area = self.inspection.grid, self.inspection.area
-        window = window_around(core, grid)
+        window = self.segmenter.window_around(core)
         rgb, analysed = self.tiles.read(window), area.with_surroundings.mask(window)
         found = self.segmenter.find(rgb, analysed, window, core)
         masks, owned = found.masks, found.owned
@@ -46,5 +46,4 @@ class _TileAnalysis:
         columns = measure_nuclei(masks, owned, rgb, analysed, window, grid, glass, reference)
         columns |= {name: values[owned] for name, values in found.columns.items()}
         is_inside = area.allows(columns["x_px"], columns["y_px"], window)
-        appearance = getattr(found, "appearance", masks.boxes[:, :0].astype("uint8"))
-        return cut_into_pieces(columns, masks.take(owned), appearance[owned], is_inside, grid)
+        return cut_into_pieces(columns, masks.take(owned), found.appearance[owned], is_inside, grid)

@@ -16,7 +16,7 @@ class Typist:
 
     def __init__(self, settings: Settings) -> None:
         """Raises InputError if the model that `settings` name cannot serve their network."""
-        self.head = getattr(segmentation, "type_head", lambda _: None)(settings)
+        self.head = segmentation.type_head(settings)
         self._model = load_model(settings.types.model, self.head) if settings.types.model else None
         self.legend = legend_for(self._model.names, self._model.colours) if self._model else []
 

@@ -11,6 +11,7 @@ import shapely
 
 from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import Box
+from nucleiflow.segmentation.members.network_file import MAX_REACH_PX
 from nucleiflow.slides.slide import Slide, open_slide
 from nucleiflow.stores.findings import Findings, layers_of
 from nucleiflow.stores.job import SlideJob
@@ -20,7 +21,7 @@ from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.regions import Annotation, Region
 from nucleiflow.tissue.squares import SQUARE_PX, SQUARE_UM, has, is_analysed, squares_at
 
-CONTEXT_PX = 80  # stored round the searched area; the network sees this far
+CONTEXT_PX = MAX_REACH_PX  # stored round the searched area
 
 
 class Overview(NamedTuple):

@@ -1,100 +1,93 @@
-"""Makes training crops look like other laboratories' slides, and draws in what the open sets lack.
+"""Makes a training crop look like other tissue, on another laboratory's slide.
 
-Everything works on batches of natural-log optical density, (n, 3, h, w).
+Everything works on natural-log optical density, (3, h, w).
 """
 
+import cv2
 import imagecodecs
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
-TYPICAL_NUCLEUS = torch.tensor([1.05, 1.35, 0.75]).view(1, 3, 1, 1)
-EOSIN = torch.tensor([0.2, 0.9, 0.42]).view(1, 3, 1, 1)
-RED_CELL = torch.tensor([0.2, 1.5, 1.15]).view(1, 3, 1, 1)
-PIGMENT = torch.tensor([0.9, 1.5, 2.0]).view(1, 3, 1, 1)
+from nucleiflow.segmentation.preparation import smoothed_colour
+from nucleiflow.training.chance import Chance
+from nucleiflow.training.clutter import EOSIN, TYPICAL_NUCLEUS, cluttered
+from nucleiflow.training.crops import CROP_PX, Crop
+from nucleiflow.training.targets import TYPES, rgb_of
 
 
-def augmented(planes: Tensor, nuclear_density: Tensor) -> Tensor:
-    """uint8 RGB (n, h, w, 3), from the `planes` and `nuclear_density` that `Crops.draw` gives."""
-    density, foreground, depth = planes[:, :3], planes[:, 3:4], planes[:, 4:5]
-    density = _standardised(density, nuclear_density)
-    density = _vesicular(density, foreground, depth)
-    density = _cluttered(density, 1 - _blurred(foreground))
-    return _scanned(_restained(density))
+def augmented(crop: Crop, chance: Chance) -> np.ndarray:
+    """`crop` as uint8 RGB, (h, w, 3), changed as `chance` has it."""
+    density, outside = standardised(crop, chance), 1 - blurred(crop.foreground)
+    may_be_epithelial = np.r_[False, crop.field.types[:, TYPES.index("epithelial")]][crop.nearest]
+    if chance.happens(0.4 if crop.zoom < 1.5 else 0.7):
+        density = density * vesicular(crop, may_be_epithelial, chance)
+    if chance.happens(0.3):
+        cytoplasm = blurred(crop.cytoplasm * may_be_epithelial) * outside
+        density = (_cleared if chance.happens(0.4) else _basophilic)(density, cytoplasm, chance)
+    if chance.happens(0.35):
+        density = density + chance.between(0, 0.8) * (2 * density.mean(0)).clip(max=1) * EOSIN
+    return scanned(restained(cluttered(density, outside, chance), chance), chance)
 
 
-def _uniform(like: Tensor, low: float, high: float, channels: int = 1) -> Tensor:
-    return torch.empty(len(like), channels, 1, 1).uniform_(low, high)
+def blurred(image: np.ndarray) -> np.ndarray:
+    """Each plane of `image`, (..., h, w), under a 3 by 3 Gaussian."""
+    return (
+        np.array([blurred(plane) for plane in image])
+        if image.ndim > 2
+        else cv2.GaussianBlur(image, (3, 3), 0)
+    )
 
 
-def _sometimes(like: Tensor, chance: float) -> Tensor:
-    return (_uniform(like, 0, 1) < chance).float()
+def standardised(crop: Crop, chance: Chance) -> np.ndarray:
+    """The density of `crop`, most of the way to a typical nuclear colour, with more contrast and detail."""
+    gain = TYPICAL_NUCLEUS / crop.field.nuclear_density[:, None, None]
+    density = crop.density * gain ** min(chance.between(0.3, 1.3), 1)
+    mean = density.mean((1, 2), keepdims=True)
+    density = mean + (density - mean) * chance.between(0.7, 1.5)
+    if chance.happens(0.6):
+        density += chance.between(0, 1.8) * (density - blurred(density))
+    return density.clip(min=0)
 
 
-def _blurred(x: Tensor) -> Tensor:
-    x = functional.pad(x, (1, 1, 1, 1), mode="replicate")
-    x = x[..., :-2] + 2 * x[..., 1:-1] + x[..., 2:]
-    return (x[..., :-2, :] + 2 * x[..., 1:-1, :] + x[..., 2:, :]) / 16
+def vesicular(crop: Crop, allowed: np.ndarray, chance: Chance) -> np.ndarray:
+    """A factor that clears some nuclei of `crop`, where `allowed`, leaving a rim, specks and nucleoli."""
+    grain = crop.zoom**0.5
+    chosen = (2 * chance.noise(20 * crop.zoom, CROP_PX) + chance.between(0, 2)).clip(0, 1) * allowed
+    inside = (2.8 * grain * crop.depth - chance.between(0.5, 1.4)).clip(0, 1)
+    between_specks = (chance.between(0.8, 1.5) - chance.noise(2 * grain, CROP_PX)).clip(0, 1)
+    nucleoli = (3 * (chance.noise(4 * grain, CROP_PX) + crop.depth - 2.2)).clip(0, 1)
+    cleared = chance.between(0.25, 0.85) * inside * between_specks
+    rim = chance.between(-0.15, 0.25) * crop.foreground * (1 - inside)
+    return 1 + chosen * (rim - cleared + nucleoli * (0.4 * inside + cleared))
 
 
-def _noise(like: Tensor, grain_px: int) -> Tensor:
-    """Smooth noise of about unit spread."""
-    side = like.shape[-1]
-    coarse = torch.randn(len(like), 1, side // grain_px + 1, side // grain_px + 1)
-    return 1.4 * _blurred(functional.interpolate(coarse, (side, side), mode="bilinear"))
+def _cleared(density: np.ndarray, cytoplasm: np.ndarray, chance: Chance) -> np.ndarray:
+    """Clear cells: only their membranes, and wisps, are left."""
+    wisps = (0.5 * chance.noise(chance.between(3, 8), CROP_PX) - chance.between(0, 0.6)).clip(0, 1)
+    return density * (1 - chance.between(0.5, 0.95) * cytoplasm * (1 - wisps))
 
 
-def _standardised(density: Tensor, nuclear_density: Tensor) -> Tensor:
-    """Most of the way to a typical nuclear colour, with more contrast and sharper detail."""
-    density = density * (TYPICAL_NUCLEUS / nuclear_density) ** _uniform(density, 0.4, 1.3).clamp(max=1)
-    mean = density.mean((2, 3), keepdim=True)
-    density = mean + (density - mean) * _uniform(density, 0.8, 1.7)
-    density = density + _sometimes(density, 0.6) * _uniform(density, 0, 2) * (density - _blurred(density))
-    return density.clamp(min=0)
+def _basophilic(density: np.ndarray, cytoplasm: np.ndarray, chance: Chance) -> np.ndarray:
+    """Cytoplasm that takes nearly as much haematoxylin as the nuclei do."""
+    mottled = 1 + chance.between(0, 0.2) * chance.noise(chance.between(2, 6), CROP_PX)
+    return density + chance.between(0.2, 0.65) * cytoplasm * (TYPICAL_NUCLEUS * mottled - density)
 
 
-def _vesicular(density: Tensor, foreground: Tensor, depth: Tensor) -> Tensor:
-    """Clears the inside of some nuclei, leaving a rim, specks of chromatin and nucleoli."""
-    chosen = (2 * _noise(density, 20) + _uniform(density, 0, 2)).clamp(0, 1) * _sometimes(density, 0.55)
-    inside = (4 * depth - _uniform(density, 0.4, 1.3)).clamp(0, 1)
-    between_specks = (_uniform(density, 0.8, 1.5) - _noise(density, 2)).clamp(0, 1)
-    nucleoli = (3 * (_noise(density, 4) + depth - 1.9)).clamp(0, 1)
-    cleared = _uniform(density, 0.3, 0.9) * inside * between_specks
-    rim = _uniform(density, -0.15, 0.25) * foreground * (1 - inside)
-    return density * (1 + chosen * (rim + torch.lerp(-cleared, 0.4 * inside, nucleoli)))
+def restained(density: np.ndarray, chance: Chance) -> np.ndarray:
+    """`density` with other saturation, hue, strength and glass."""
+    grey = TYPICAL_NUCLEUS / TYPICAL_NUCLEUS.mean() * density.mean(0)
+    density = grey + (density - grey) * chance.between(0.35, 1.5)
+    mixing = (np.eye(3) + 0.08 * chance.rng.standard_normal((3, 3))).astype(np.float32)
+    density = np.tensordot(mixing, density, 1).clip(min=1e-3)
+    density = density ** chance.factor(0.78, 1.35) * chance.factor(0.55, 1.55)
+    return density + (chance.between(-0.03, 0.1) + chance.colour(-0.02, 0.02))
 
 
-def _cluttered(density: Tensor, outside: Tensor) -> Tensor:
-    """Adds eosin, fibres, clefts, red cells and pigment between the nuclei."""
-    fine, coarse, patches = _noise(density, 5), _noise(density, 11), _noise(density, 32)
-    tissue = (2 * density.mean(1, keepdim=True)).clamp(max=1)
-    density = density + _sometimes(density, 0.4) * _uniform(density, 0, 0.8) * tissue * EOSIN
-    ridges = (1 - (coarse + 0.3 * fine).abs() * _uniform(density, 1.5, 4)).clamp(min=0) * outside
-    density = density + _sometimes(density, 0.25) * _uniform(density, 0.3, 1.3) * ridges * EOSIN
-    clefts = torch.lerp(ridges, (3 * (coarse + 0.5 * fine)).clamp(0, 1) * outside, _sometimes(density, 0.6))
-    density = density * (1 - _sometimes(density, 0.3) * _uniform(density, 0.5, 1) * clefts)
-    red_cells = (4 * (_noise(density, 8) - 1.1)).clamp(0, 1) * outside * _sometimes(density, 0.2)
-    density = torch.lerp(density, RED_CELL * _uniform(density, 0.7, 1.3, 3), red_cells)
-    granules = (2 * (_noise(density, 3) + 0.6 * patches - 1.8)).clamp(0, 1) * outside
-    return density + _sometimes(density, 0.08) * granules * PIGMENT * _uniform(density, 0.6, 1.4, 3)
-
-
-def _restained(density: Tensor) -> Tensor:
-    grey = TYPICAL_NUCLEUS / TYPICAL_NUCLEUS.mean() * density.mean(1, keepdim=True)
-    density = torch.lerp(grey, density, _uniform(density, 0.3, 1.5))
-    mixing = torch.eye(3) + 0.09 * torch.randn(len(density), 3, 3)
-    density = torch.einsum("nij,njhw->nihw", mixing, density).clamp(min=1e-3)
-    density = density ** _uniform(density, -0.25, 0.3).exp() * _uniform(density, -0.65, 0.5).exp()
-    return density + _uniform(density, -0.03, 0.1) + _uniform(density, -0.02, 0.02, 3)
-
-
-def _scanned(density: Tensor) -> Tensor:
-    light = 259 * torch.exp(-density) - 4
-    light = torch.lerp(light, _blurred(light), _sometimes(light, 0.2) * _uniform(light, 0.3, 1))
-    light = light + _uniform(light, 0, 4) * torch.randn_like(light[:, :1])
-    rgb = light.clamp(0, 255).round().to(torch.uint8).permute(0, 2, 3, 1).contiguous()
-    for crop in rgb.numpy()[::4]:
-        quality = int(torch.randint(45, 95, ()))
-        np.copyto(crop, imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(crop, level=quality)))
-    return rgb
+def scanned(density: np.ndarray, chance: Chance) -> np.ndarray:
+    """`density` as uint8 RGB, (h, w, 3), with a scanner's blur, noise and compression."""
+    if chance.happens(0.2):
+        density = density + chance.between(0.3, 1) * (blurred(density) - density)
+    rgb = cv2.merge(list(rgb_of(density + chance.between(0, 0.03) * chance.noise(1, CROP_PX))))
+    if chance.happens(0.35):
+        rgb = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(rgb, level=int(chance.factor(22, 90))))
+        return smoothed_colour(rgb) if chance.happens(0.8) else rgb
+    return smoothed_colour(rgb) if chance.happens(0.15) else rgb

@@ -2,63 +2,33 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
+import cv2
 import numpy as np
-import torch
-from scipy import ndimage
-from torch import Tensor
-from torch.nn import functional
 
-from nucleiflow.core.grid import ANALYSIS_MPP
+from nucleiflow.training.chance import Chance
+from nucleiflow.training.targets import PLAIN_SAY, TrainingField, density_of
 
-# Fields are kept finer than the analysis grid, so that enlarged crops stay sharp.
-STORED_MPP = 0.36
-CROP_PX = 128
-MAX_ZOOM = 1.45
-MAX_STRETCH = 1.25
+CROP_PX = 160
+MAX_ZOOM, MAX_TYPED_ZOOM = 1.4, 1.22  # size tells types apart
+MAX_STRETCH = 1.3
+# Few labelled nuclei are large, so some crops are enlarged until they are.
+ENLARGED_SHARE, ENLARGEMENT = 0.14, (1.4, 3.2)
 
 
-@dataclass(frozen=True)
-class TrainingField:
-    """A labelled field at STORED_MPP, ready to be cropped."""
+class Crop(NamedTuple):
+    """CROP_PX by CROP_PX pixels of the analysis grid. Maps are float32, and mean what the field's do."""
 
-    planes: Tensor  # (5, h, w): natural-log optical density of R, G and B; foreground; depth
-    nuclear_density: Tensor  # (3,): the mean inside its nuclei
-    nuclei: int
-
-
-def depth_map(labels: np.ndarray) -> np.ndarray:
-    """Each pixel's distance to its outline in `labels`, as a share of the largest in that nucleus."""
-    depth = np.zeros(labels.shape, np.float32)
-    # Mirrored, so that the image's edge is not taken for an outline.
-    padded = np.pad(labels, 1, mode="edge")
-    for label, box in enumerate(ndimage.find_objects(labels), 1):
-        if box:
-            inside = padded[box[0].start : box[0].stop + 2, box[1].start : box[1].stop + 2] == label
-            distance = ndimage.distance_transform_edt(inside)[1:-1, 1:-1]
-            depth[box] += distance / distance.max()
-    return depth
-
-
-def training_field(rgb: np.ndarray, labels: np.ndarray, mpp: float, glass: np.ndarray) -> TrainingField:
-    """Resamples a labelled field, and adds the network's targets.
-
-    Args:
-        rgb: uint8 (h, w, 3).
-        labels: (h, w), with 0 for background.
-        mpp: Micrometres per pixel of both.
-        glass: (3,), the colour at which optical density is zero.
-    """
-    planes = torch.from_numpy(np.dstack([rgb, labels > 0, depth_map(labels)]).astype(np.float32))
-    planes = functional.interpolate(
-        planes.permute(2, 0, 1)[None], scale_factor=mpp / STORED_MPP, mode="bilinear", antialias=True
-    )[0].contiguous()
-    planes[:3] = torch.log(torch.tensor(glass + 4.0).view(3, 1, 1) / (planes[:3] + 4))
-    # A field without nuclei is scaled as if it had some, twice as dense as its mean.
-    inside = planes[3] > 0.5
-    nuclear = planes[:3, inside].mean(1) if inside.any() else 2 * planes[:3].mean((1, 2))
-    return TrainingField(planes, nuclear.clamp(min=0.35), len(np.unique(labels)) - 1)
+    density: np.ndarray  # (3, h, w): natural-log optical density
+    foreground: np.ndarray
+    depth: np.ndarray
+    say: np.ndarray
+    cytoplasm: np.ndarray
+    nearest: np.ndarray
+    centres: np.ndarray  # (nuclei, 2), for all of the field's: x and y, from -1 to 1 within the crop
+    field: TrainingField
+    zoom: float
 
 
 class Crops:
@@ -71,23 +41,39 @@ class Crops:
 
     def __init__(self, sets: Sequence[Sequence[TrainingField]], shares: Sequence[float]) -> None:
         self.fields = [one for fields in sets for one in fields]
-        counts = [torch.tensor([one.nuclei + 3.0 for one in fields]).sqrt() for fields in sets]
-        self.chances = torch.cat([share * c / c.sum() for share, c in zip(shares, counts, strict=True)])
+        counts = [np.sqrt([len(one.centres) + 3 for one in fields]) for fields in sets]
+        chances = np.concatenate([share * c / c.sum() for share, c in zip(shares, counts, strict=True)])
+        self.chances = chances / chances.sum()
 
-    def draw(self, count: int) -> tuple[Tensor, Tensor]:
-        """`count` crops, (count, 5, CROP_PX, CROP_PX), and their nuclear densities, (count, 3, 1, 1)."""
-        chosen = [self.fields[i] for i in torch.multinomial(self.chances, count, replacement=True)]
-        nuclear = torch.stack([one.nuclear_density for one in chosen])
-        return torch.cat([_cut(one.planes) for one in chosen]), nuclear[..., None, None]
+    def draw(self, chance: Chance) -> Crop:
+        """One crop, of a field and at a place that `chance` picks."""
+        field = self.fields[chance.rng.choice(len(self.fields), p=self.chances)]
+        most = MAX_ZOOM if field.types.all() else MAX_TYPED_ZOOM
+        zoom = chance.factor(*(ENLARGEMENT if chance.happens(ENLARGED_SHARE) else (1 / most, most)))
+        return _cut(field, _placement(field, zoom, chance), zoom)
 
 
-def _cut(planes: Tensor) -> Tensor:
-    turn, zoom, stretch, flip, x, y = (2 * torch.rand(6) - 1).tolist()
-    cos, sin = math.cos(math.pi * turn), math.sin(math.pi * turn)
-    reach_px = CROP_PX * ANALYSIS_MPP / STORED_MPP * MAX_ZOOM**zoom
-    axes = torch.tensor([math.copysign(MAX_STRETCH**stretch, flip), MAX_STRETCH**-stretch])
-    size = torch.tensor([planes.shape[2], planes.shape[1]])[:, None]
-    linear = torch.tensor([[cos, -sin], [sin, cos]]) * axes * reach_px / size
-    centre = torch.tensor([[x], [y]]) * (1 - 0.7 * reach_px / size).clamp(min=0.1)
-    grid = functional.affine_grid(torch.cat([linear, centre], 1)[None], [1, 1, CROP_PX, CROP_PX], False)
-    return functional.grid_sample(planes[None], grid, padding_mode="reflection", align_corners=False)
+def _placement(field: TrainingField, zoom: float, chance: Chance) -> np.ndarray:
+    """The affine map, (2, 3), from the field to a crop at the field's own resolution."""
+    turn, stretch = chance.between(0, math.tau), chance.factor(1 / MAX_STRETCH, MAX_STRETCH) ** 0.75
+    cos, sin, flip = math.cos(turn), math.sin(turn), chance.rng.choice([-1, 1])
+    linear = zoom * np.diag([flip * stretch, 1 / stretch]) @ [[cos, -sin], [sin, cos]]
+    size = np.array(field.rgb.shape[1::-1])
+    centre = size / 2 + chance.rng.uniform(-1, 1, 2) * np.maximum(size / 2 - 0.7 * CROP_PX / zoom, size / 20)
+    return np.column_stack([linear, CROP_PX - linear @ centre])
+
+
+def _cut(field: TrainingField, placement: np.ndarray, zoom: float) -> Crop:
+    def cut(image: np.ndarray) -> np.ndarray:
+        fine = cv2.warpAffine(image, placement, (2 * CROP_PX, 2 * CROP_PX), borderMode=cv2.BORDER_REFLECT)
+        return np.array(cv2.split(cv2.resize(fine, (CROP_PX, CROP_PX), interpolation=cv2.INTER_AREA)))
+
+    nearest = cv2.warpAffine(
+        field.nearest, placement / 2, (CROP_PX, CROP_PX), None, cv2.INTER_NEAREST, cv2.BORDER_REFLECT
+    )
+    foreground, depth, say, cytoplasm = cut(field.maps) / np.float32(
+        [[[255]], [[255]], [[PLAIN_SAY]], [[255]]]
+    )
+    centres = (field.centres @ placement[:, :2].T + placement[:, 2] + 0.5) / CROP_PX - 1
+    density = density_of(cut(field.rgb), field.glass[:, None, None])
+    return Crop(density, foreground, depth, say, cytoplasm, nearest, centres, field, zoom)

@@ -13,7 +13,7 @@ from nucleiflow.core.resample import resample_image
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import LabelledField
 from nucleiflow.segmentation.members.dictionary import FORMAT, MAX_ATOMS, Atoms
-from nucleiflow.segmentation.preparation import STRIDE_PX
+from nucleiflow.segmentation.preparation import MIRRORED_PX
 from nucleiflow.settings import Settings
 from nucleiflow.training.prepared import prepared
 
@@ -41,7 +41,7 @@ def labelled_patches(
         grid = image.grid
         nuclear = resample_image(np.dstack([np.uint8(255) * (labels > 0)] * 3), grid)[..., 0] > 127
         _, patch = prepared(image, settings)
-        contrast = patch.contrast[STRIDE_PX:, STRIDE_PX:][: grid.shape[0], : grid.shape[1]]
+        contrast = patch.contrast[MIRRORED_PX:, MIRRORED_PX:][: grid.shape[0], : grid.shape[1]]
         windows = sliding_window_view(np.stack([contrast, nuclear]), (side_px, side_px), (1, 2))
         rows, columns = rng.integers(windows.shape[1:3], size=(PATCHES_PER_FIELD, 2)).T
         samples.append(windows[:, rows, columns].reshape(2, PATCHES_PER_FIELD, -1))

@@ -1,10 +1,20 @@
-"""The network: three scales, additive skips, and two maps out at the input's resolution."""
+"""The network: four scales with additive skips, two maps at the input's resolution, and a head for types."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-WIDTHS = (16, 48, 64)
+from nucleiflow.training.targets import TYPES
+
+WIDTHS = (16, 48, 64, 128)
+STRIDE_PX, REACH_PX = 16, 116
+CELLS_PX = (4, 8, 16)  # of the three lower scales
+APPEARANCE = 32  # the numbers that describe one nucleus
+
+
+def fast_arithmetic() -> torch.autocast:
+    """A context that computes in bfloat16 on CPUs that have it, where that is twice as fast."""
+    return torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())
 
 
 def convolution(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn.Sequential:
@@ -38,23 +48,44 @@ class NucleusNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        top, middle, low = WIDTHS
+        top, middle, low, deep = WIDTHS
         self.top = nn.Sequential(convolution(3, top, 4, 2), nn.ReLU(), convolution(top, top), nn.ReLU())
         self.middle = nn.Sequential(convolution(top, middle, 3, 2), nn.ReLU(), Residual(middle))
         self.low = nn.Sequential(convolution(middle, low, 3, 2), nn.ReLU(), Residual(low), Residual(low))
+        self.deep = nn.Sequential(convolution(low, deep, 3, 2), nn.ReLU(), Residual(deep))
+        self.from_deep = convolution(deep, low, 1)
         self.from_low = convolution(low, middle, 1)
         self.from_middle = nn.Sequential(Residual(middle), convolution(middle, top, 1))
         self.head = nn.Sequential(
             convolution(top, top), nn.ReLU(), nn.Conv2d(top, 2 * 4, 3, padding=1), nn.PixelShuffle(2)
         )
+        self.appearance = nn.Linear(middle + low + deep, APPEARANCE)
+        self.types = nn.Linear(APPEARANCE, len(TYPES))
+        # So weights of format 1, which have no fourth scale, give the same maps here.
+        nn.init.zeros_(self.from_deep.get_parameter("1.weight"))
 
-    def forward(self, density: Tensor) -> Tensor:
-        """The logits of foreground and of depth, (n, 2, h, w).
+    def forward(self, density: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The logits of foreground and of depth, (n, 2, h, w); and the features of the three lower scales.
 
         Args:
-            density: (n, 3, h, w), pixels looked up in NETWORK_INPUT. The sides are multiples of 8.
+            density: (n, 3, h, w), pixels looked up in NETWORK_INPUT. The sides are multiples of STRIDE_PX.
         """
         top = self.top(density)
         middle = self.middle(top)
-        middle = middle + functional.interpolate(self.from_low(self.low(middle)), scale_factor=2)
-        return self.head(top + functional.interpolate(self.from_middle(middle), scale_factor=2))
+        low = self.low[:-1](middle)
+        deep = self.deep(low)
+        low = self.low[-1](low + _doubled(self.from_deep(deep)))
+        middle = self.from_middle[0](middle + _doubled(self.from_low(low)))
+        return self.head(top + _doubled(self.from_middle[1](middle))), [middle, low, deep]
+
+    def appearance_at(self, features: list[Tensor], centres: Tensor) -> Tensor:
+        """(n, nuclei, APPEARANCE), from the `features` at `centres`: (n, nuclei, 2), x and y from -1 to 1."""
+        sampled = [
+            functional.grid_sample(one.float(), centres[:, None], padding_mode="border", align_corners=False)
+            for one in features
+        ]
+        return torch.relu(self.appearance(torch.cat(sampled, 1)[:, :, 0].transpose(1, 2)))
+
+
+def _doubled(x: Tensor) -> Tensor:
+    return functional.interpolate(x, scale_factor=2)

@@ -5,14 +5,17 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from nucleiflow.training.model import fast_arithmetic
+
 
 def orthogonalised(matrix: Tensor) -> Tensor:
     """Roughly U V^T of the singular value decomposition of `matrix`, by Newton-Schulz iteration."""
     x = matrix / (matrix.norm() + 1e-7)
-    for _ in range(5):
-        gram = x @ x.T
-        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
-    return x
+    with fast_arithmetic():
+        for _ in range(5):
+            gram = x @ x.T
+            x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.float()
 
 
 class Muon(torch.optim.Optimizer):

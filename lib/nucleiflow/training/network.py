@@ -4,16 +4,17 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 from rich.progress import track
 
 from nucleiflow.evaluation.fields import LabelledField
-from nucleiflow.segmentation.members.network import SHIPPED_WEIGHTS
+from nucleiflow.segmentation.members.network_file import SHIPPED_WEIGHTS
 from nucleiflow.training import onnx_file
-from nucleiflow.training.crops import Crops, TrainingField, training_field
+from nucleiflow.training.batches import batch, loss
+from nucleiflow.training.crops import Crops
 from nucleiflow.training.model import NucleusNet
-from nucleiflow.training.optimise import batch, optimise
+from nucleiflow.training.optimise import BATCH, optimise
+from nucleiflow.training.targets import TrainingField, glass_of, training_field
 
 SCRATCH_RATE, FINE_TUNING_RATE = 0.01, 0.002
 CALIBRATION_CROPS = 64
@@ -43,14 +44,13 @@ def train(
     checkpoint = out.with_suffix(f".{run}.pt")
     out.parent.mkdir(parents=True, exist_ok=True)
     rate = SCRATCH_RATE if from_scratch else FINE_TUNING_RATE
-    for _ in track(optimise(network, crops, steps, rate, checkpoint), "Training", steps):
+    losses = optimise(network, lambda step: loss(network, batch(crops, BATCH, step)), steps, rate, checkpoint)
+    for _ in track(losses, "Training", steps):
         pass
-    onnx_file.save(network, batch(crops, CALIBRATION_CROPS)[0], out)
+    onnx_file.save(network, batch(crops, CALIBRATION_CROPS, steps).density, out, has_types=not from_scratch)
     checkpoint.unlink()
 
 
 def _training_fields(fields: Sequence[LabelledField]) -> list[TrainingField]:
-    # Many fields show no glass, so it is taken from the brightest fields of the set.
-    brightest = [np.percentile(field.read()[0][::4, ::4].reshape(-1, 3), 99, axis=0) for field in fields]
-    glass = np.percentile(brightest, 90, axis=0)
+    glass = glass_of(field.read()[0] for field in fields)
     return [training_field(*field.read(), field.mpp, glass) for field in track(fields, "Reading")]

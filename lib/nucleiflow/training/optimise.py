@@ -1,43 +1,27 @@
 """The training loop."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from nucleiflow.segmentation.members.network_input import NETWORK_INPUT
-from nucleiflow.training.augment import augmented
-from nucleiflow.training.crops import Crops
 from nucleiflow.training.model import NucleusNet
 from nucleiflow.training.muon import Muon
 
-BATCH = 12
+BATCH = 8
 WARM_UP_STEPS = 50
 CHECKPOINT_STEPS = 250
 
 
-def batch(crops: Crops, size: int) -> tuple[Tensor, Tensor]:
-    """`size` augmented `crops`: inputs (size, h, w, 3), and targets (size, 2, h, w)."""
-    planes, nuclear_density = crops.draw(size)
-    return torch.from_numpy(NETWORK_INPUT)[augmented(planes, nuclear_density).int()], planes[:, 3:]
-
-
-def loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy on both maps and Dice on foreground, for `logits` and `targets` of (n, 2, h, w)."""
-    entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean((0, 2, 3))
-    found, true = logits[:, 0].sigmoid(), targets[:, 0]
-    dice = 2 * (found * true).sum() / (found.sum() + true.sum() + 1)
-    return entropy[0] + 1 - dice + 4 * entropy[1]
-
-
-def optimise(network: NucleusNet, crops: Crops, steps: int, rate: float, checkpoint: Path) -> Iterator[float]:
+def optimise(
+    network: NucleusNet, loss_at: Callable[[int], Tensor], steps: int, rate: float, checkpoint: Path
+) -> Iterator[float]:
     """Trains, and yields each step's loss.
 
     Args:
         network: It is changed in place.
-        crops: What batches are drawn from.
+        loss_at: The network's loss on the batch of a step.
         steps: The number of batches, counting those before the checkpoint.
         rate: Muon's learning rate, before the warm-up and the linear decay scale it.
         checkpoint: Training resumes from this file if it exists, and writes it as it goes.
@@ -54,8 +38,7 @@ def optimise(network: NucleusNet, crops: Crops, steps: int, rate: float, checkpo
             part.load_state_dict(state)
     for step in range(first, steps):
         torch.manual_seed(step)
-        density, targets = batch(crops, BATCH)
-        value = loss(network(density.permute(0, 3, 1, 2)), targets)
+        value = loss_at(step)
         network.zero_grad()
         value.backward()
         for optimiser in optimisers:

@@ -1,14 +1,14 @@
 """A labelled field as the members see it."""
 
 from nucleiflow.api.image import InspectedImage
-from nucleiflow.segmentation import Fitted, fit
+from nucleiflow.segmentation import Fitted, Segmenter, fit
 from nucleiflow.segmentation.members import Patch
-from nucleiflow.segmentation.preparation import Preparation, evened_colour
+from nucleiflow.segmentation.preparation import evened_colour
 from nucleiflow.settings import Settings
 
 
 def prepared(image: InspectedImage, settings: Settings) -> tuple[Fitted, Patch]:
     """Fits the recipe of `settings` to `image` as the workflow would, and makes one patch of all of it."""
     fitted = fit(image.samples, image.glass, image.grid, settings)
-    preparation = Preparation(fitted.stain, settings.recipe)
+    preparation = Segmenter(fitted, settings, image.grid).preparation
     return fitted, preparation.patch(evened_colour(image.rgb, image.grid), image.analysed)

@@ -1,6 +1,6 @@
 """Ensemble members. Each is a module with a `Voter`, named by the `kind` in its settings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -17,7 +17,7 @@ State = dict[str, Any]  # plain data: it is recorded in the slide's provenance
 
 @dataclass(frozen=True)
 class Patch:
-    """Part of a slide on the analysis grid, as the members see it. Its sides are multiples of 8."""
+    """Part of a slide on the analysis grid, as the members see it. Its sides are multiples of the stride."""
 
     rgb: np.ndarray  # uint8 (h, w, 3), not normalised
     analysed: np.ndarray  # bool (h, w)
@@ -33,6 +33,14 @@ class Vote(NamedTuple):
 
     foreground: np.ndarray  # 8-bit: 255 is certainly nuclear
     depth: np.ndarray | None = None  # 8-bit: 0 on a nucleus's outline, 255 at its centre
+    describe: Callable[[np.ndarray], np.ndarray] | None = None  # from nuclei's boxes to their appearance
+
+
+class Sight(NamedTuple):
+    """What a member needs of a window, in analysis pixels. The defaults serve every classical stage."""
+
+    reach_px: int = 68  # a pixel's vote depends on nothing further away
+    stride_px: int = 8  # windows begin on its multiples, so a pixel is treated alike in every window
 
 
 @dataclass
@@ -49,6 +57,10 @@ class BaseVoter(Generic[Spec]):
 
     def check(self) -> None:
         """Raises InputError if a file or a device that the settings name will not serve."""
+
+    def sight(self) -> Sight:
+        """How far the member sees, from which the tiles' halo follows."""
+        return Sight()
 
     def fit(self, samples: Sequence[Patch]) -> State:
         """What the member learns from `samples` of a slide's tissue, of which there may be none."""

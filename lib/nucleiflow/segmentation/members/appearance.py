@@ -1,0 +1,53 @@
+"""A nucleus's appearance: a few bytes, from the network's inner features at its centre, that tell its type."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from nucleiflow.core.kernel import kernel
+
+
+class Describer(BaseModel):
+    """One 8-bit layer. Its sums are of whole numbers below 2 ** 24, so float32 adds them exactly."""
+
+    cells_px: tuple[int, ...]  # the side of each scale's cells
+    weights: list[list[int]]  # (features, appearance), from -127 to 127
+    scales: list[float]
+    biases: list[float]
+
+    def __call__(self, features: Sequence[np.ndarray], boxes: np.ndarray) -> np.ndarray:
+        """Describes nuclei, as uint8 (nuclei, appearance).
+
+        Args:
+            features: For each scale, uint8 (1, rows, columns, channels).
+            boxes: int64 (nuclei, 4): top, left, bottom and right, in the pixels that the network saw.
+        """
+        sampled, first = np.empty((len(boxes), len(self.weights)), np.float32), 0
+        for (cells,), cell_px in zip(features, self.cells_px, strict=True):
+            _sample(cells, cell_px, boxes, sampled, first)
+            first += cells.shape[2]
+        sums = sampled @ np.array(self.weights, np.float32)
+        return np.rint(sums * self.scales + self.biases).clip(0, 255).astype(np.uint8)
+
+
+@kernel
+def _sample(cells: np.ndarray, cell_px: int, boxes: np.ndarray, sampled: np.ndarray, first: int) -> None:
+    """Interpolates features at the middle of each box, and rounds them.
+
+    Args:
+        cells: uint8 (rows, columns, channels).
+        cell_px: A cell's side.
+        boxes: int64 (n, 4), at least half a cell from the edge.
+        sampled: float32 (n, all channels), filled from the column `first`.
+        first: See `sampled`.
+    """
+    whole = 2 * cell_px  # places are in half pixels
+    for i in range(len(boxes)):
+        y, down = divmod(boxes[i, 0] + boxes[i, 2] - cell_px, whole)
+        x, across = divmod(boxes[i, 1] + boxes[i, 3] - cell_px, whole)
+        y1, x1, row = min(y + 1, cells.shape[0] - 1), min(x + 1, cells.shape[1] - 1), sampled[i, first:]
+        for c in range(cells.shape[2]):
+            upper = (whole - across) * cells[y, x, c] + across * cells[y, x1, c]
+            lower = (whole - across) * cells[y1, x, c] + across * cells[y1, x1, c]
+            row[c] = np.rint(((whole - down) * upper + down * lower) * (1 / whole**2))
