@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -13,6 +13,7 @@ from nucleiflow.core.user_files import read_text
 from nucleiflow.errors import InputError
 from nucleiflow.features.catalogue import NUMERIC
 
+FORMAT: Final = "nucleiflow cell types"
 MAX_TYPES = 12
 
 Byte = Annotated[int, Field(ge=0, le=255)]
@@ -44,10 +45,16 @@ class _File(BaseModel):
         return self
 
 
+def require_replaceable(path: Path) -> None:
+    """Raises InputError unless saving a model as `path` would cost no other kind of file, such as marks."""
+    if path.suffix.lower() != ".json" or (path.exists() and FORMAT not in read_text(path)[:100]):
+        raise InputError(f"{path} cannot hold the model. Give --out a name of its own that ends in .json.")
+
+
 def write_model(model: TypeModel, path: Path) -> None:
     """Saves `model` as `path`, exactly."""
     stored = _File(
-        format="nucleiflow cell types",
+        format=FORMAT,
         version=1,
         names=list(model.names),
         colours=list(model.colours),

@@ -20,7 +20,7 @@ COMMANDS = {
     "tissue": "Train a tissue classifier from a few clicks.",
     "drift": "Find changes in a column of a table.",
     "evaluate": "Score a method on labelled fields.",
-    "train": "Fit the network, the dictionary or the votes to labelled fields.",
+    "train": "Learn cell types, or fit the network, the dictionary or the votes.",
 }
 
 

@@ -3,8 +3,6 @@
 from pathlib import Path
 
 import click
-from rich.console import Console
-from rich.progress import track
 
 from nucleiflow.cli.label_options import label_options
 from nucleiflow.cli.options import settings_options
@@ -12,7 +10,7 @@ from nucleiflow.core.files import write_text
 from nucleiflow.core.tables import csv_text
 from nucleiflow.evaluation import printout
 from nucleiflow.evaluation.centres import MATCHING_UM
-from nucleiflow.evaluation.labelled_set import read_set, values_of
+from nucleiflow.evaluation.labelled_set import read_set, values_of, with_progress
 from nucleiflow.evaluation.scorer import Scorer
 from nucleiflow.settings.loading import load_settings
 
@@ -55,9 +53,8 @@ def command(
     labelled = read_set(folder, mpp or settings.mpp, where, renames)
     fields, scorer = labelled.fields, Scorer(labelled, settings, renames, radius_um)
     by = by or ("organ" if labelled.points and "organ" in fields[0].columns else None)
-    groups, console = values_of(fields, by) if by else [], Console(stderr=True)
-    shown = track(fields, "Scoring", console=console, transient=True, disable=not console.is_terminal)
-    outcomes, types = [scorer.score(field) for field in shown], scorer.agreement.scored
+    groups, types = values_of(fields, by) if by else [], scorer.agreement.scored
+    outcomes = [scorer.score(field) for field in with_progress(fields, "Scoring")]
     if out:
         write_text(out, csv_text(printout.field_rows([f.image.name for f in fields], outcomes, types)))
     lines = [*printout.lines(outcomes, scorer)]

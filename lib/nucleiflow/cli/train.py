@@ -9,6 +9,7 @@ import click
 import yaml
 from rich.progress import track
 
+from nucleiflow.cli import train_types
 from nucleiflow.cli.options import Command, settings_options
 from nucleiflow.core.files import write_text
 from nucleiflow.errors import InputError
@@ -22,10 +23,13 @@ FilePath = click.Path(dir_okay=False, path_type=Path)
 
 @click.group()
 def command() -> None:
-    """Fit the network, the dictionary or the votes to labelled fields.
+    """Learn cell types, or fit the network, the dictionary or the votes to labelled fields.
 
     Each DIR has an index.csv, as for `nucleiflow evaluate`.
     """
+
+
+command.add_command(train_types.command)
 
 
 def labelled_folders(function: Command) -> Command:

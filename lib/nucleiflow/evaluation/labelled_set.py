@@ -1,11 +1,13 @@
 """The chosen fields of a labelled folder, with their points."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
+from rich.console import Console
+from rich.progress import track
 
 from nucleiflow.cell_types.names import one_spelling
 from nucleiflow.core.tables import column_key
@@ -85,6 +87,12 @@ def read_set(
     if bare := [field.image.name for field in fields if not points[field.image].points]:
         notes.append(f"Fields without a point count as having no nuclei: {len(bare)}, such as {bare[0]}.")
     return LabelledSet(fields, points, notes)
+
+
+def with_progress(fields: Sequence[LabelledField], doing: str) -> Iterable[LabelledField]:
+    """Each of `fields`. A terminal shows what one is `doing` to them, and how far that has got."""
+    console = Console(stderr=True)
+    return track(fields, doing, console=console, transient=True, disable=not console.is_terminal)
 
 
 def values_of(fields: Sequence[LabelledField], column: str) -> list[str]:

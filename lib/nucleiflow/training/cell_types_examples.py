@@ -1,0 +1,78 @@
+"""Marked nuclei, with all that a model may read of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nucleiflow.cell_types.loading import Head
+from nucleiflow.cell_types.model import Colour
+from nucleiflow.core.tables import column_key
+from nucleiflow.training.cell_types_linking import Ledger
+
+# Those that scanners, magnification and the strength of stain move least (docs/scanners.md).
+COLUMNS = (
+    "area_um2", "circularity", "solidity", "major_axis_um", "minor_axis_um", "aspect_ratio", "eccentricity",
+    "elliptical_deviation", "harmonic_3", "harmonic_4",
+    "haematoxylin_mean_normalised", "haematoxylin_sd_normalised", "eosin_mean_normalised",
+    "eosin_p25_normalised", "gradient_mean_normalised", "glcm_fine_contrast_normalised",
+    "glcm_fine_homogeneity_normalised", "glcm_fine_entropy_normalised",
+    "nearest_neighbour_um", "near_neighbours", "local_density_per_mm2",
+)  # fmt: skip
+_PATIENT_HEADINGS = ("patient", "patient_id")
+
+
+class Examples(NamedTuple):
+    table: pd.DataFrame
+    """A row for each nucleus: `type`, `slide`, `patient` (which may be empty), x_px, y_px and `COLUMNS`."""
+    appearance: np.ndarray
+    network: str
+    """The digest of the network behind `appearance`, or empty."""
+    head: Head | None
+    """That network's own classifier, if its file is at hand."""
+    colours: dict[str, Colour]
+    """Those that the marks give their types."""
+    ledger: Ledger
+    unit: str = "slide"
+    """What messages call one."""
+
+    def without_appearance(self) -> "Examples":
+        """With the table's columns alone."""
+        return self._replace(appearance=self.appearance[:, :0], network="", head=None)
+
+
+class Part(NamedTuple):
+    """The examples of one slide."""
+
+    table: pd.DataFrame
+    appearance: np.ndarray
+
+
+def part_of(
+    nuclei: pd.DataFrame, appearance: np.ndarray, types: Mapping[int, str], slide: str, patient: str
+) -> Part:
+    """Picks out the marked nuclei.
+
+    Args:
+        nuclei: Some of a slide's table.
+        appearance: Of the same nuclei.
+        types: Of those that are marked, by row.
+        slide: Its name.
+        patient: Its patient, or empty.
+    """
+    rows = list(types)
+    table = nuclei.iloc[rows].filter(["x_px", "y_px", *COLUMNS]).astype(float)
+    return Part(table.assign(type=list(types.values()), slide=slide, patient=patient), appearance[rows])
+
+
+def joined(parts: Sequence[Part]) -> Part:
+    """`parts` one after another, with the columns that all have: older results lack some."""
+    table = pd.concat([part.table for part in parts], join="inner", ignore_index=True)
+    return Part(table, np.concatenate([part.appearance for part in parts]))
+
+
+def patient_in(columns: Mapping[str, str]) -> str:
+    """The patient in the `columns` of a sheet's or an index's row, in one letter case; or empty."""
+    cells = {column_key(heading): cell for heading, cell in columns.items()}
+    return next((cells[key].casefold() for key in _PATIENT_HEADINGS if key in cells), "")
