@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +9,10 @@ from nucleiflow.cell_types.model import Feature, Layer
 from nucleiflow.cell_types.model_file import write_model
 from nucleiflow.cell_types.palette import type_colours
 from nucleiflow.errors import InputError
+from nucleiflow.segmentation import TypeHead
 
 RNG = np.random.default_rng(0)
-HEAD = SimpleNamespace(
+HEAD = TypeHead(
     names=("epithelial", "lymphocyte", "stromal"),
     weights=RNG.normal(0, 0.01, (32, 3)),
     biases=RNG.normal(0, 1, 3),
@@ -63,7 +63,7 @@ def test_a_model_needs_its_own_network(saved):
         with pytest.raises(InputError, match="method=classical"):
             load_model(model, None)
     with pytest.raises(InputError, match="another network"):
-        load_model(saved, SimpleNamespace(network="b" * 64))
+        load_model(saved, HEAD._replace(network="b" * 64))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nucleiflow.api.measure import measure
+from nucleiflow.api.segment import find_nuclei
 from nucleiflow.settings import Settings
 
 
@@ -24,12 +25,6 @@ def describe_nuclei(rgb: np.ndarray, mpp: float, settings: Settings, with_column
         settings: How to find them.
         with_columns: Whether to measure them too.
     """
-    from nucleiflow.api import segment
-
-    if hasattr(segment, "find_nuclei"):
-        labels, appearance = segment.find_nuclei(rgb, mpp, settings)
-    else:
-        labels = segment.segment(rgb, mpp, settings=settings)
-        appearance = np.empty((labels.max(), 0), np.uint8)
+    labels, appearance = find_nuclei(rgb, mpp, settings)
     table = measure(rgb, labels, mpp) if with_columns else {}
     return Described(labels, {name: np.asarray(table[name]) for name in table}, appearance)

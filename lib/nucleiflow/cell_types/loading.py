@@ -1,8 +1,6 @@
 """The model that `types.model` names, checked against the network that will describe the nuclei."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -10,24 +8,12 @@ from nucleiflow.cell_types.model import Layer, TypeModel
 from nucleiflow.cell_types.model_file import read_model
 from nucleiflow.cell_types.palette import type_colours
 from nucleiflow.errors import InputError
+from nucleiflow.segmentation import TypeHead
 
 BUILTIN = "builtin"
 
 
-class Head(Protocol):
-    """What `segmentation.type_head` gives."""
-
-    @property
-    def names(self) -> Sequence[str]: ...
-    @property
-    def weights(self) -> np.ndarray: ...
-    @property
-    def biases(self) -> np.ndarray: ...
-    @property
-    def network(self) -> str: ...
-
-
-def load_model(model: str | Path, head: Head | None) -> TypeModel:
+def load_model(model: str | Path, head: TypeHead | None) -> TypeModel:
     """Loads a model of cell types.
 
     Args:
@@ -48,14 +34,14 @@ def load_model(model: str | Path, head: Head | None) -> TypeModel:
         )
     if loaded.network and head is not None and head.network != loaded.network:
         raise InputError(
-            f"{model} was trained on nuclei from another network ({loaded.network[:12]}, not "
-            f"{head.network[:12]}). Set segmentation.network_weights to that network, or run the marked "
+            f"{model} was trained on nuclei from another network ({loaded.network}, not "
+            f"{head.network}). Set segmentation.network_weights to that network, or run the marked "
             "slides with this one and repeat `nucleiflow train types`."
         )
     return loaded
 
 
-def _builtin(head: Head | None) -> TypeModel:
+def _builtin(head: TypeHead | None) -> TypeModel:
     if head is None:
         raise InputError(
             "types.model=builtin needs the network's type head, which method=classical and older network "

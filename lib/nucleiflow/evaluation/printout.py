@@ -48,6 +48,7 @@ def summary(outcomes: Sequence[Outcome], names: Sequence[str]) -> dict[str, floa
     if names:
         types = _type_scores(outcomes, names)
         values |= {"mean_type_f1": types.mean_f1, "typed_right": types.accuracy}
+        values["calibration_error"] = types.calibration_error
         values |= {f"f1_{name}": counts.f1 for name, counts in types.by_type.items()}
     return values
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from nucleiflow import segmentation
 from nucleiflow.api.describe import describe_nuclei
 from nucleiflow.cell_types import load_model
 from nucleiflow.cell_types.names import Agreement, agree
@@ -14,6 +13,7 @@ from nucleiflow.evaluation.labelled_set import LabelledSet
 from nucleiflow.evaluation.scores import Scores, score
 from nucleiflow.evaluation.sizes import Fates, fates
 from nucleiflow.evaluation.type_scores import Verdict, verdicts
+from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 
 
@@ -51,7 +51,7 @@ class Scorer:
         if not labelled.types:
             self.notes.append(f"Types are not scored: that needs a {POINTS} with a type column.")
             return
-        self._model = load_model(settings.types.model, segmentation.type_head(settings))
+        self._model = load_model(settings.types.model, type_head(settings))
         self.agreement = agree(labelled.types, self._model.names, renames or {})
         if not self.agreement.scored:
             raise InputError(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nucleiflow.cell_types.loading import Head
 from nucleiflow.cell_types.model import Colour
 from nucleiflow.core.tables import column_key
+from nucleiflow.segmentation import TypeHead
 from nucleiflow.training.cell_types_linking import Ledger
 
 # Those that scanners, magnification and the strength of stain move least (docs/scanners.md).
@@ -29,7 +29,7 @@ class Examples(NamedTuple):
     appearance: np.ndarray
     network: str
     """The digest of the network behind `appearance`, or empty."""
-    head: Head | None
+    head: TypeHead | None
     """That network's own classifier, if its file is at hand."""
     colours: dict[str, Colour]
     """Those that the marks give their types."""

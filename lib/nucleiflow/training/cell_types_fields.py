@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nucleiflow import segmentation
 from nucleiflow.api.describe import describe_nuclei
 from nucleiflow.core.masks import Masks
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import POINTS
 from nucleiflow.evaluation.labelled_set import VALIDATION_SPLITS, read_set, with_progress
 from nucleiflow.features.outlines import trace_outlines
+from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import marks_in_table
 from nucleiflow.slides.annotations.point_table import PointTable
@@ -39,7 +39,7 @@ def examples_in_folder(
     if not (folder / POINTS).exists():
         raise InputError(f"{folder} has no {POINTS}. If it holds results, name the files of marks after it.")
     labelled = read_set(folder, mpp or settings.mpp, where, renames, VALIDATION_SPLITS)
-    head, ledger, parts = segmentation.type_head(settings), Ledger(notes=list(labelled.notes)), []
+    head, ledger, parts = type_head(settings), Ledger(notes=list(labelled.notes)), []
     for field in with_progress(labelled.fields, "Measuring"):
         points, rgb = labelled.points[field.image], field.read_image()
         points.places_px(rgb.shape)  # Refuses those outside the image.

@@ -11,12 +11,11 @@ import pandas as pd
 import pyarrow.dataset as ds
 from scipy.spatial import KDTree
 
-from nucleiflow import segmentation
-from nucleiflow.cell_types.loading import Head
 from nucleiflow.cohort.records.provenance import PROVENANCE
 from nucleiflow.errors import InputError
 from nucleiflow.export.appearance import read_appearance
 from nucleiflow.export.selection import SavedNuclei, everywhere
+from nucleiflow.segmentation import TypeHead, type_head
 from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import Mark
 from nucleiflow.training.cell_types_examples import COLUMNS, Examples, Part, joined, part_of
@@ -67,11 +66,11 @@ def examples_in_results(
     )
 
 
-def _head_behind(slide: FinishedSlide, network: str) -> Head | None:
+def _head_behind(slide: FinishedSlide, network: str) -> TypeHead | None:
     """The type head of the `network` that segmented `slide`, if its file can still be found."""
     with suppress(OSError, KeyError, ValueError):
         recorded = json.loads((slide.folder / PROVENANCE).read_bytes())["settings"]
-        head = segmentation.type_head(Settings.model_validate(recorded))
+        head = type_head(Settings.model_validate(recorded))
         return head if head and head.network == network else None
     return None
 
