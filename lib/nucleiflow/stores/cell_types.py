@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nucleiflow import segmentation
 from nucleiflow.cell_types import load_model
 from nucleiflow.features.catalogue import TYPE_COLUMNS
 from nucleiflow.features.legend import legend_for
+from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 
 
@@ -16,7 +16,8 @@ class Typist:
 
     def __init__(self, settings: Settings) -> None:
         """Raises InputError if the model that `settings` name cannot serve their network."""
-        self.head = segmentation.type_head(settings)
+        on_cpu = settings.segmentation.model_copy(update={"network_device": "cpu"})  # A merge needs no GPU.
+        self.head = type_head(settings.model_copy(update={"segmentation": on_cpu}))
         self._model = load_model(settings.types.model, self.head) if settings.types.model else None
         self.legend = legend_for(self._model.names, self._model.colours) if self._model else []
 

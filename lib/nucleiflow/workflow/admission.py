@@ -125,7 +125,7 @@ def check_means(settings: Settings, is_local: bool) -> None:
     if settings.types.model:
         from nucleiflow.stores.cell_types import Typist
 
-        Typist(settings.model_copy(update={"segmentation": chosen}))
+        Typist(settings)
     if address := settings.run.dask_address:
         if not find_spec("distributed"):
             raise InputError("Setting run.dask_address needs nucleiflow's `distributed` extra. Install it.")
