@@ -123,7 +123,7 @@ segmentation:
     # A pixel with votes within this distance in every direction is a hole, and is filled.
     hole_reach_um: 0.0
     # The pooled vote above which a pixel is nuclear.
-    mask_level: 0.48
+    mask_level: 0.45
     # The relief's rise for each micrometre from the mask's edge.
     distance_weight: 0.0
     # The relief's rise for a signal of the full local contrast.
@@ -135,7 +135,7 @@ segmentation:
     # The watershed ensemble's least distances between markers.
     marker_spacings_um: [2.0, 3.0, 4.0]
     # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
-    marker_dip: 0.17
+    marker_dip: 0.22
     # The share of the watershed ensemble that must draw an edge for it to stay.
     edge_level: 0.5
     # Whether doubtful clumps are read again, with ellipses ranked by description length.
@@ -157,7 +157,7 @@ segmentation:
     # Anything smaller is not a nucleus.
     min_area_um2: 5.2
     # Anything whose mean pooled vote is lower is not a nucleus.
-    min_agreement: 0.73
+    min_agreement: 0.68
     # Anything whose relief peaks lower is not a nucleus.
     min_relief: 0.5
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
@@ -165,7 +165,7 @@ segmentation:
     # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
     min_blueness: 0.27
     # The pooled vote along which outlines run.
-    outline_level: 0.59
+    outline_level: 0.53
     # The Gaussian applied to the pooled vote before outlines are drawn.
     outline_smoothing_um: 0.0
   # An ONNX file from `nucleiflow train network`, in place of the shipped weights.
