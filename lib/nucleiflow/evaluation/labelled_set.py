@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from rich.console import Console
@@ -14,6 +14,8 @@ from nucleiflow.core.tables import column_key
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import INDEX, POINTS, LabelledField, read_fields
 from nucleiflow.slides.annotations.point_table import TablePoint, read_point_table
+
+Field = TypeVar("Field")
 
 SPLIT = "split"
 TRAINING_SPLITS = ("train", "training")
@@ -89,7 +91,7 @@ def read_set(
     return LabelledSet(fields, points, notes)
 
 
-def with_progress(fields: Sequence[LabelledField], doing: str) -> Iterable[LabelledField]:
+def with_progress(fields: Sequence[Field], doing: str) -> Iterable[Field]:
     """Each of `fields`. A terminal shows what one is `doing` to them, and how far that has got."""
     console = Console(stderr=True)
     return track(fields, doing, console=console, transient=True, disable=not console.is_terminal)

@@ -35,8 +35,7 @@ class Voter(BaseVoter[Network]):
         return {"gain": _gain(samples[0].stain) if samples else 1.0}
 
     def vote(self, state: State, patch: Patch) -> Vote:
-        restained = 255 * np.minimum(_LEVELS[:, None, None] / patch.stain.glass, 1) ** state["gain"]
-        density = np.interp(restained, _LEVELS, coding.NETWORK_INPUT)
+        density = np.interp(restained_levels(state, patch.stain), _LEVELS, coding.NETWORK_INPUT)
         table = np.rint(density / coding.INPUT_SCALE + coding.INPUT_ZERO).clip(0, 255).astype(np.uint8)
         network = open_network(self.settings)
         session, typing = network.session, network.facts.typing
@@ -44,6 +43,11 @@ class Voter(BaseVoter[Network]):
         maps = np.empty((2, *patch.analysed.shape), np.uint8)
         _shuffle(logits[0], _CHANCES, maps)
         return Vote(maps[0], maps[1], typing and partial(typing.describer, features))
+
+
+def restained_levels(state: State, stain: StainStatistics) -> np.ndarray:
+    """(256, 1, 3): what each level of a slide with this `state` and `stain` is shown to the network as."""
+    return 255 * np.minimum(_LEVELS[:, None, None] / stain.glass, 1) ** state["gain"]
 
 
 def _gain(stain: StainStatistics) -> float:
