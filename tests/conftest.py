@@ -65,7 +65,7 @@ def write_type_model():
         weights[0, 0] = 1
         layer = Layer(weights, np.array([-area_um2, 0, -99]))
         colours, features = [(i, 100, 200) for i in range(3)], [Feature("area_um2", 0, 0, 1e4)]
-        write_model(TypeModel(names, colours, features, network, [layer]), path)
+        write_model(TypeModel(names, colours, features, network, layer), path)
         return path
 
     return write

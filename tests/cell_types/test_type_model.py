@@ -20,16 +20,13 @@ HEAD = TypeHead(
 )
 APPEARANCE = RNG.integers(0, 256, (101, 32), np.uint8)
 AREAS_UM2 = np.r_[np.nan, 1, 900, RNG.uniform(10, 90, 98)].astype(np.float32)
-LAYERS = (
-    Layer(RNG.normal(0, 0.01, (33, 9)), RNG.normal(0, 1, 9)),
-    Layer(RNG.normal(0, 1, (9, 2)), RNG.normal(0, 1, 2)),
-)
+LAYER = Layer(RNG.normal(0, 0.01, (33, 2)), RNG.normal(0, 1, 2))
 
 
 @pytest.fixture
 def saved(tmp_path):
     features = (Feature("area_um2", 10, 30, 90),)
-    model = TypeModel(("=1+1", "Zelle ü"), ((1, 2, 3), (4, 5, 6)), features, HEAD.network, LAYERS)
+    model = TypeModel(("=1+1", "Zelle ü"), ((1, 2, 3), (4, 5, 6)), features, HEAD.network, LAYER)
     write_model(model, tmp_path / "types.json")
     return tmp_path / "types.json"
 
@@ -44,8 +41,7 @@ def test_builtin_is_the_softmax_of_the_head():
 def test_a_saved_model_fills_and_limits_its_columns(saved):
     model = load_model(saved, HEAD)
     inputs = np.c_[np.r_[30, 10, 90, AREAS_UM2[3:]], APPEARANCE]
-    hidden = np.maximum(inputs @ LAYERS[0].weights + LAYERS[0].biases, 0)
-    expected = softmax(hidden @ LAYERS[1].weights + LAYERS[1].biases, 1)
+    expected = softmax(inputs @ LAYER.weights + LAYER.biases, 1)
     assert model.chances({"area_um2": AREAS_UM2}, APPEARANCE) == pytest.approx(expected)
     assert (model.names, model.colours) == (("=1+1", "Zelle ü"), ((1, 2, 3), (4, 5, 6)))
 
@@ -72,7 +68,7 @@ def test_a_model_needs_its_own_network(saved):
         ({"version": 2, "more": 1}, "version"),
         ({"names": ["a", "a"]}, "do not fit"),
         ({"network": ""}, "do not fit"),
-        ({"biases": [[0.0], [0.0, 0.0]]}, "do not fit"),
+        ({"biases": [0.0]}, "do not fit"),
         ({"features": [["girth", 0, 1, 2]]}, "unknown column 'girth'"),
     ],
 )

@@ -143,7 +143,7 @@ def test_every_format_gives_one_model_whatever_the_bounds(folder, learn, points,
     for name in ("ours.csv", "a.zip", "cells.geojson.gz", "a.png-points.tsv"):
         learn(tmp_path / name, results=results)
         models.append(read_model(tmp_path / "model.json"))
-    assert all(np.array_equal(model.layers[0].weights, models[0].layers[0].weights) for model in models)
+    assert all(np.array_equal(model.layer.weights, models[0].layer.weights) for model in models)
     assert models[-1].colours[0] == (200, 0, 0)
 
 
@@ -188,9 +188,9 @@ def test_old_results_and_odd_names_serve(folder, learn, points, tmp_path):
 
 
 def test_bad_marks_are_refused(learn, points, tmp_path):
-    points.to_csv(tmp_path / "first.csv", index=False)
+    points.assign(x_px=points.x_px / 2).to_csv(tmp_path / "first.csv", index=False)
     assert "not named after one of the finished slides (a, b, c)" in learn(tmp_path / "first.csv", status=2)
-    assert "little better than chance" in learn(f"b={tmp_path / 'first.csv'}", status=2)
+    assert "little better than chance" in learn(f"a={tmp_path / 'first.csv'}", status=2)
     assert "'d' is not one of the finished slides" in learn(f"d={tmp_path / 'first.csv'}", status=2)
     pd.concat([points, points[:1].assign(type="Fat")]).to_csv(tmp_path / "a.csv", index=False)
     assert re.search("One spot has two types: .*line 2, and Fat", learn(tmp_path / "a.csv", status=2))

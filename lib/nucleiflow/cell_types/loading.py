@@ -49,4 +49,4 @@ def _builtin(head: TypeHead | None) -> TypeModel:
             "`nucleiflow train types`."
         )
     layer = Layer(np.array(head.weights, float, order="C"), np.array(head.biases, float))
-    return TypeModel(tuple(head.names), type_colours(head.names, {}), (), head.network, (layer,))
+    return TypeModel(tuple(head.names), type_colours(head.names, {}), (), head.network, layer)

@@ -1,4 +1,4 @@
-"""A classifier of nuclei: dense layers over a nucleus's columns and its appearance."""
+"""A classifier of nuclei: linear scores of a nucleus's columns and its appearance."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -37,8 +37,8 @@ class TypeModel:
     features: tuple[Feature, ...]
     network: str
     """The digest of the network whose appearance follows the features. Empty if the model reads none."""
-    layers: tuple[Layer, ...]
-    """With a rectifier between them, and a softmax after the last."""
+    layer: Layer
+    """Its softmax is the chance of each type."""
 
     @property
     def columns(self) -> list[str]:
@@ -62,14 +62,12 @@ class TypeModel:
     def chances(self, columns: Mapping[str, np.ndarray], appearance: np.ndarray) -> np.ndarray:
         """(nuclei, types): the chance of each type, from `columns` and `appearance` as for `predict`."""
         values = inputs_of(self.features, columns, appearance if self.network else appearance[:, :0])
-        if values.shape[1] != len(self.layers[0].weights):
+        if values.shape[1] != len(self.layer.weights):
             raise InputError(
                 "These nuclei lack the appearance that types.model needs. "
                 "Segment them with the network that the model was trained with."
             )
-        for layer in self.layers[:-1]:
-            values = np.maximum(_dense(values, *layer), 0)
-        return _softmax(_dense(values, *self.layers[-1]))
+        return _softmax(_dense(values, *self.layer))
 
 
 def inputs_of(

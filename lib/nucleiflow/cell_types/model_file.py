@@ -1,6 +1,5 @@
 """The file of a model of cell types: versioned plain JSON."""
 
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
@@ -28,18 +27,16 @@ class _File(BaseModel):
     colours: list[tuple[Byte, Byte, Byte]]
     network: str
     features: list[Feature]
-    weights: list[list[list[float]]] = Field(min_length=1)
-    biases: list[list[float]] = Field(min_length=1)
+    weights: list[list[float]] = Field(min_length=1)
+    biases: list[float]
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         if unknown := [feature.column for feature in self.features if feature.column not in NUMERIC]:
             raise ValueError(f"it reads the unknown column {unknown[0]!r}")
-        widths = [len(self.weights[0]), *map(len, self.biases)]
-        if (
-            [(len(matrix), *set(map(len, matrix))) for matrix in self.weights] != list(pairwise(widths))
-            or {len(set(self.names)), len(self.colours), widths[-1]} != {len(self.names)}
-            or np.sign(widths[0] - len(self.features)) != bool(self.network)
+        counts = {len(set(self.names)), len(self.colours), len(self.biases), *map(len, self.weights)}
+        if counts != {len(self.names)} or np.sign(len(self.weights) - len(self.features)) != bool(
+            self.network
         ):
             raise ValueError("its parts do not fit together")
         return self
@@ -60,8 +57,8 @@ def write_model(model: TypeModel, path: Path) -> None:
         colours=list(model.colours),
         network=model.network,
         features=list(model.features),
-        weights=[layer.weights.tolist() for layer in model.layers],
-        biases=[layer.biases.tolist() for layer in model.layers],
+        weights=model.layer.weights.tolist(),
+        biases=model.layer.biases.tolist(),
     )
     write_text(path, stored.model_dump_json() + "\n")
 
@@ -78,7 +75,7 @@ def read_model(path: Path) -> TypeModel:
             f"{path} is not a model of cell types that this version reads ({cause}). "
             "Make one with `nucleiflow train types`."
         ) from error
-    layers = map(Layer, map(np.array, stored.weights), map(np.array, stored.biases))
+    layer = Layer(np.array(stored.weights), np.array(stored.biases))
     return TypeModel(
-        tuple(stored.names), tuple(stored.colours), tuple(stored.features), stored.network, tuple(layers)
+        tuple(stored.names), tuple(stored.colours), tuple(stored.features), stored.network, layer
     )

@@ -66,7 +66,7 @@ def command(
     examples = examples.without_appearance() if without_appearance else examples
     for sentence in examples.ledger.sentences():
         click.echo(sentence)
-    trained = train(examples)
+    trained = train(examples, renames)
     try:
         write_model(trained.model, out)
     except OSError as error:

@@ -1,20 +1,18 @@
 """Fits a model of cell types to marked nuclei, and tests it on those that it was not fitted to."""
 
-import warnings
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 
-from nucleiflow.cell_types.model import Feature, Layer, TypeModel, inputs_of
+from nucleiflow.cell_types.model import Feature, TypeModel, inputs_of
 from nucleiflow.cell_types.model_file import MAX_TYPES
+from nucleiflow.cell_types.names import agree
 from nucleiflow.cell_types.palette import type_colours
 from nucleiflow.errors import InputError
+from nucleiflow.segmentation import TypeHead
 from nucleiflow.training.cell_types_examples import COLUMNS, Examples
+from nucleiflow.training.cell_types_fitting import Lessons, fit
 from nucleiflow.training.cell_types_folds import Folds, assign_folds
 
 MIN_NUCLEI = 5  # of each type
@@ -42,8 +40,16 @@ def check_type_count(names: list[str]) -> None:
         )
 
 
-def train(examples: Examples) -> Trained:
-    """A model of the types of `examples`. Raises InputError if they are too few or too many."""
+def train(examples: Examples, renames: Mapping[str, str] | None = None) -> Trained:
+    """Fits a model.
+
+    Args:
+        examples: The marked nuclei.
+        renames: New names for builtin's types, by the old ones in `casefold`.
+
+    Raises:
+        InputError: If the types or their nuclei are too few, or the types too many.
+    """
     table, names = examples.table, sorted(examples.ledger.marks, key=str.casefold)
     check_type_count(names)
     counts = table["type"].value_counts()
@@ -62,35 +68,13 @@ def train(examples: Examples) -> Trained:
     )
     inputs = inputs_of(features, table, examples.appearance)
     targets, folds = table["type"].map(names.index).to_numpy(int), assign_folds(table)
-    scores = np.empty((len(table), len(names)))
-    for number in np.unique(folds.numbers):
-        is_left_out = folds.numbers == number
-        weights, biases = _fit(inputs[~is_left_out], targets[~is_left_out])
-        scores[is_left_out] = inputs[is_left_out] @ weights + biases
-    sharpness = _sharpness(scores, targets)
-    layer = Layer(*(sharpness * part for part in _fit(inputs, targets)))
-    model = TypeModel(
-        tuple(names), type_colours(names, examples.colours), features, examples.network, (layer,)
-    )
-    return Trained(model, folds, softmax(sharpness * scores, 1))
+    counterparts = _counterparts(names, examples.head, renames or {})
+    layer, chances = fit(Lessons(inputs, targets, len(features), examples.head, counterparts), folds)
+    colours = type_colours(names, examples.colours)
+    return Trained(TypeModel(tuple(names), colours, features, examples.network, layer), folds, chances)
 
 
-def _fit(inputs: np.ndarray, targets: np.ndarray) -> Layer:
-    scaler = StandardScaler().fit(inputs)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fitted = LogisticRegression(C=0.1, class_weight="balanced").fit(scaler.transform(inputs), targets)
-    weights = fitted.coef_.T / scaler.scale_[:, None]
-    biases = fitted.intercept_ - scaler.mean_ @ weights
-    if len(biases) == 1:  # Two types share one score.
-        return Layer(np.c_[-weights, weights] / 2, np.r_[-biases, biases] / 2)
-    return Layer(np.ascontiguousarray(weights), biases)
-
-
-def _sharpness(scores: np.ndarray, targets: np.ndarray) -> float:
-    """The factor that makes left-out `scores` likeliest. As in Platt's method, no mark is held certain."""
-    count, types = scores.shape
-    wanted = (np.eye(types)[targets] * count + 1) / (count + types)
-    best = minimize_scalar(
-        lambda factor: -(wanted * log_softmax(factor * scores, 1)).sum(), bounds=(0.01, 10)
-    )
-    return float(best.x)
+def _counterparts(names: list[str], head: TypeHead | None, renames: Mapping[str, str]) -> np.ndarray:
+    """(the `head`'s types, `names`): which count as which."""
+    called = list(agree(names, head.names, renames).called.values()) if head else []
+    return np.array(called, object)[:, None] == np.array(names, object)

@@ -18,7 +18,8 @@ COLUMNS = (
     "haematoxylin_mean_normalised", "haematoxylin_sd_normalised", "eosin_mean_normalised",
     "eosin_p25_normalised", "gradient_mean_normalised", "glcm_fine_contrast_normalised",
     "glcm_fine_homogeneity_normalised", "glcm_fine_entropy_normalised",
-    "nearest_neighbour_um", "near_neighbours", "local_density_per_mm2",
+    "haematoxylin_skewness", "glcm_fine_correlation", "glcm_coarse_correlation", "chromatin_fraction",
+    "ring_area_um2", "nearest_neighbour_um", "near_neighbours", "local_density_per_mm2",
 )  # fmt: skip
 _PATIENT_HEADINGS = ("patient", "patient_id")
 

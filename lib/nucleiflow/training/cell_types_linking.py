@@ -17,9 +17,8 @@ from nucleiflow.slides.annotations.marks import Mark, describe_counts
 REACH_UM = 1.0  # A mark this near an outline is taken as meant for it, unless another lies inside.
 SAME_SPOT_UM = 0.5
 ASIDE_UM = 20.0  # Marks are moved this far, to learn how many would hit a nucleus by chance.
-_POOR_HIT_SHARE = (
-    0.7  # Marks that do worse than this beyond doubt, and little better than chance, are astray.
-)
+# Marks are astray if they do worse than this beyond doubt, and little better than chance.
+_POOR_HIT_SHARE = 0.8
 _DOUBT = 0.01
 
 
