@@ -1,33 +1,120 @@
 """Reproduces the shipped weights from the open data sets. `nucleiflow train network` fine-tunes them.
 
-    python scripts/train_network.py NUCLEI_DIR network.onnx
+    python scripts/train_network.py DATA_DIR first.onnx OUT_DIR
 
-NUCLEI_DIR holds the labelled folders nuinsseg, tnbc and dsb2018-colour.
+docs/model-card.md says what DATA_DIR holds, and where first.onnx is. The same command resumes.
 """
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from nucleiflow.evaluation.fields import read_fields
-from nucleiflow.training.network import train
+import numpy as np
+import torch
+from open_sets import MarkedField, as_h_and_e, marked_set, outlined_set
+from rich.progress import track
+from scipy.optimize import minimize_scalar
+from torch.nn import functional
 
-# Each set's share of the crops, and the pixel size at which its nuclei are of ordinary size.
-SETS = {"nuinsseg": (0.62, 0.17), "tnbc": (0.26, 0.25), "dsb2018-colour": (0.12, 0.27)}
-HELD_OUT = ("human_kidney", "human_lung", "human_pylorus", "human_melanoma", "05_")
-STEPS = 20_000
+from nucleiflow.training import onnx_file
+from nucleiflow.training.augment import augmented
+from nucleiflow.training.batches import Painter, batch, loss
+from nucleiflow.training.crops import Crops
+from nucleiflow.training.drawn_fields import drawn_field
+from nucleiflow.training.immunostain import immunostained
+from nucleiflow.training.model import NucleusNet
+from nucleiflow.training.optimise import BATCH, optimise
+from nucleiflow.training.point_outlines import network_view, outlined
+from nucleiflow.training.targets import TrainingField
+
+# The pixel size at which each outlined set's nuclei are of ordinary size.
+OUTLINED_MPP = {"nuinsseg": 0.17, "tnbc": 0.25, "dsb2018-colour": 0.27}
+DRAWN_FIELDS, CALIBRATION_CROPS = 400, 96
+HE_SHARES = {"nuinsseg": 32, "tnbc": 12, "dsb2018-colour": 3, "brca-m2c": 40, "endonuke": 5, "drawn": 8}
+HDAB_SHARES = {"nuinsseg": 10, "tnbc": 16, "brca-m2c": 40, "drawn": 4, "endonuke in DAB": 28, "deepliif": 2}
 
 
-def main(folder: Path, out: Path) -> None:
-    sets = [
-        [
-            replace(f, mpp=mpp)
-            for f in read_fields(folder / name, mpp)
-            if not f.image.name.startswith(HELD_OUT)
-        ]
-        for name, (_, mpp) in SETS.items()
+class Round(NamedTuple):
+    """A stretch of training. The network as it stands outlines the marked nuclei afresh before each."""
+
+    steps: int
+    rate: float
+    shares: dict[str, int]  # of the crops
+    paint: Painter = augmented
+    writes: str | None = None
+
+
+ROUNDS = (
+    Round(6_000, 0.005, HE_SHARES),
+    Round(26_000, 0.004, HE_SHARES, writes="network.onnx"),
+    Round(4_000, 0.003, HDAB_SHARES, immunostained, "network_hdab.onnx"),
+)
+
+
+def main(data: Path, first_weights: Path, out: Path) -> None:
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)
+    out.mkdir(parents=True, exist_ok=True)
+    network = onnx_file.load(first_weights)
+    for number, one in enumerate(ROUNDS, 1):
+        finished = out / f"round-{number}.pt"
+        if not finished.exists():
+            run(one, network, data, out, 1_000_000 * number)
+            torch.save(network.state_dict(), finished)
+        network.load_state_dict(torch.load(finished))
+
+
+def run(one: Round, network: NucleusNet, data: Path, out: Path, seed: int) -> None:
+    sets = training_sets(network.to(memory_format=torch.channels_last), data, seed)  # type: ignore[call-overload]
+    crops = Crops([sets[name] for name in one.shares], list(one.shares.values()))
+    checkpoint = out / f"{seed}.partial.pt"
+    losses = optimise(
+        network,
+        lambda step: loss(network, batch(crops, BATCH, seed + step, one.paint)),
+        one.steps,
+        one.rate,
+        checkpoint,
+    )
+    for _ in track(losses, "Training", one.steps):
+        pass
+    if one.writes:
+        if has_types := one.paint is augmented:
+            calibrate(network, list(marked_set(data / "types/brca-m2c", "val")))
+        onnx_file.save(
+            network, batch(crops, CALIBRATION_CROPS, 0, one.paint).density, out / one.writes, has_types
+        )
+
+
+def training_sets(teacher: NucleusNet, data: Path, seed: int) -> dict[str, list[TrainingField]]:
+    sets = {name: outlined_set(data / "nuclei" / name, mpp) for name, mpp in OUTLINED_MPP.items()}
+    sets["drawn"] = [drawn_field(seed + i) for i in range(DRAWN_FIELDS)]
+    sets["brca-m2c"] = [outlined(teacher, *field) for field in marked_set(data / "types/brca-m2c")]
+    brown = list(marked_set(data / "ihc/endonuke"))
+    sets["endonuke"] = [outlined(teacher, *as_h_and_e(field)) for field in brown]
+    sets["endonuke in DAB"] = [
+        replace(field, rgb=real.rgb, glass=real.glass, is_immunostained=True)
+        for field, real in zip(sets["endonuke"], brown, strict=True)
     ]
-    train(sets, [share for share, _ in SETS.values()], out, STEPS, from_scratch=True)
+    sets["deepliif"] = [
+        replace(field, is_immunostained=True) for field in outlined_set(data / "ihc/deepliif", 0.25)
+    ]
+    return sets
+
+
+@torch.no_grad()
+def calibrate(network: NucleusNet, fields: Sequence[MarkedField]) -> None:
+    """Scales the logits of types by the factor that best explains `fields`, which it was not trained on."""
+    parts = []
+    for field in fields:
+        image = network_view(field.rgb, field.glass, field.points)
+        centres = torch.from_numpy(field.points + 0.5).float() / torch.tensor(image.shape[:1:-1]) - 1
+        parts.append(network.types(network.appearance_at(network.eval()(image)[1], centres[None]))[0])
+    logits, truth = torch.cat(parts), torch.from_numpy(np.vstack([field.types for field in fields]).argmax(1))
+    factor = minimize_scalar(lambda x: functional.cross_entropy(x * logits, truth).item(), bounds=(0.1, 3)).x
+    for parameter in network.types.parameters():
+        parameter *= factor
 
 
 if __name__ == "__main__":

@@ -20,9 +20,11 @@ def augmented(crop: Crop, chance: Chance) -> np.ndarray:
     may_be_epithelial = np.r_[False, crop.field.types[:, TYPES.index("epithelial")]][crop.nearest]
     if chance.happens(0.4 if crop.zoom < 1.5 else 0.7):
         density = density * vesicular(crop, may_be_epithelial, chance)
-    if chance.happens(0.3):
+    elif chance.happens(0.3):
+        density = _condensed(density, crop.foreground * may_be_epithelial, chance)
+    if chance.happens(0.35):
         cytoplasm = blurred(crop.cytoplasm * may_be_epithelial) * outside
-        density = (_cleared if chance.happens(0.4) else _basophilic)(density, cytoplasm, chance)
+        density = (_cleared if chance.happens(0.55) else _basophilic)(density, cytoplasm, chance)
     if chance.happens(0.35):
         density = density + chance.between(0, 0.8) * (2 * density.mean(0)).clip(max=1) * EOSIN
     return scanned(restained(cluttered(density, outside, chance), chance), chance)
@@ -58,6 +60,13 @@ def vesicular(crop: Crop, allowed: np.ndarray, chance: Chance) -> np.ndarray:
     cleared = chance.between(0.25, 0.85) * inside * between_specks
     rim = chance.between(-0.15, 0.25) * crop.foreground * (1 - inside)
     return 1 + chosen * (rim - cleared + nucleoli * (0.4 * inside + cleared))
+
+
+def _condensed(density: np.ndarray, nuclei: np.ndarray, chance: Chance) -> np.ndarray:
+    """Nuclei whose chromatin is dark and even, as a lymphocyte's is."""
+    return density + chance.between(0.2, 0.7) * blurred(nuclei) * (
+        chance.between(1.1, 1.5) * TYPICAL_NUCLEUS - density
+    )
 
 
 def _cleared(density: np.ndarray, cytoplasm: np.ndarray, chance: Chance) -> np.ndarray:

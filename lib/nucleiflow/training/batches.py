@@ -15,8 +15,8 @@ from nucleiflow.training.chance import Chance
 from nucleiflow.training.crops import MAX_ZOOM, Crop, Crops
 from nucleiflow.training.model import NucleusNet, fast_arithmetic
 
-DEPTH_WEIGHT, TYPE_WEIGHT = 3.0, 0.3
-TYPE_BALANCE = torch.tensor([0.85, 1.25, 1.15])
+DEPTH_WEIGHT, TYPE_WEIGHT = 6.0, 0.5
+TYPE_BALANCE = torch.tensor([1.0, 1.15, 0.95])
 DROPOUT, DOUBT = 0.1, 0.03
 Painter = Callable[[Crop, Chance], np.ndarray]
 
@@ -54,11 +54,9 @@ def loss(network: NucleusNet, batch: Batch) -> Tensor:
     with fast_arithmetic():
         logits, features = network(batch.density)
     value = map_loss(logits.float().contiguous(), batch.maps, batch.say)
-    if (is_typed := batch.types.any(2)).any():
-        appearance = network.appearance_at(features, batch.centres)[is_typed]
-        value += TYPE_WEIGHT * _type_loss(
-            network.types(functional.dropout(appearance, DROPOUT)), batch.types[is_typed]
-        )
+    if batch.types.any():
+        appearance = functional.dropout(network.appearance_at(features, batch.centres), DROPOUT)
+        value += TYPE_WEIGHT * _type_loss(network.types(appearance), batch.types)
     return value
 
 
@@ -71,6 +69,9 @@ def map_loss(logits: Tensor, maps: Tensor, say: Tensor) -> Tensor:
 
 
 def _type_loss(logits: Tensor, allowed: Tensor) -> Tensor:
-    """The surprise at a nucleus being one of its `allowed` types. DOUBT caps what a wrong label can cost."""
-    weights = (allowed * TYPE_BALANCE).sum(1) / allowed.sum(1)
-    return -(weights * ((logits.softmax(1) * allowed).sum(1) + DOUBT).log()).sum() / (len(logits) + 30)
+    """The surprise at each nucleus being of its `allowed` types. DOUBT caps what a wrong label can cost."""
+    is_typed = allowed.any(2)
+    shares = is_typed / (is_typed.sum(1, keepdim=True) + 1).sqrt()  # so that sparse tissue counts too
+    balance = (allowed * TYPE_BALANCE).sum(2) / allowed.sum(2).clamp(min=1)
+    surprise = -((logits.softmax(2) * allowed).sum(2) + DOUBT).log()
+    return (shares * balance * surprise).sum() / (shares.sum() + 4)

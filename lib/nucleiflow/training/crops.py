@@ -13,8 +13,8 @@ from nucleiflow.training.targets import PLAIN_SAY, TrainingField, density_of
 CROP_PX = 160
 MAX_ZOOM, MAX_TYPED_ZOOM = 1.4, 1.22  # size tells types apart
 MAX_STRETCH = 1.3
-# Few labelled nuclei are large, so some crops are enlarged until they are.
-ENLARGED_SHARE, ENLARGEMENT = 0.14, (1.4, 3.2)
+# Few labelled nuclei are large, and few epithelial ones are small, so some crops are zoomed until they are.
+ODD_ZOOMS, ODD_SHARES = ((1.4, 3.0), (0.62, 0.82)), (0.15, 0.08)
 
 
 class Crop(NamedTuple):
@@ -49,7 +49,8 @@ class Crops:
         """One crop, of a field and at a place that `chance` picks."""
         field = self.fields[chance.rng.choice(len(self.fields), p=self.chances)]
         most = MAX_ZOOM if field.types.all() else MAX_TYPED_ZOOM
-        zoom = chance.factor(*(ENLARGEMENT if chance.happens(ENLARGED_SHARE) else (1 / most, most)))
+        kind = chance.rng.choice(3, p=[*ODD_SHARES, 1 - sum(ODD_SHARES)])
+        zoom = chance.factor(*[*ODD_ZOOMS, (1 / most, most)][kind])
         return _cut(field, _placement(field, zoom, chance), zoom)
 
 

@@ -72,7 +72,7 @@ def _nuclei(
     for x, y in chance.rng.integers(SIDE_PX, size=(tries, 2)):
         if labels[y, x] or not tissue[y, x]:
             continue
-        outline = _outline(look, direction[y, x] + chance.rng.normal(0, disorder), chance) + [x, y]
+        outline = _outline(look, direction[y, x] + chance.rng.normal(0, disorder), chance) + np.array([x, y])
         (left, top), (right, bottom) = (outline.min(0) - 2).clip(0), outline.max(0) + 3
         box = np.s_[top:bottom, left:right]
         mask = cv2.fillPoly(np.zeros(labels[box].shape, np.uint8), [outline - [left, top]], [1])

@@ -27,7 +27,8 @@ def convolution(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn
         stride: The factor by which the image shrinks.
     """
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, side, stride, (side - 1) // 2, bias=False), nn.BatchNorm2d(outputs)
+        nn.Conv2d(inputs, outputs, side, stride, (side - 1) // 2, bias=False),
+        nn.BatchNorm2d(outputs, momentum=0.03),
     )
 
 
@@ -80,11 +81,17 @@ class NucleusNet(nn.Module):
 
     def appearance_at(self, features: list[Tensor], centres: Tensor) -> Tensor:
         """(n, nuclei, APPEARANCE), from the `features` at `centres`: (n, nuclei, 2), x and y from -1 to 1."""
-        sampled = [
-            functional.grid_sample(one.float(), centres[:, None], padding_mode="border", align_corners=False)
-            for one in features
-        ]
-        return torch.relu(self.appearance(torch.cat(sampled, 1)[:, :, 0].transpose(1, 2)))
+        return torch.relu(self.appearance(torch.cat([_sampled(one, centres) for one in features], 2)))
+
+
+def _sampled(features: Tensor, centres: Tensor) -> Tensor:
+    """As `grid_sample` gives, whose gradient has a layout that slows every layer before it."""
+    cells, last = features.permute(0, 2, 3, 1), torch.tensor(features.shape[:1:-1]) - 1
+    places = ((centres + 1) / 2 * (last + 1) - 0.5).clamp(min=0).minimum(last)[:, :, None]
+    corners = places.floor() + torch.tensor([[0, 0], [0, 1], [1, 0], [1, 1]])
+    x, y = corners.long().minimum(last).unbind(3)
+    shares = (1 - (places - corners).abs()).prod(3, keepdim=True)
+    return (cells[torch.arange(len(cells))[:, None, None], y, x] * shares).sum(2)
 
 
 def _doubled(x: Tensor) -> Tensor:

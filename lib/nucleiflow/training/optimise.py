@@ -12,6 +12,8 @@ from nucleiflow.training.muon import Muon
 BATCH = 8
 WARM_UP_STEPS = 50
 CHECKPOINT_STEPS = 250
+# After this share of the steps the batch statistics are frozen, to fit the network as it will be run.
+UNFROZEN_SHARE = 0.7
 
 
 def optimise(
@@ -26,7 +28,7 @@ def optimise(
         rate: Muon's learning rate, before the warm-up and the linear decay scale it.
         checkpoint: Training resumes from this file if it exists, and writes it as it goes.
     """
-    network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     hidden = [p for p in network.parameters() if p.ndim == 4][1:-1]
     others = [p for p in network.parameters() if not any(p is weight for weight in hidden)]
     optimisers = [Muon(hidden, rate, weight_decay=0.03), torch.optim.AdamW(others, rate / 3, weight_decay=0)]
@@ -38,6 +40,7 @@ def optimise(
             part.load_state_dict(state)
     for step in range(first, steps):
         torch.manual_seed(step)
+        network.train(step < UNFROZEN_SHARE * steps)
         value = loss_at(step)
         network.zero_grad()
         value.backward()

@@ -18,7 +18,7 @@ from nucleiflow.training.targets import STORED_MPP, TrainingField, density_of, r
 # Lengths are in stored pixels.
 CORE_PX, DOUBT_PX, MAX_RADIUS_PX = 4, 26, 64
 LEAST_AREA_PX, LEAST_SOLIDITY, MOST_OFFSET = 100, 0.86, 0.55
-LEVEL, LEAST_LEVEL, UNMARKED_LEVEL = 0.45, 0.08, 0.3
+LEVEL, LEAST_LEVEL, UNMARKED_LEVEL = 0.56, 0.08, 0.3
 CORE_DEPTH = 225
 
 
@@ -35,7 +35,8 @@ def outlined(
         types: bool (n, TYPES), those that each may be.
     """
     foreground, depth = (
-        stored(plane, ANALYSIS_MPP, cv2.INTER_LINEAR) for plane in _maps(network, rgb, glass, points)
+        stored(plane, ANALYSIS_MPP, cv2.INTER_LINEAR)
+        for plane in _maps(network, network_view(rgb, glass, points))
     )
     foreground, depth = (plane[: rgb.shape[0], : rgb.shape[1]] for plane in (foreground, depth))
     seeds = np.zeros(depth.shape, np.int32)
@@ -43,7 +44,7 @@ def outlined(
     distance_px, nearest = ndimage.distance_transform_edt(seeds == 0, return_indices=True)
     nearest = seeds[tuple(nearest)]
     cores = nearest * (distance_px <= CORE_PX)
-    # A nucleus that the teacher barely sees is outlined at half of its own height.
+    # A nucleus that the teacher barely sees is outlined at about half of its own height.
     heights = np.r_[0, ndimage.mean(foreground, cores, np.arange(1, len(points) + 1))]
     levels = (LEVEL * heights).clip(LEAST_LEVEL)[nearest]
     mask = (foreground > np.where(distance_px < DOUBT_PX, levels, LEVEL)) & (distance_px < MAX_RADIUS_PX)
@@ -80,16 +81,20 @@ def _tidy(labels: np.ndarray, points: np.ndarray) -> np.ndarray:
     return is_sure
 
 
-@torch.no_grad()
-def _maps(network: NucleusNet, rgb: np.ndarray, glass: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Foreground and depth on the analysis grid, each the mean over four turns."""
+def network_view(rgb: np.ndarray, glass: np.ndarray, points: np.ndarray) -> torch.Tensor:
+    """The network's input, (1, 3, h, w), at the usual strength of stain. The arguments are as for `outlined`."""
     density = density_of(rgb, glass)
     gain = TYPICAL_NUCLEUS.mean() / max(density[points[:, 1], points[:, 0]].mean(), 0.35)
     padded = np.pad(
         gain * density, [(0, -side % (2 * STRIDE_PX)) for side in rgb.shape[:2]] + [(0, 0)], "reflect"
     )
     coarse = cv2.resize(rgb_of(padded), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    image = torch.from_numpy(NETWORK_INPUT[coarse])[None].permute(0, 3, 1, 2)
+    return torch.from_numpy(NETWORK_INPUT[coarse])[None].permute(0, 3, 1, 2)
+
+
+@torch.no_grad()
+def _maps(network: NucleusNet, image: torch.Tensor) -> np.ndarray:
+    """Foreground and depth on the analysis grid, each the mean over four turns of `image`."""
     with fast_arithmetic():
         views = [network.eval()(image.rot90(turns, (2, 3)))[0].rot90(-turns, (2, 3)) for turns in range(4)]
     return torch.cat(views).float().sigmoid().mean(0).numpy()

@@ -28,6 +28,7 @@ class TrainingField:
     types: np.ndarray  # bool (nuclei, TYPES): those that each may be
     glass: np.ndarray  # (3,), the colour at which optical density is zero
     nuclear_density: np.ndarray  # (3,): the mean natural-log optical density inside its nuclei
+    is_immunostained: bool = False
 
 
 def depth_map(labels: np.ndarray) -> np.ndarray:
@@ -80,9 +81,10 @@ def training_field(
     nuclear = (
         density_of(rgb[labels > 0], glass).mean(0) if len(ids) else 2 * density_of(rgb, glass).mean((0, 1))
     )
+    nuclear = nuclear.clip(min=0.12) * max(1, 0.35 / max(float(nuclear.mean()), 0.12))
     nearest = stored(nearest, mpp, cv2.INTER_NEAREST_EXACT)
     types = np.ones((len(centres), len(TYPES)), bool)
-    return TrainingField(stored(rgb, mpp), maps, nearest, centres, types, glass, nuclear.clip(min=0.35))
+    return TrainingField(stored(rgb, mpp), maps, nearest, centres, types, glass, nuclear)
 
 
 def glass_of(images: Iterable[np.ndarray]) -> np.ndarray:
