@@ -15,6 +15,7 @@ from PIL import Image
 from shapely import affinity
 
 from nucleiflow.cli import main
+from nucleiflow.core.polygons import polygons_by_code
 from nucleiflow.demo import draw_field, save_slide
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation import corrections, corrections_file
@@ -183,7 +184,7 @@ def test_ignored_areas_and_the_doubtful_edge_are_not_trained_on(read):
     unsure = feature(shapely.box(200, 50, 400, 200), label="Ignore*")
     slide = read(feature(BOX), unsure, detection(250, 150), detection(102, 150), detection(96, 250))
     assert len(areas(slide)) == 1
-    rgb, labels, is_known = slide.fields[0].for_training()
+    rgb, labels, is_known = slide.fields[0].for_training(48)
     assert rgb.shape[:2] == labels.shape == is_known.shape == (392, 392)  # from x=4, y=4
     known = {
         (x, y): is_known[y - 4, x - 4] for x, y in [(150, 150), (96, 150), (250, 150), (103, 250), (101, 200)]
@@ -274,3 +275,35 @@ def test_memory_does_not_grow_with_the_detections_outside_the_boxes(folder, writ
             tracemalloc.stop()
     assert len(found.outlines) == 1
     assert peak < path.stat().st_size / 4
+
+
+def test_evaluate_takes_several_slides_and_says_what_it_took(folder, exported, write, tmp_path):
+    plain, empty = exported(), shapely.box(320, 320, 500, 500)
+    kept = [one for one in plain if not empty.intersects(shapely.geometry.shape(one["geometry"]))]
+    first = write([*kept, feature(BOX), feature(empty), feature(disc(200, 200, 190))], "first.geojson")
+    second = write([*exported("odd"), feature(BOX)], "second.geojson")
+    slides, table = [folder / "plain.svs", folder / "odd.tif"], tmp_path / "scores.csv"
+    printed = evaluate(*slides, "--annotations", first, "--annotations", second, "--out", table)
+    assert pd.read_csv(table, index_col="image").pq.to_dict() == {
+        "plain.svs box 1": 1,
+        "plain.svs box 2": 0,
+        "odd.tif box 1": 1,
+    }
+    for line in ("box 1 at x=100, y=100, 67 x 100 um", "left out: regions (1)", "box 2 should be empty"):
+        assert line in printed
+    assert "once for each of the 2 slides" in evaluate(*slides, "--annotations", first, status=2)
+    assert "do not lie on the nuclei" in evaluate(slides[0], "--annotations", second, status=2)
+    assert "has no plain.geojson beside it" in evaluate(slides[0], status=2)
+    assert "is not a slide" in evaluate(first, status=2)
+    assert "given twice" in evaluate(slides[0], slides[0], status=2)
+
+
+def test_a_picture_needs_its_pixel_size_and_finds_its_file_beside_it(tmp_path):
+    rgb, labels = draw_field((200, 200), 0.5, seed=1)
+    Image.fromarray(rgb).save(tmp_path / "a.png")
+    Image.fromarray(labels.astype(np.uint16)).save(tmp_path / "labels.png")
+    (tmp_path / "index.csv").write_text("image,labels,mpp\na.png,labels.png,0.5\n")
+    nuclei = [feature(shape, "detection") for _, shape in polygons_by_code(labels)]
+    (tmp_path / "a.geojson").write_text(json.dumps([feature(shapely.box(0, 0, 200, 200)), *nuclei]))
+    assert "states no pixel size" in evaluate(tmp_path / "a.png", status=2)
+    assert evaluate(tmp_path / "a.png", "--mpp", 0.5).endswith(evaluate(tmp_path))

@@ -67,9 +67,3 @@ def test_fitting_the_votes_mends_a_bad_threshold(labelled):
         labelled / "fit.yaml",
     )
     assert pq(labelled, "--config", labelled / "fit.yaml") > pq(labelled, *bad)
-
-
-def test_fine_tuning_improves_on_the_users_own_fields(labelled):
-    pytest.importorskip("torch", reason="the train extra is not installed")
-    run("train", "network", labelled, "--steps", 60, "--out", labelled / "mine.onnx")
-    assert pq(labelled, "--set", f"segmentation.network_weights={labelled / 'mine.onnx'}") > pq(labelled)

@@ -9,11 +9,15 @@ from nucleiflow.cli.annotated import annotation_files
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.corrections import CorrectedField, CorrectedSlide
 from nucleiflow.evaluation.corrections_shapes import size_um
+from nucleiflow.evaluation.fields import INDEX
 from nucleiflow.settings import Settings
 from nucleiflow.slides.formats import is_slide
 
 sources_argument = click.argument(
     "sources", metavar="DIR|SLIDE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
+)
+mpp_option = click.option(
+    "--mpp", type=float, help="Micrometres per pixel, for slides and rows of index.csv that give none."
 )
 annotations_option = click.option(
     "--annotations",
@@ -24,16 +28,17 @@ annotations_option = click.option(
 
 
 def corrected_fields(
-    sources: Sequence[Path], annotations: Sequence[Path], settings: Settings
+    sources: Sequence[Path], annotations: Sequence[Path], mpp: float | None, settings: Settings
 ) -> dict[Path, list[CorrectedField]]:
     """Reads the slides among `sources`, and prints what it takes from each.
 
     Args:
         sources: Slides, and labelled folders, which are passed over.
         annotations: A file of corrections for each slide, or none if they lie beside the slides.
+        mpp: Micrometres per pixel for slides that state none, in place of the setting.
         settings: How the slides are read.
     """
-    slides = [path for path in sources if not path.is_dir() or (is_slide(path) and not _has_index(path))]
+    slides = [path for path in sources if not is_labelled_folder(path)]
     for path in slides:
         if path.name.lower().endswith((".geojson", ".json", ".gz", ".zip", ".csv")):
             raise InputError(
@@ -43,7 +48,7 @@ def corrected_fields(
             raise InputError(f"{path} is given twice. Put all of a slide's boxes in one file.")
     if annotations and not slides:
         raise InputError("--annotations needs the slide that was corrected. Name it in place of the folder.")
-    fields = {}
+    fields, settings = {}, settings.model_copy(update={"mpp": mpp or settings.mpp})
     for path, file in zip(slides, annotation_files(slides, annotations), strict=True):
         slide = CorrectedSlide(path, file, settings)
         click.echo("\n".join(_describe(slide)))
@@ -51,8 +56,9 @@ def corrected_fields(
     return fields
 
 
-def _has_index(folder: Path) -> bool:
-    return (folder / "index.csv").exists()
+def is_labelled_folder(source: Path) -> bool:
+    """Whether `source` is meant as one, and not as a slide. OME-Zarr and DICOM slides are folders too."""
+    return source.is_dir() and ((source / INDEX).exists() or not is_slide(source))
 
 
 def _describe(slide: CorrectedSlide) -> Iterator[str]:

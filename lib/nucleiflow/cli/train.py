@@ -1,7 +1,6 @@
 """`nucleiflow train`: fit the network, the dictionary or the votes to labelled fields."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import click
 import yaml
 from rich.progress import track
 
-from nucleiflow.cli import train_types
+from nucleiflow.cli import train_network, train_types
 from nucleiflow.cli.options import Command, settings_options
 from nucleiflow.core.files import write_text
 from nucleiflow.errors import InputError
@@ -29,11 +28,12 @@ def command() -> None:
     """
 
 
+command.add_command(train_network.command)
 command.add_command(train_types.command)
 
 
 def labelled_folders(function: Command) -> Command:
-    """Gives the command `function` the arguments that all three share: DIR..., --mpp and --out."""
+    """Gives the command `function` the arguments DIR..., --mpp and --out."""
     folders = click.Path(exists=True, file_okay=False, path_type=Path)
     decorators: list[Callable[[Command], Command]] = [
         click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=folders),
@@ -50,23 +50,6 @@ def labelled_folders(function: Command) -> Command:
 def read_sets(folders: tuple[Path, ...], mpp: float | None) -> list[list[LabelledField]]:
     """The fields of each of `folders`. `mpp` serves the rows that give no pixel size."""
     return [read_fields(folder, mpp) for folder in folders]
-
-
-@command.command()
-@labelled_folders
-@click.option(
-    "--steps", default=1000, show_default=True, type=click.IntRange(min=1), help="Batches of 12 crops."
-)
-@click.option("--from-scratch", is_flag=True, help="Start from random weights, not from the shipped ones.")
-def network(folders: tuple[Path, ...], mpp: float | None, out: Path, steps: int, from_scratch: bool) -> None:
-    """Fine-tune the network. After an interruption, the same command resumes."""
-    sets = read_sets(folders, mpp)
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError('Training needs PyTorch and onnx. In a clone, run: pip install ".[train]"')
-    from nucleiflow.training.network import train
-
-    train(sets, [len(fields) for fields in sets], out, steps, from_scratch)
-    click.echo(f"Wrote {out}. Use it with: --set segmentation.network_weights={out}")
 
 
 @command.command()

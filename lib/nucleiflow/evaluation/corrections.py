@@ -14,7 +14,7 @@ from nucleiflow.core.masks import Masks
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.corrections_file import REACH_UM, Corrections, read_corrections
 from nucleiflow.evaluation.corrections_shapes import cut_up
-from nucleiflow.segmentation import Segmenter, fit
+from nucleiflow.segmentation import Fitted, Segmenter, fit
 from nucleiflow.settings import Settings
 from nucleiflow.slides.slide import Slide, open_slide
 from nucleiflow.slides.survey import sample_tissue, survey
@@ -52,7 +52,7 @@ class CorrectedSlide:
             self.samples = sample_tissue(slide, self.area)
         self._centres = shapely.get_coordinates(shapely.centroid(self.corrections.outlines))
         self._tree = shapely.STRtree(self.corrections.outlines)
-        self._segmenter: tuple[Settings, Segmenter] | None = None
+        self._fitted: dict[str, Fitted] = {}
 
     @property
     def fields(self) -> list["CorrectedField"]:
@@ -85,17 +85,21 @@ class CorrectedSlide:
             slide.set_glass(self.glass)
             return slide.read(window)
 
+    def fitted(self, settings: Settings) -> Fitted:
+        """What a run with `settings` learns from the slide as a whole."""
+        if (key := settings.model_dump_json()) not in self._fitted:
+            self._fitted[key] = fit(self.samples, self.glass, self.grid, settings)
+        return self._fitted[key]
+
     def find(self, core: Box, settings: Settings) -> Masks:
         """The nuclei that a run with `settings` finds in `core`, which is in analysis pixels."""
-        if not self._segmenter or self._segmenter[0] != settings:
-            fitted = fit(self.samples, self.glass, self.grid, settings)
-            self._segmenter = settings, Segmenter(fitted, settings, self.grid)
-        window = self._segmenter[1].window_around(core)
+        segmenter = Segmenter(self.fitted(settings), settings, self.grid)
+        window = segmenter.window_around(core)
         with self._open() as slide:
             slide.set_glass(self.glass)
             rgb = slide.read_analysis(window)
         self.area.mark_damaged(slide.damaged)
-        found = self._segmenter[1].find(rgb, self.area.mask(window), window, core)
+        found = segmenter.find(rgb, self.area.mask(window), window, core)
         return found.masks.take(found.owned)
 
     def _open(self) -> Slide:
@@ -139,12 +143,12 @@ class CorrectedField:
         At the edge, a found nucleus follows the outline that covers most of it, in or out. Otherwise two
         good outlines of one nucleus could fall on either side, and count as an error.
         """
-        core, window = self._windows()
+        core, window = self._windows(REACH_UM)
         outlines, is_own = self.slide.labels(window, self.shape)
         masks = self.slide.find(core, settings)
         whole = ((masks.boxes[:, :2] >= window[:2]) & (masks.boxes[:, 2:] <= window[2:])).all(1)
         found = np.zeros(window.shape, np.int32)
-        for index in np.flatnonzero(whole):
+        for index in np.flatnonzero(whole).tolist():
             box, mask = Box(*masks.boxes[index]), masks[index] > 0
             under = outlines[within(box, window)][mask]
             if 2 * np.count_nonzero(under) > len(under):
@@ -155,19 +159,19 @@ class CorrectedField:
                 found[within(box, window)][mask] = index + 1
         return outlines * is_own[outlines], found
 
-    def for_training(self) -> TrainingPixels:
-        """The field's pixels, with all the outlines that the file has there."""
-        _, window = self._windows()
+    def for_training(self, context_um: float) -> TrainingPixels:
+        """The field's pixels and `context_um` round them, with all the outlines that the file has there."""
+        _, window = self._windows(context_um)
         labels, is_own = self.slide.labels(window, self.shape)
         inner = self.shape.buffer(-DOUBTFUL_EDGE_UM / self.slide.grid.mpp_x)
         is_known = np.where(labels > 0, is_own[labels], paint(inner, _ONE_TO_ONE, window))
         return TrainingPixels(self.slide.read(window), labels, is_known)
 
-    def _windows(self) -> tuple[Box, Box]:
-        """All that the field's nuclei can reach: on the analysis grid, and on level 0."""
+    def _windows(self, margin_um: float) -> tuple[Box, Box]:
+        """The field's bounds with a margin: on the analysis grid, and on level 0."""
         grid = self.slide.grid
         core = scaled(_bounds(self.shape), 1 / grid.step_y, 1 / grid.step_x)
-        core = core.grown(round(REACH_UM / ANALYSIS_MPP)).clipped(grid.shape)
+        core = core.grown(round(margin_um / ANALYSIS_MPP)).clipped(grid.shape)
         return core, scaled(core, grid.step_y, grid.step_x).clipped((grid.height_px, grid.width_px))
 
 

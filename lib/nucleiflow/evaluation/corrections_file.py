@@ -177,7 +177,7 @@ class _Contents:
 
     def _starts_far_away(self, node: Any) -> bool:
         """Spares making a shape of each of a million detections."""
-        point = (node.get("geometry") or {}).get("coordinates")
+        point: Any = (node.get("geometry") or {}).get("coordinates")
         while point and isinstance(point[0], list):
             point = point[0]
         x_px, y_px = self._slide.origin_px

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from nucleiflow.api.describe import describe_nuclei
 from nucleiflow.cell_types import load_model
 from nucleiflow.cell_types.names import Agreement, agree
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.centres import MATCHING_UM, Detection, centres_px, match_centres
+from nucleiflow.evaluation.corrections import CorrectedField
 from nucleiflow.evaluation.fields import POINTS, LabelledField
 from nucleiflow.evaluation.labelled_set import LabelledSet
 from nucleiflow.evaluation.scores import Scores, score
@@ -59,6 +62,14 @@ class Scorer:
                 f"({', '.join(self._model.names)}). Pair them with --rename OLD=NEW, or unset types.model."
             )
         self.notes += self.agreement.describe("the model")
+
+    def score_box(self, box: CorrectedField) -> Outcome:
+        """Finds the nuclei in a `box` of a corrected slide, and compares them with its outlines."""
+        (truth, found), grid = box.compared(self.settings), box.slide.grid
+        if found.any() and not truth.any():
+            count = np.count_nonzero(np.unique(found))
+            self.notes.append(f"{box.name} should be empty. Nuclei found there: {count:,}.")
+        return Outcome(score(truth, found), fates(truth, found, (grid.mpp_x * grid.mpp_y) ** 0.5), None, [])
 
     def score(self, field: LabelledField) -> Outcome:
         """Finds the nuclei of `field`, and compares them with its labels."""

@@ -1,56 +1,81 @@
-"""Trains or fine-tunes the network on labelled fields."""
+"""Trains or fine-tunes the network on the user's fields."""
 
 import hashlib
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import torch
 from rich.progress import track
 
-from nucleiflow.evaluation.fields import LabelledField
-from nucleiflow.segmentation.members.network_file import SHIPPED_WEIGHTS
+from nucleiflow.evaluation.labelled_set import with_progress
+from nucleiflow.segmentation.members.network_file import SHIPPED_WEIGHTS, open_network
+from nucleiflow.settings import Settings
 from nucleiflow.training import onnx_file
 from nucleiflow.training.batches import batch, loss
 from nucleiflow.training.crops import Crops
+from nucleiflow.training.fine_tuning import FineTuning
 from nucleiflow.training.model import NucleusNet
 from nucleiflow.training.optimise import BATCH, optimise
-from nucleiflow.training.targets import TrainingField, glass_of, training_field
+from nucleiflow.training.targets import TrainingField
+from nucleiflow.training.user_fields import UserField, as_training_field, uncorrected_tissue
 
 SCRATCH_RATE, FINE_TUNING_RATE = 0.01, 0.002
 CALIBRATION_CROPS = 64
 
 
 def train(
-    sets: Sequence[Sequence[LabelledField]],
-    shares: Sequence[float],
-    out: Path,
-    steps: int,
-    from_scratch: bool,
+    fields: Sequence[UserField], settings: Settings, out: Path, steps: int, keep: float, from_scratch: bool
 ) -> None:
     """Trains the network. The same call resumes from a checkpoint, which lies beside `out` until the end.
 
     Args:
-        sets: The fields of each data set.
-        shares: Each set's share of the crops, in any unit.
+        fields: What it learns from.
+        settings: Their recipe has a network, whose weights are the start.
         out: The ONNX file to write.
         steps: The number of batches.
-        from_scratch: Whether to start from random weights, not from the shipped ones.
+        keep: How firmly the start's behaviour is kept: 1 is usual, and 0 is not at all.
+        from_scratch: Whether to start from random weights instead.
     """
+    taught = [as_training_field(field, settings) for field in with_progress(fields, "Reading")]
+    start = open_network(settings.segmentation)
+    checkpoint = out.with_suffix(f".{_digest(taught, steps, keep, from_scratch or start.digest)}.pt")
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
-    network = NucleusNet() if from_scratch else onnx_file.load(SHIPPED_WEIGHTS)
-    crops = Crops([_training_fields(fields) for fields in sets], shares)
-    run = hashlib.sha256(repr((sets, shares, steps, from_scratch)).encode()).hexdigest()[:8]
-    checkpoint = out.with_suffix(f".{run}.pt")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    rate = SCRATCH_RATE if from_scratch else FINE_TUNING_RATE
-    losses = optimise(network, lambda step: loss(network, batch(crops, BATCH, step)), steps, rate, checkpoint)
+    if from_scratch:
+        network, crops, has_types = NucleusNet(), Crops([taught], [1]), False
+        inputs = batch(crops, CALIBRATION_CROPS, steps).density
+        losses = optimise(
+            network, lambda step: loss(network, batch(crops, BATCH, step)), steps, SCRATCH_RATE, checkpoint
+        )
+    else:
+        network = onnx_file.load(settings.segmentation.network_weights or SHIPPED_WEIGHTS)
+        has_types = start.facts.typing is not None
+        tuning = FineTuning(network, taught, uncorrected_tissue(fields), steps, keep, has_types)
+        inputs = tuning.typical_inputs(CALIBRATION_CROPS)
+        losses = optimise(network, tuning.loss, steps, FINE_TUNING_RATE, checkpoint)
     for _ in track(losses, "Training", steps):
         pass
-    onnx_file.save(network, batch(crops, CALIBRATION_CROPS, steps).density, out, has_types=not from_scratch)
+    with _quietly():
+        onnx_file.save(network, inputs, out, has_types)
     checkpoint.unlink()
 
 
-def _training_fields(fields: Sequence[LabelledField]) -> list[TrainingField]:
-    glass = glass_of(field.read()[0] for field in fields)
-    return [training_field(*field.read(), field.mpp, glass) for field in track(fields, "Reading")]
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """ONNX Runtime's quantiser prints its progress, and advice that is not for our users."""
+    logging.disable(logging.WARNING)
+    try:
+        with redirect_stdout(None):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _digest(fields: Sequence[TrainingField], *options: object) -> str:
+    """Changes with the labels, so that a checkpoint from before they were mended is not resumed."""
+    running = hashlib.sha256(repr(options).encode())
+    for field in fields:
+        running.update(field.rgb.tobytes() + field.maps.tobytes())
+    return running.hexdigest()[:8]
