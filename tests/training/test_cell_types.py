@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from nucleiflow.errors import InputError
+from nucleiflow.segmentation import TypeHead
 from nucleiflow.training.cell_types import train
 from nucleiflow.training.cell_types_examples import Examples
 from nucleiflow.training.cell_types_folds import assign_folds
@@ -41,6 +42,19 @@ def test_confidence_and_the_left_out_score_hold_on_new_nuclei(count, types, sign
     assert left_out == pytest.approx(right, abs=0.07)
 
 
+def test_builtin_helps_a_few_marks_and_is_overruled_where_it_is_wrong():
+    marked, new = examples(40), examples(4000, seed=1)
+
+    def right(head):
+        called, _ = train(marked._replace(head=head)).model.predict(new.table, new.appearance)
+        return np.mean(called == np.arange(4000) % 2)
+
+    best = TypeHead(("t00", "t01"), np.eye(32, 2) * 30 / 20**2, np.zeros(2), marked.network)
+    alone = right(None)
+    assert right(best) > alone + 0.03
+    assert right(best._replace(names=("t01", "t00"))) > alone - 0.03
+
+
 def test_what_only_tells_slides_apart_earns_no_score():
     marked = examples(480, slides=12, signal=0)
     slides = marked.table["slide"].astype(int).to_numpy()
@@ -72,7 +86,7 @@ def test_one_slide_is_cut_into_strips():
 
 @pytest.mark.parametrize(
     ("count", "types", "cause"),
-    [(50, 1, "only one type, t00"), (130, 13, "13 types"), (9, 2, r"t01 has 4 \(from 4 marks\)")],
+    [(50, 1, "only one type, t00"), (130, 13, "13 types"), (9, 2, r"t01 has 4 \(of 4 marked\)")],
 )
 def test_too_few_or_too_many_are_refused(count, types, cause):
     with pytest.raises(InputError, match=cause):

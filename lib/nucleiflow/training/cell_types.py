@@ -55,10 +55,10 @@ def train(examples: Examples, renames: Mapping[str, str] | None = None) -> Train
     counts = table["type"].value_counts()
     if scarce := [name for name in names if counts.get(name, 0) < MIN_NUCLEI]:
         found = ", ".join(
-            f"{n} has {counts.get(n, 0)} (from {examples.ledger.marks[n]} marks)" for n in scarce
+            f"{n} has {counts.get(n, 0)} (of {examples.ledger.marks[n]} marked)" for n in scarce
         )
         raise InputError(
-            f"Each type needs {MIN_NUCLEI} marked nuclei at least, but {found}. "
+            f"Each type needs {MIN_NUCLEI} nuclei at least, but {found}. "
             "Mark more, or merge types with --rename OLD=NEW."
         )
     features = tuple(

@@ -94,10 +94,12 @@ def _files(text: str) -> Iterator[tuple[Path, str]]:
 
 
 def _named(name: str, slides: Sequence[FinishedSlide], source: object) -> FinishedSlide:
-    file_name = _folded(PureWindowsPath(name).name)
-    matches = [slide for slide in slides if _folded(slide.name) == _folded(name)] or [
-        slide for slide in slides if file_name in map(_folded, (slide.file.name, slide_stem(slide.file)))
-    ]
+    file = Path(PureWindowsPath(name).name)
+    matches = (
+        [slide for slide in slides if _folded(slide.name) == _folded(name)]
+        or [slide for slide in slides if _folded(slide.file.name) == _folded(file.name)]
+        or [slide for slide in slides if _folded(slide_stem(slide.file)) == _folded(slide_stem(file))]
+    )
     if len(matches) != 1:
         raise InputError(
             f"{source}: {name!r} is not one of the finished slides ({_listed(slides)}). "

@@ -20,7 +20,7 @@ from nucleiflow.training.cell_types_folds import Folds
 FREEDOMS = (0.02, 0.3, 5.0)  # scikit-learn's C. Each is tried only if the one before it was a gain.
 GAIN = 0.9  # A freer fit must cut the left-out loss to this share.
 BLEND = 0.5  # The usual weight of builtin's scores, beside the regression's,
-BLEND_GROUPS = 0.5  # which is held to as firmly as this many slides would.
+BLEND_GROUPS = 1  # which is held to as firmly as this many slides would.
 MAX_FITTED = 4000  # nuclei of one type; more would only cost time
 
 

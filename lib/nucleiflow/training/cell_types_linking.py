@@ -28,6 +28,11 @@ def polygons(outlines: Outlines) -> np.ndarray:
     return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, outlines.points, offsets)
 
 
+def probes_px(places_px: np.ndarray, mpp: float) -> np.ndarray:
+    """(5, n, 2): the n `places_px`, and then the same moved aside in each direction. `mpp` is their scale."""
+    return places_px + np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])[:, None] * ASIDE_UM / mpp
+
+
 class MarkedNuclei:
     """The nuclei of one slide or field, under its marks.
 
@@ -50,10 +55,9 @@ class MarkedNuclei:
 
     def are_astray(self) -> bool:
         """Whether the marks lie on nuclei little more often than they would by chance."""
-        steps_px = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]) * ASIDE_UM / self._mpp
         hits, *aside = (
-            len(np.unique(self._tree.query(shapely.points(self._places_px + step), "intersects")[0]))
-            for step in steps_px
+            len(np.unique(self._tree.query(shapely.points(probes), "intersects")[0]))
+            for probes in probes_px(self._places_px, self._mpp)
         )
         count, by_chance = len(self.marks), np.mean(aside)
         return hits < by_chance + (count - by_chance) / 4 and binom.cdf(hits, count, _POOR_HIT_SHARE) < _DOUBT
@@ -103,7 +107,8 @@ class Ledger:
         for reason, marks in reasons.items():
             if marks:
                 by_type = describe_counts(Counter(sorted(mark.type_name for mark in marks)))
-                sentences.append(f"Left out, as they {reason}: {by_type}. The first is {marks[0]}.")
+                share = f"{len(marks):,} of {self.marks.total():,} marks"
+                sentences.append(f"Left out {share}, which {reason}: {by_type}. The first is {marks[0]}.")
         if self.repeats:
             sentences.append(f"Marks that repeat another on the same nucleus: {self.repeats:,}.")
         return sentences

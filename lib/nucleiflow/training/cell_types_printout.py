@@ -39,6 +39,9 @@ def lines(trained: Trained, examples: Examples, renames: Mapping[str, str]) -> I
             notes.append("builtin does better on these marks. Use it, or mark more nuclei on more slides.")
     elif head:
         notes = [f"No type is builtin's ({', '.join(head.names)}), so the two are not compared."]
+    elif examples.network:
+        notes = [f"The model needs the network that found these nuclei ({examples.network}), which is gone."]
+        notes += ["Run the slides again and retrain, or pass --without-appearance."]
     yield from aligned([*zip(*columns, strict=True)])
     yield ""
     yield from notes

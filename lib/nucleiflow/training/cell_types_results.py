@@ -20,11 +20,10 @@ from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import Mark
 from nucleiflow.training.cell_types_examples import COLUMNS, Examples, Part, joined, part_of
 from nucleiflow.training.cell_types_files import FinishedSlide, finished_slides, marks_by_slide
-from nucleiflow.training.cell_types_linking import ASIDE_UM, Ledger, MarkedNuclei, polygons
+from nucleiflow.training.cell_types_linking import REACH_UM, Ledger, MarkedNuclei, polygons, probes_px
 
 Unchanged = Literal["keep", "skip"] | None
 
-_NUCLEUS_RADIUS_UM = 30
 # Whoever checks every nucleus corrects more than the rest of them.
 _UNCHECKED_SHARE = 0.95
 
@@ -90,7 +89,7 @@ def _part(
             [m.from_bounds for m in some], saved.about.origin_px
         )
 
-    nuclei, shapes = _nuclei_near(saved, places_px(marks), (ASIDE_UM + _NUCLEUS_RADIUS_UM) / mpp)
+    nuclei, shapes = _nuclei_near(saved, places_px(marks), mpp)
     for path, own in files.items():
         if (marked := MarkedNuclei(shapes, own, places_px(own), mpp)).are_astray():
             raise InputError(
@@ -105,14 +104,12 @@ def _part(
     )
 
 
-def _nuclei_near(
-    saved: SavedNuclei, places_px: np.ndarray, reach_px: float
-) -> tuple[pd.DataFrame, np.ndarray]:
+def _nuclei_near(saved: SavedNuclei, places_px: np.ndarray, mpp: float) -> tuple[pd.DataFrame, np.ndarray]:
     """Their rows and shapes. Memory grows with the marks, not with the slide."""
-    tree, ids = KDTree(places_px), [np.empty(0, np.int64)]
-    for centres in saved.read_columns(["nucleus_id", "x_px", "y_px"], everywhere()):
-        gaps_px, _ = tree.query(np.c_[centres["x_px"], centres["y_px"]], distance_upper_bound=reach_px)
-        ids.append(centres["nucleus_id"].to_numpy()[np.isfinite(gaps_px)])
+    tree, ids = KDTree(probes_px(places_px, mpp).reshape(-1, 2)), [np.empty(0, np.int64)]
+    for batch in saved.read_columns(["nucleus_id", "x_px", "y_px", "feret_max_um"], everywhere()):
+        gaps_um = tree.query(np.c_[batch["x_px"], batch["y_px"]])[0] * mpp
+        ids.append(batch["nucleus_id"].to_numpy()[gaps_um <= batch["feret_max_um"].to_numpy() + REACH_UM])
     columns = ["x_px", "y_px", *(name for name in saved.measurements(["all"]) if name in COLUMNS)]
     batches = list(saved.read(columns, ds.field("nucleus_id").isin(np.concatenate(ids))))
     if not batches:

@@ -157,8 +157,8 @@ class _Objects:
 def _colour(stated: Any) -> Colour | None:
     """QuPath writes red, green and blue, or one signed integer that packs them."""
     match stated:
-        case [int(red), int(green), int(blue), *_]:
-            return red & 255, green & 255, blue & 255
+        case [int() | float() as red, int() | float() as green, int() | float() as blue, *_]:
+            return int(red) & 255, int(green) & 255, int(blue) & 255
         case int() | float() if abs(stated) <= 2**32:
             return _colour([int(stated) >> shift for shift in (16, 8, 0)])
     return None

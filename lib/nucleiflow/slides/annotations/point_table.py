@@ -1,6 +1,8 @@
 """Tables of points: our own in level-0 pixels, and those that QuPath's points tool saves."""
 
 import math
+import re
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from nucleiflow.errors import InputError
 _X = ("x_px", "x")
 _TYPE = ("type", "cell_type", "class", "classification", "name")
 _OWNER = ("image", "slide")
+_CONTROLS = re.compile(r"[\x01-\x1f\x7f-\x9f]")
 
 
 class TablePoint(NamedTuple):
@@ -57,7 +60,7 @@ def read_point_table(path: Path) -> PointTable:
 
 def tidy_name(name: str) -> str:
     """A type's `name` on one line, with single spaces, and with nothing that a terminal would obey."""
-    return " ".join("".join(letter if letter.isprintable() else " " for letter in writable(name)).split())
+    return " ".join(_CONTROLS.sub(" ", writable(unicodedata.normalize("NFC", name))).split())
 
 
 def _as_typed(cell: str) -> str:
