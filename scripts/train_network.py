@@ -47,8 +47,8 @@ class Round(NamedTuple):
 
 
 ROUNDS = (
-    Round(6_000, 0.005, HE_SHARES),
-    Round(26_000, 0.004, HE_SHARES, writes="network.onnx"),
+    Round(3_000, 0.004, HE_SHARES),
+    Round(30_000, 0.004, HE_SHARES, writes="network.onnx"),
     Round(4_000, 0.003, HDAB_SHARES, immunostained, "network_hdab.onnx"),
 )
 

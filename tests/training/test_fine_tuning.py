@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,6 +90,14 @@ def test_a_worse_network_is_warned_of_and_can_be_the_start_of_another(labelled, 
     network.train(read_fields(labelled), load_settings(None, start[1:]), labelled / "b.onnx", 1, 1, False)
     first = onnx_file.load(labelled / "a.onnx").top[0][0].weight
     assert 0 < (saved[0].top[0][0].weight - first).abs().max() < 0.01
+
+
+def test_weights_of_format_1_can_be_tuned_further(labelled):
+    start = Path(__file__).parents[1] / "segmentation/format-1.onnx"
+    use = ["--set", f"segmentation.network_weights={start}"]
+    printed = run("train", "network", labelled, *use, "--steps", 1, "--out", labelled / "a.onnx")
+    before, after = map(float, re.search(r"PQ +(\S+) +(\S+)", printed).groups())
+    assert after == pytest.approx(before, abs=0.03)
 
 
 def test_the_rehearsal_keeps_the_maps_and_the_appearance_on_other_tissue(labelled, saved):

@@ -137,6 +137,15 @@ def test_a_changed_rule_an_early_list_and_a_checkpoint(snakemake, tmp_path, put_
     assert sorted(path.parent.name for path in tmp_path.glob("x/results/slides/*/nuclei.csv")) == ["a", "b"]
 
 
+def test_a_slide_file_is_a_target_before_its_folder_exists(snakemake, tmp_path, put_slide):
+    put_slide(tmp_path / "scans/a.svs")
+    settings = ["slides=scans", "out=new", "method=classical"]
+    snakemake(
+        "--snakefile", nucleiflow.SNAKEFILE, "--cores", "1", "new/slides/a/nuclei.csv", "--config", *settings
+    )
+    assert len(pd.read_csv(tmp_path / "new/slides/a/nuclei.csv"))
+
+
 def test_a_stale_file_is_no_target_and_is_not_lost(snakemake, finished):
     table = (finished.out / "slides/a/nuclei.csv").read_bytes()
     plain = [

@@ -38,7 +38,7 @@ def segment(
 def find_nuclei(
     rgb: np.ndarray, mpp: float | tuple[float, float], settings: Settings
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The labels that `segment` gives for `rgb`, `mpp` and `settings`; and each nucleus's appearance, by id."""
+    """The labels that `segment` gives for `rgb`, `mpp` and `settings`; and their appearances, by id."""
     image = InspectedImage.of(rgb, mpp, settings.slide)
     grid, parts, appearances = image.grid, [], []
     segmenter = Segmenter(fit(image.samples, image.glass, grid, settings), settings, grid)

@@ -9,25 +9,40 @@ import numpy as np
 
 from nucleiflow.segmentation.preparation import smoothed_colour
 from nucleiflow.training.chance import Chance
-from nucleiflow.training.clutter import EOSIN, TYPICAL_NUCLEUS, cluttered
+from nucleiflow.training.clutter import EOSIN, TYPICAL_NUCLEUS, cluttered, pigmented
 from nucleiflow.training.crops import CROP_PX, Crop
 from nucleiflow.training.targets import TYPES, rgb_of
 
 
+PLAIN_SHARE = 0.45  # so small a network loses detail if it only ever sees tissue that was much changed
+DIM_GLASS = 215  # a camera's fields, which need more contrast to look like a scanner's
+
+
 def augmented(crop: Crop, chance: Chance) -> np.ndarray:
     """`crop` as uint8 RGB, (h, w, 3), changed as `chance` has it."""
-    density, outside = standardised(crop, chance), 1 - blurred(crop.foreground)
+    outside = 1 - blurred(crop.foreground)
+    density = _plain(crop, chance) if chance.happens(PLAIN_SHARE) else _changed(crop, outside, chance)
+    return scanned(pigmented(density, outside, chance), crop.jpeg_quality, chance)
+
+
+def _plain(crop: Crop, chance: Chance) -> np.ndarray:
+    density = crop.density * (TYPICAL_NUCLEUS.mean() / crop.field.nuclear_density.mean())
+    density = standardised(crop, chance) if crop.field.glass.mean() < DIM_GLASS else density
+    density = remixed(density, 0.04, chance) * chance.factor(0.65, 1.25)
+    return density + chance.between(0, 0.8) * (density - blurred(density))
+
+
+def _changed(crop: Crop, outside: np.ndarray, chance: Chance) -> np.ndarray:
+    density = standardised(crop, chance)
     may_be_epithelial = np.r_[False, crop.field.types[:, TYPES.index("epithelial")]][crop.nearest]
     if chance.happens(0.4 if crop.zoom < 1.5 else 0.7):
         density = density * vesicular(crop, may_be_epithelial, chance)
-    elif chance.happens(0.3):
-        density = _condensed(density, crop.foreground * may_be_epithelial, chance)
     if chance.happens(0.35):
         cytoplasm = blurred(crop.cytoplasm * may_be_epithelial) * outside
         density = (_cleared if chance.happens(0.55) else _basophilic)(density, cytoplasm, chance)
     if chance.happens(0.35):
         density = density + chance.between(0, 0.8) * (2 * density.mean(0)).clip(max=1) * EOSIN
-    return scanned(restained(cluttered(density, outside, chance), chance), chance)
+    return _restained(cluttered(density, outside, chance), chance)
 
 
 def blurred(image: np.ndarray) -> np.ndarray:
@@ -62,13 +77,6 @@ def vesicular(crop: Crop, allowed: np.ndarray, chance: Chance) -> np.ndarray:
     return 1 + chosen * (rim - cleared + nucleoli * (0.4 * inside + cleared))
 
 
-def _condensed(density: np.ndarray, nuclei: np.ndarray, chance: Chance) -> np.ndarray:
-    """Nuclei whose chromatin is dark and even, as a lymphocyte's is."""
-    return density + chance.between(0.2, 0.7) * blurred(nuclei) * (
-        chance.between(1.1, 1.5) * TYPICAL_NUCLEUS - density
-    )
-
-
 def _cleared(density: np.ndarray, cytoplasm: np.ndarray, chance: Chance) -> np.ndarray:
     """Clear cells: only their membranes, and wisps, are left."""
     wisps = (0.5 * chance.noise(chance.between(3, 8), CROP_PX) - chance.between(0, 0.6)).clip(0, 1)
@@ -81,22 +89,30 @@ def _basophilic(density: np.ndarray, cytoplasm: np.ndarray, chance: Chance) -> n
     return density + chance.between(0.2, 0.65) * cytoplasm * (TYPICAL_NUCLEUS * mottled - density)
 
 
-def restained(density: np.ndarray, chance: Chance) -> np.ndarray:
+def remixed(density: np.ndarray, spread: float, chance: Chance) -> np.ndarray:
+    """`density` with its channels mixed at random, by about `spread`."""
+    return np.tensordot(
+        (np.eye(3) + spread * chance.rng.standard_normal((3, 3))).astype(np.float32), density, 1
+    )
+
+
+def _restained(density: np.ndarray, chance: Chance) -> np.ndarray:
     """`density` with other saturation, hue, strength and glass."""
     grey = TYPICAL_NUCLEUS / TYPICAL_NUCLEUS.mean() * density.mean(0)
     density = grey + (density - grey) * chance.between(0.35, 1.5)
-    mixing = (np.eye(3) + 0.08 * chance.rng.standard_normal((3, 3))).astype(np.float32)
-    density = np.tensordot(mixing, density, 1).clip(min=1e-3)
+    density = remixed(density, 0.08, chance).clip(min=1e-3)
     density = density ** chance.factor(0.78, 1.35) * chance.factor(0.55, 1.55)
     return density + (chance.between(-0.03, 0.1) + chance.colour(-0.02, 0.02))
 
 
-def scanned(density: np.ndarray, chance: Chance) -> np.ndarray:
-    """`density` as uint8 RGB, (h, w, 3), with a scanner's blur, noise and compression."""
+def scanned(density: np.ndarray, jpeg_quality: int | None, chance: Chance) -> np.ndarray:
+    """`density` as uint8 RGB, (h, w, 3), with a scanner's blur and noise, at any `jpeg_quality`."""
     if chance.happens(0.2):
         density = density + chance.between(0.3, 1) * (blurred(density) - density)
     rgb = cv2.merge(list(rgb_of(density + chance.between(0, 0.03) * chance.noise(1, CROP_PX))))
-    if chance.happens(0.35):
-        rgb = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(rgb, level=int(chance.factor(22, 90))))
+    if jpeg_quality:
+        top, left = chance.rng.integers(16, size=2).tolist()  # the file's blocks may lie anywhere
+        padded = cv2.copyMakeBorder(rgb, top, 0, left, 0, cv2.BORDER_REFLECT)
+        rgb = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(padded, level=jpeg_quality))[top:, left:]
         return smoothed_colour(rgb) if chance.happens(0.8) else rgb
     return smoothed_colour(rgb) if chance.happens(0.15) else rgb

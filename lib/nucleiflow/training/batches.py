@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from nucleiflow.segmentation.members.network_input import NETWORK_INPUT
 from nucleiflow.training.augment import augmented
 from nucleiflow.training.chance import Chance
-from nucleiflow.training.crops import MAX_ZOOM, Crop, Crops
+from nucleiflow.training.crops import MAX_TYPED_ZOOM, MAX_ZOOM, Crop, Crops
 from nucleiflow.training.model import NucleusNet, fast_arithmetic
 
 DEPTH_WEIGHT, TYPE_WEIGHT = 6.0, 0.5
@@ -45,7 +45,9 @@ def batch(crops: Crops, size: int, seed: int, paint: Painter = augmented) -> Bat
 
 def _typed_nuclei(crop: Crop) -> tuple[Tensor, Tensor]:
     types = crop.field.types
-    counts = (np.abs(crop.centres) < 0.95).all(1) & ~types.all(1) & (crop.zoom <= MAX_ZOOM)
+    counts = (
+        (np.abs(crop.centres) < 0.95).all(1) & ~types.all(1) & (1 / MAX_TYPED_ZOOM <= crop.zoom <= MAX_ZOOM)
+    )
     return torch.from_numpy(crop.centres[counts]).float(), torch.from_numpy(types[counts])
 
 

@@ -22,16 +22,16 @@ INKS = CARBON, _colour(1.5, 0.6, 0.1), _colour(1.3, 0.45, 0.8), _colour(0.1, 0.3
 
 
 def cluttered(density: np.ndarray, outside: np.ndarray, chance: Chance) -> np.ndarray:
-    """`density` with some of everything here, as `chance` has it."""
-    kinds = (
-        (_fibres, 0.18),
-        (_clefts, 0.22),
-        (_red_cells, 0.14),
-        (_pigment, 0.12),
-        (_ink, 0.07),
-        (_keratin, 0.07),
-    )
-    for draw, how_often in kinds:
+    """`density` with things that take the stains, as `chance` has it."""
+    for draw, how_often in (_fibres, 0.15), (_clefts, 0.18), (_red_cells, 0.12), (_keratin, 0.08):
+        if chance.happens(how_often):
+            density = draw(density, outside, chance)
+    return density
+
+
+def pigmented(density: np.ndarray, outside: np.ndarray, chance: Chance) -> np.ndarray:
+    """`density` with pigment or ink, as `chance` has it. Their colours do not follow the stains'."""
+    for draw, how_often in (_pigment, 0.16), (_ink, 0.07):
         if chance.happens(how_often):
             density = draw(density, outside, chance)
     return density
@@ -62,8 +62,8 @@ def _red_cells(density: np.ndarray, outside: np.ndarray, chance: Chance) -> np.n
 def _granules(chance: Chance, side: int) -> np.ndarray:
     """Clumps of grains, each clump about as large as a nucleus or a cell."""
     fine, rng = np.zeros((2 * side, 2 * side), np.float32), chance.rng
-    spread, radius, count = chance.between(3, 14), chance.between(1.5, 4.5), int(chance.between(8, 45))
-    for centre in rng.uniform(0, 2 * side, (rng.integers(3, 16), 2)):
+    spread, radius, count = chance.factor(3, 14), chance.between(2, 5), int(chance.between(8, 45))
+    for centre in rng.uniform(0, 2 * side, (rng.integers(6, 24), 2)):
         for place, (size, shade) in zip(
             rng.normal(centre, spread, (count, 2)), rng.random((count, 2)), strict=True
         ):
@@ -72,8 +72,8 @@ def _granules(chance: Chance, side: int) -> np.ndarray:
 
 
 def _pigment(density: np.ndarray, outside: np.ndarray, chance: Chance) -> np.ndarray:
-    colour = (CARBON if chance.happens(0.65) else MELANIN) * chance.colour(0.93, 1.07)
-    return density + chance.factor(1, 4) * _granules(chance, len(outside)) * outside * colour
+    colour = [CARBON, CARBON, CARBON, MELANIN, *INKS[:3]][chance.rng.integers(7)] * chance.colour(0.9, 1.1)
+    return density + chance.factor(1.2, 5) * _granules(chance, len(outside)) * outside * colour
 
 
 def _ink(density: np.ndarray, outside: np.ndarray, chance: Chance) -> np.ndarray:

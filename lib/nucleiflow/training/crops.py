@@ -12,9 +12,11 @@ from nucleiflow.training.targets import PLAIN_SAY, TrainingField, density_of
 
 CROP_PX = 160
 MAX_ZOOM, MAX_TYPED_ZOOM = 1.4, 1.22  # size tells types apart
-MAX_STRETCH = 1.3
-# Few labelled nuclei are large, and few epithelial ones are small, so some crops are zoomed until they are.
-ODD_ZOOMS, ODD_SHARES = ((1.4, 3.0), (0.62, 0.82)), (0.15, 0.08)
+MAX_STRETCH, MAX_ENLARGED_STRETCH = 1.22, 1.4
+COMPRESSED_SHARE, QUALITIES = 0.33, (22, 85)
+CENTRE_EMPHASIS, CONTACT_EMPHASIS = 2.0, 0.7
+# Few labelled nuclei are large, and few crowded ones are small, so some crops are zoomed until they are.
+ODD_ZOOMS, ODD_SHARES = ((1.4, 3.0), (0.62, 0.82)), (0.15, 0.15)
 
 
 class Crop(NamedTuple):
@@ -29,6 +31,7 @@ class Crop(NamedTuple):
     centres: np.ndarray  # (nuclei, 2), for all of the field's: x and y, from -1 to 1 within the crop
     field: TrainingField
     zoom: float
+    jpeg_quality: int | None  # at which it is to be compressed
 
 
 class Crops:
@@ -51,12 +54,21 @@ class Crops:
         most = MAX_ZOOM if field.types.all() else MAX_TYPED_ZOOM
         kind = chance.rng.choice(3, p=[*ODD_SHARES, 1 - sum(ODD_SHARES)])
         zoom = chance.factor(*[*ODD_ZOOMS, (1 / most, most)][kind])
-        return _cut(field, _placement(field, zoom, chance), zoom)
+        crop = _cut(field, _placement(field, zoom, chance), zoom)
+        return _to_be_compressed(crop, chance) if chance.happens(COMPRESSED_SHARE) else crop
+
+
+def _to_be_compressed(crop: Crop, chance: Chance) -> Crop:
+    """Compression hides faint nuclei and contacts. These get more say, so that the count does not fall."""
+    quality = int(chance.factor(*QUALITIES))
+    hidden = (1 - quality / 100) * (CENTRE_EMPHASIS * crop.depth**2 + CONTACT_EMPHASIS * (crop.say > 1.5))
+    return crop._replace(say=crop.say * (1 + hidden.astype(np.float32)), jpeg_quality=quality)
 
 
 def _placement(field: TrainingField, zoom: float, chance: Chance) -> np.ndarray:
     """The affine map, (2, 3), from the field to a crop at the field's own resolution."""
-    turn, stretch = chance.between(0, math.tau), chance.factor(1 / MAX_STRETCH, MAX_STRETCH) ** 0.75
+    most = MAX_STRETCH if zoom <= MAX_ZOOM else MAX_ENLARGED_STRETCH
+    turn, stretch = chance.between(0, math.tau), chance.factor(1 / most, most)
     cos, sin, flip = math.cos(turn), math.sin(turn), chance.rng.choice([-1, 1])
     linear = zoom * np.diag([flip * stretch, 1 / stretch]) @ [[cos, -sin], [sin, cos]]
     size = np.array(field.rgb.shape[1::-1])
@@ -77,4 +89,4 @@ def _cut(field: TrainingField, placement: np.ndarray, zoom: float) -> Crop:
     )
     centres = (field.centres @ placement[:, :2].T + placement[:, 2] + 0.5) / CROP_PX - 1
     density = density_of(cut(field.rgb), field.glass[:, None, None])
-    return Crop(density, foreground, depth, say, cytoplasm, nearest, centres, field, zoom)
+    return Crop(density, foreground, depth, say, cytoplasm, nearest, centres, field, zoom, None)

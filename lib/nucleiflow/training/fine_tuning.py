@@ -108,7 +108,7 @@ class _TrueToSize(Crops):
 
 def _as_in_a_run(crop: Crop, chance: Chance) -> np.ndarray:
     density = crop.density * chance.factor(0.8, 1.25) * chance.colour(0.93, 1.07)
-    return scanned(density.clip(min=0), chance)
+    return scanned(density.clip(min=0), crop.jpeg_quality, chance)
 
 
 def _as_elsewhere(crop: Crop, chance: Chance) -> np.ndarray:

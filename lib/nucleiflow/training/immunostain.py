@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from nucleiflow.training.augment import blurred, scanned, standardised, vesicular
+from nucleiflow.training.augment import blurred, remixed, scanned, standardised, vesicular
 from nucleiflow.training.chance import Chance
 from nucleiflow.training.clutter import CARBON, TYPICAL_NUCLEUS
 from nucleiflow.training.crops import CROP_PX, Crop
@@ -14,16 +14,15 @@ BROWNS = np.float32([[0.5, 1.05, 1.55], [0.75, 1.0, 1.25]])[..., None, None]
 
 
 def immunostained(crop: Crop, chance: Chance) -> np.ndarray:
-    """`crop` as uint8 RGB, (h, w, 3). One of H&E is redrawn, and each nucleus gets its own amount of brown."""
+    """`crop` as uint8 RGB, (h, w, 3). One of H&E is redrawn, and each nucleus gets its own brown."""
     if crop.field.is_immunostained:
         density = crop.density.clip(min=1e-3) ** chance.factor(0.8, 1.5) * chance.factor(0.5, 1.5)
     else:
         density = _redrawn(crop, chance)
-    mixing = (np.eye(3) + 0.05 * chance.rng.standard_normal((3, 3))).astype(np.float32)
-    density = np.tensordot(mixing, density, 1) + chance.between(-0.02, 0.08) + chance.colour(-0.02, 0.02)
+    density = remixed(density, 0.05, chance) + chance.between(-0.02, 0.08) + chance.colour(-0.02, 0.02)
     if chance.happens(0.25):  # a camera on a microscope
         density = blurred(blurred(density))
-    return scanned(density, chance)
+    return scanned(density, crop.jpeg_quality, chance)
 
 
 def _redrawn(crop: Crop, chance: Chance) -> np.ndarray:

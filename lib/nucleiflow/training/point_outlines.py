@@ -82,7 +82,7 @@ def _tidy(labels: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def network_view(rgb: np.ndarray, glass: np.ndarray, points: np.ndarray) -> torch.Tensor:
-    """The network's input, (1, 3, h, w), at the usual strength of stain. The arguments are as for `outlined`."""
+    """The network's input, (1, 3, h, w), stained to the usual strength. Arguments are as for `outlined`."""
     density = density_of(rgb, glass)
     gain = TYPICAL_NUCLEUS.mean() / max(density[points[:, 1], points[:, 0]].mean(), 0.35)
     padded = np.pad(

@@ -78,7 +78,7 @@ class Invocation:
             return self._stand_in.name
         with _exit_on_error():
             self.plan.write(self.folder.proposal)
-        return str(self.files.proposal)
+        return str(self.folder.proposal)  # Absolute, as Snakemake may have seen no output folder yet.
 
     def slide_names(self) -> list[str]:
         """The slides that are done or pending. A user's Snakefile may ask while it is still being read."""

@@ -1,4 +1,4 @@
-"""A nucleus's appearance: a few bytes, from the network's inner features at its centre, that tell its type."""
+"""A nucleus's appearance: bytes, from the network's inner features at its centre, that tell its type."""
 
 from collections.abc import Sequence
 
