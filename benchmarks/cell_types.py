@@ -19,11 +19,11 @@ from nucleiflow.evaluation.printout import summary
 from nucleiflow.evaluation.scorer import Scorer
 from nucleiflow.settings import Settings
 from nucleiflow.settings.loading import load_settings
-from nucleiflow.training.cell_types import MIN_NUCLEI, train
-from nucleiflow.training.cell_types_examples import Examples
-from nucleiflow.training.cell_types_fields import examples_in_folder
-from nucleiflow.training.cell_types_folds import assign_folds
-from nucleiflow.training.cell_types_linking import Ledger
+from nucleiflow.training.cell_types.examples import Examples
+from nucleiflow.training.cell_types.fields import examples_in_folder
+from nucleiflow.training.cell_types.folds import assign_folds
+from nucleiflow.training.cell_types.linking import Ledger
+from nucleiflow.training.cell_types.model import MIN_NUCLEI, train
 
 BREAST, COLON, ORGANS = "types/brca-m2c", "nuclei/consep", "types/ocelot"
 TITLES = {BREAST: "BRCA-M2C, breast", COLON: "CoNSeP, colon", ORGANS: "OCELOT, six organs"}

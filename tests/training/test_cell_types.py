@@ -8,10 +8,10 @@ import pytest
 
 from nucleiflow.errors import InputError
 from nucleiflow.segmentation import TypeHead
-from nucleiflow.training.cell_types import train
-from nucleiflow.training.cell_types_examples import Examples
-from nucleiflow.training.cell_types_folds import assign_folds
-from nucleiflow.training.cell_types_linking import Ledger
+from nucleiflow.training.cell_types.examples import Examples
+from nucleiflow.training.cell_types.folds import assign_folds
+from nucleiflow.training.cell_types.linking import Ledger
+from nucleiflow.training.cell_types.model import train
 
 
 def examples(count, types=2, slides=6, seed=0, signal=30):

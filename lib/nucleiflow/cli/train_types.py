@@ -49,10 +49,10 @@ def command(
     --where, --config and --set.
     """
     from nucleiflow.cell_types.model_file import require_replaceable, write_model
-    from nucleiflow.training.cell_types import train
-    from nucleiflow.training.cell_types_fields import examples_in_folder
-    from nucleiflow.training.cell_types_printout import lines
-    from nucleiflow.training.cell_types_results import examples_in_results
+    from nucleiflow.training.cell_types.fields import examples_in_folder
+    from nucleiflow.training.cell_types.model import train
+    from nucleiflow.training.cell_types.printout import lines
+    from nucleiflow.training.cell_types.results import examples_in_results
 
     require_replaceable(out)
     if marks and (mpp or where or config or overrides):

@@ -13,7 +13,6 @@ from nucleiflow.training.clutter import EOSIN, TYPICAL_NUCLEUS, cluttered, pigme
 from nucleiflow.training.crops import CROP_PX, Crop
 from nucleiflow.training.targets import TYPES, rgb_of
 
-
 PLAIN_SHARE = 0.45  # so small a network loses detail if it only ever sees tissue that was much changed
 DIM_GLASS = 215  # a camera's fields, which need more contrast to look like a scanner's
 

@@ -16,8 +16,8 @@ from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import marks_in_table
 from nucleiflow.slides.annotations.point_table import PointTable
-from nucleiflow.training.cell_types_examples import Examples, joined, part_of, patient_in
-from nucleiflow.training.cell_types_linking import Ledger, MarkedNuclei, polygons
+from nucleiflow.training.cell_types.examples import Examples, joined, part_of, patient_in
+from nucleiflow.training.cell_types.linking import Ledger, MarkedNuclei, polygons
 
 
 def examples_in_folder(

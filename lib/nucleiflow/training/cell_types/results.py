@@ -18,9 +18,9 @@ from nucleiflow.export.selection import SavedNuclei, everywhere
 from nucleiflow.segmentation import TypeHead, type_head
 from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import Mark
-from nucleiflow.training.cell_types_examples import COLUMNS, Examples, Part, joined, part_of
-from nucleiflow.training.cell_types_files import FinishedSlide, finished_slides, marks_by_slide
-from nucleiflow.training.cell_types_linking import REACH_UM, Ledger, MarkedNuclei, polygons, probes_px
+from nucleiflow.training.cell_types.examples import COLUMNS, Examples, Part, joined, part_of
+from nucleiflow.training.cell_types.files import FinishedSlide, finished_slides, marks_by_slide
+from nucleiflow.training.cell_types.linking import REACH_UM, Ledger, MarkedNuclei, polygons, probes_px
 
 Unchanged = Literal["keep", "skip"] | None
 

@@ -8,9 +8,9 @@ from nucleiflow.cell_types import BUILTIN, load_model
 from nucleiflow.cell_types.names import Agreement, agree
 from nucleiflow.evaluation.printout import aligned, shown
 from nucleiflow.evaluation.type_scores import TypeScores, score_types, verdicts
-from nucleiflow.training.cell_types import Trained
-from nucleiflow.training.cell_types_examples import Examples
-from nucleiflow.training.cell_types_folds import Folds
+from nucleiflow.training.cell_types.examples import Examples
+from nucleiflow.training.cell_types.folds import Folds
+from nucleiflow.training.cell_types.model import Trained
 
 
 def lines(trained: Trained, examples: Examples, renames: Mapping[str, str]) -> Iterator[str]:

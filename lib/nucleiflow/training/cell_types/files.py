@@ -13,8 +13,8 @@ from nucleiflow.cohort.records.registry import Records
 from nucleiflow.errors import InputError
 from nucleiflow.slides.annotations.marks import MARK_SUFFIXES, Mark, read_marks
 from nucleiflow.slides.formats import slide_stem
-from nucleiflow.training.cell_types_examples import patient_in
-from nucleiflow.training.cell_types_linking import Ledger
+from nucleiflow.training.cell_types.examples import patient_in
+from nucleiflow.training.cell_types.linking import Ledger
 
 _SLIDES_LISTED = 8
 

@@ -9,7 +9,7 @@ import pandas as pd
 from nucleiflow.cell_types.model import Colour
 from nucleiflow.core.tables import column_key
 from nucleiflow.segmentation import TypeHead
-from nucleiflow.training.cell_types_linking import Ledger
+from nucleiflow.training.cell_types.linking import Ledger
 
 # Those that scanners, magnification and the strength of stain move least (docs/scanners.md).
 COLUMNS = (

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 from nucleiflow.cell_types.model import Layer
 from nucleiflow.segmentation import TypeHead
-from nucleiflow.training.cell_types_folds import Folds
+from nucleiflow.training.cell_types.folds import Folds
 
 FREEDOMS = (0.02, 0.3, 5.0)  # scikit-learn's C. Each is tried only if the one before it was a gain.
 GAIN = 0.9  # A freer fit must cut the left-out loss to this share.

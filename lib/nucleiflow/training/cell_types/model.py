@@ -11,9 +11,9 @@ from nucleiflow.cell_types.names import agree
 from nucleiflow.cell_types.palette import type_colours
 from nucleiflow.errors import InputError
 from nucleiflow.segmentation import TypeHead
-from nucleiflow.training.cell_types_examples import COLUMNS, Examples
-from nucleiflow.training.cell_types_fitting import Lessons, fit
-from nucleiflow.training.cell_types_folds import Folds, assign_folds
+from nucleiflow.training.cell_types.examples import COLUMNS, Examples
+from nucleiflow.training.cell_types.fitting import Lessons, fit
+from nucleiflow.training.cell_types.folds import Folds, assign_folds
 
 MIN_NUCLEI = 5  # of each type
 

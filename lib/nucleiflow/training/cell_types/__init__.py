@@ -1,0 +1,1 @@
+"""Learning cell types from marked nuclei."""
