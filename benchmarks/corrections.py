@@ -3,7 +3,7 @@
     python benchmarks/corrections.py NUCLEI_DIR [STEPS]
 
 NUCLEI_DIR holds the labelled folders consep, cpm17 and monuseg-train. The network is fine-tuned on every
-fourth field of consep, with and without its rehearsal, and the weights are thrown away.
+fourth field of consep, with each --keep, and the weights are thrown away.
 """
 
 import sys
@@ -60,7 +60,7 @@ def main(folder: Path, steps: int) -> None:
     print("| Fields | Network | AJI / PQ | Change in count | In the worst field | Types changed |")
     for name, fields in sets.items():
         print(f"| {name} ({len(fields)}) | shipped | {row(fields, before[name], before[name])} |", flush=True)
-    for keep in (1, 0):
+    for keep in (1, 0.3, 0):
         with TemporaryDirectory() as scratch:
             out, started = Path(scratch) / "tuned.onnx", time.process_time()
             train(consep[::4], Settings(), out, steps, keep, from_scratch=False)

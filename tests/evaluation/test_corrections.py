@@ -174,7 +174,7 @@ def test_what_is_called_corrected_is_the_box_unless_it_is_a_nucleus(read):
         detection(150, 150),
         feature(lasso, label="corrected"),
         feature(disc(350, 350), label="Corrected"),
-        feature(shapely.box(10, 10, 60, 60), name="Corrected 2"),
+        feature(shapely.box(10, 10, 30, 30), name="Corrected 2"),
     )
     assert [slide.count_in(box) for box in slide.corrections.boxes] == [0, 1]
     assert slide.corrections.boxes[1].equals(lasso)
@@ -291,6 +291,8 @@ def test_evaluate_takes_several_slides_and_says_what_it_took(folder, exported, w
     }
     for line in ("box 1 at x=100, y=100, 67 x 100 um", "left out: regions (1)", "box 2 should be empty"):
         assert line in printed
+    assert "no detections" not in printed
+    assert "no detections" in evaluate(slides[0], "--annotations", write([feature(BOX, label="Corrected")]))
     assert "once for each of the 2 slides" in evaluate(*slides, "--annotations", first, status=2)
     assert "do not lie on the nuclei" in evaluate(slides[0], "--annotations", second, status=2)
     assert "has no plain.geojson beside it" in evaluate(slides[0], status=2)

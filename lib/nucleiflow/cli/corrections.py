@@ -73,6 +73,8 @@ def _describe(slide: CorrectedSlide) -> Iterator[str]:
             count, f"{count:,} nuclei"
         )
         yield f"  box {number} at x={x_px:.0f}, y={y_px:.0f}, {width_um:.0f} x {height_um:.0f} um: {held}"
+    if not corrections.has_detections:
+        yield "  The file holds no detections. If the boxes have more nuclei than this, export all objects."
     if corrections.left_out:
         yield "  left out: " + ", ".join(
             f"{kind} ({count:,})" for kind, count in corrections.left_out.items()

@@ -69,7 +69,8 @@ def command(
         raise InputError(f"The members of method={settings.method} include no network. Set method=hybrid.")
     check(settings)
     corrected = corrected_fields(sources, annotations, mpp, settings)
-    _require_writable(out, [*sources, *annotations, settings.segmentation.network_weights])
+    files = [boxes[0].slide.file for boxes in corrected.values()]
+    _require_writable(out, [*sources, *files, settings.segmentation.network_weights])
     sets = [corrected.get(source) or read_fields(source, mpp or settings.mpp) for source in sources]
     taught, held = held_out.split([field for fields in sets for field in fields], hold_out)
     names = ", ".join(map(held_out.name_of, held))
@@ -109,6 +110,6 @@ def _require_writable(out: Path, inputs: list[Path | None]) -> None:
 
 def _note_types(settings: Settings, tuned: Settings) -> None:
     if type_head(tuned) is None:
-        click.echo("Like its start, it has no head for types, so types.model=builtin cannot be used with it.")
+        click.echo("It has no head for types, so types.model=builtin cannot be used with it.")
     elif settings.types.model not in (None, "builtin"):
         click.echo(f"{settings.types.model} belongs to the old network. Run `nucleiflow train types` again.")

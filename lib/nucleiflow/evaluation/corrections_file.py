@@ -39,6 +39,8 @@ class Corrections(NamedTuple):
     """The nuclei in and round the boxes. Where two overlap, the pixels are the earlier one's."""
     are_marked: bool
     """Whether the boxes are called Corrected, and not just rectangles."""
+    has_detections: bool
+    """Whether the file holds any, anywhere."""
     left_out: Counter[str]
     """How many of the file's other objects there are, by a plural."""
 
@@ -87,7 +89,7 @@ def read_corrections(path: Path, slide: Slide, settings: SlideSettings) -> Corre
         raise InputError(
             f"{path.name}: every box lies in an ignored area. Delete that area, or move the boxes."
         )
-    return Corrections(boxes, np.array(outlines, object), are_marked, +found.left_out)
+    return Corrections(boxes, np.array(outlines, object), are_marked, found.has_detections, +found.left_out)
 
 
 def _is_marked(annotation: Annotation) -> bool:
@@ -138,13 +140,10 @@ def _checked_area(boxes: list[Annotation], are_marked: bool, path: Path, slide: 
         shapely.union_all(drawn) & shapely.box(0, 0, slide.grid.width_px, slide.grid.height_px)
     )
     if (area_mm2 := shapes.area_um2(area, slide.grid) / 1e6) > MAX_BOXES_MM2:
+        remedy = "Every nucleus in a box counts as checked, so keep them small."
         raise InputError(
             f"{path.name}: its boxes cover {area_mm2:.1f} mm2, and the limit is {MAX_BOXES_MM2}. "
-            + (
-                "Every nucleus in a box counts as checked, so keep them small."
-                if are_marked
-                else _HOW_TO_MARK
-            )
+            f"{remedy if are_marked else _HOW_TO_MARK}"
         )
     return area
 
@@ -160,11 +159,12 @@ class _Contents:
         self.detected: list[BaseGeometry] = []
         self.ignored: list[BaseGeometry] = []
         self.left_out = Counter[str]()
-        self.nuclei_on_other_planes = 0
+        self.nuclei_on_other_planes, self.has_detections = 0, False
 
     def add(self, node: Any, number: int) -> None:
         """Takes the feature `node`, which messages call by its `number`."""
         kind = object_kind(node)
+        self.has_detections |= kind in ("detection", "cell")
         if kind == "cell" and (nucleus := node.get("nucleusGeometry")):
             node = node | {"geometry": {"plane": (node.get("geometry") or {}).get("plane")} | nucleus}
         elif kind in ("cell", "tile"):
@@ -181,7 +181,10 @@ class _Contents:
         while point and isinstance(point[0], list):
             point = point[0]
         x_px, y_px = self._slide.origin_px
-        return bool(point) and not shapely.intersects_xy(self._near, point[0] + x_px, point[1] + y_px)
+        match point:
+            case [int() | float() as x, int() | float() as y, *_]:
+                return not shapely.intersects_xy(self._near, x + x_px, y + y_px)
+        return False
 
     def _sort(self, one: Annotation, plane: Plane, is_drawn: bool) -> None:
         shape, grid = one.geometry, self._slide.grid

@@ -11,7 +11,7 @@ from nucleiflow.tissue.regions import polygons_of
 from nucleiflow.tissue.squares import SQUARE_UM
 
 MAX_NUCLEUS_UM, MAX_NUCLEUS_UM2 = 80, 3000
-MIN_BOX_UM2 = 400
+MIN_BOX_UM2 = 25  # A smaller rectangle may be the outline of a few pixels.
 MAX_SLIT_UM = 1.5  # between the pieces of a nucleus that were merged
 # A shape round this many nuclei, which fill less than this share of it, is a region.
 REGION_NUCLEI, REGION_FILL = 3, 0.6
