@@ -21,7 +21,7 @@ from nucleiflow.evaluation.scores import MATCHING_IOU, mean_scores, overlaps, sc
 from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 from nucleiflow.settings.loading import load_settings
-from nucleiflow.training.network import train
+from nucleiflow.training.network.train import train
 
 
 class Typed(NamedTuple):

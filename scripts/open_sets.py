@@ -12,8 +12,8 @@ from PIL import Image
 from skimage.color import hdx_from_rgb
 from skimage.measure import regionprops_table
 
-from nucleiflow.training.clutter import EOSIN, TYPICAL_NUCLEUS
-from nucleiflow.training.targets import (
+from nucleiflow.training.network.clutter import EOSIN, TYPICAL_NUCLEUS
+from nucleiflow.training.network.targets import (
     STORED_MPP,
     TYPES,
     TrainingField,

@@ -18,16 +18,16 @@ from rich.progress import track
 from scipy.optimize import minimize_scalar
 from torch.nn import functional
 
-from nucleiflow.training import onnx_file
-from nucleiflow.training.augment import augmented
-from nucleiflow.training.batches import Painter, batch, loss
-from nucleiflow.training.crops import Crops
-from nucleiflow.training.drawn_fields import drawn_field
-from nucleiflow.training.immunostain import immunostained
-from nucleiflow.training.model import NucleusNet
-from nucleiflow.training.optimise import BATCH, optimise
-from nucleiflow.training.point_outlines import network_view, outlined
-from nucleiflow.training.targets import TrainingField
+from nucleiflow.training.network import onnx_file
+from nucleiflow.training.network.augment import augmented
+from nucleiflow.training.network.batches import Painter, batch, loss
+from nucleiflow.training.network.crops import Crops
+from nucleiflow.training.network.drawn_fields import drawn_field
+from nucleiflow.training.network.immunostain import immunostained
+from nucleiflow.training.network.model import NucleusNet
+from nucleiflow.training.network.optimise import BATCH, optimise
+from nucleiflow.training.network.point_outlines import network_view, outlined
+from nucleiflow.training.network.targets import TrainingField
 
 # The pixel size at which each outlined set's nuclei are of ordinary size.
 OUTLINED_MPP = {"nuinsseg": 0.17, "tnbc": 0.25, "dsb2018-colour": 0.27}
@@ -114,7 +114,7 @@ def calibrate(network: NucleusNet, fields: Sequence[MarkedField]) -> None:
     logits, truth = torch.cat(parts), torch.from_numpy(np.vstack([field.types for field in fields]).argmax(1))
     factor = minimize_scalar(lambda x: functional.cross_entropy(x * logits, truth).item(), bounds=(0.1, 3)).x
     for parameter in network.types.parameters():
-        parameter *= factor
+        parameter.mul_(factor)
 
 
 if __name__ == "__main__":

@@ -18,14 +18,14 @@ from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 from nucleiflow.settings.loading import load_settings
-from nucleiflow.training import held_out
+from nucleiflow.training.network import held_out
 
 torch = pytest.importorskip("torch", reason="the train extra is not installed")
 
 from nucleiflow.segmentation.members.network_input import NETWORK_INPUT  # noqa: E402
-from nucleiflow.training import fine_tuning, network, onnx_file, optimise  # noqa: E402
-from nucleiflow.training.drawn_fields import drawn_field  # noqa: E402
-from nucleiflow.training.user_fields import as_training_field  # noqa: E402
+from nucleiflow.training.network import fine_tuning, onnx_file, optimise, train  # noqa: E402
+from nucleiflow.training.network.drawn_fields import drawn_field  # noqa: E402
+from nucleiflow.training.network.user_fields import as_training_field  # noqa: E402
 
 
 def run(*arguments, status=0):
@@ -36,7 +36,7 @@ def run(*arguments, status=0):
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(network, "CALIBRATION_CROPS", 8)
+    monkeypatch.setattr(train, "CALIBRATION_CROPS", 8)
     monkeypatch.setattr(fine_tuning, "DRAWN_FIELDS", 6)
     monkeypatch.setattr(optimise, "WARM_UP_STEPS", 3)
 
@@ -87,7 +87,7 @@ def test_a_worse_network_is_warned_of_and_can_be_the_start_of_another(labelled, 
         "train", "network", labelled, *start, "--out", labelled / "a.onnx", status=2
     )
     saved = request.getfixturevalue("saved")
-    network.train(read_fields(labelled), load_settings(None, start[1:]), labelled / "b.onnx", 1, 1, False)
+    train.train(read_fields(labelled), load_settings(None, start[1:]), labelled / "b.onnx", 1, 1, False)
     first = onnx_file.load(labelled / "a.onnx").top[0][0].weight
     assert 0 < (saved[0].top[0][0].weight - first).abs().max() < 0.01
 
@@ -104,7 +104,7 @@ def test_the_rehearsal_keeps_the_maps_and_the_appearance_on_other_tissue(labelle
     for field in (fields := read_fields(labelled)):
         Image.new("L", (160, 160)).save(field.labels)  # The harshest lesson: no nuclei.
     for keep in (1, 0):
-        network.train(fields, Settings(), labelled / "a.onnx", 30, keep, False)
+        train.train(fields, Settings(), labelled / "a.onnx", 30, keep, False)
     other = np.array([drawn_field(seed).rgb[::2, ::2] for seed in (100, 101, 102)])
     places = torch.rand(3, 200, 2, generator=torch.Generator().manual_seed(0)) * 2 - 1
 
@@ -113,7 +113,7 @@ def test_the_rehearsal_keeps_the_maps_and_the_appearance_on_other_tissue(labelle
         logits, features = of(torch.from_numpy(NETWORK_INPUT[other]).permute(0, 3, 1, 2))
         return logits.sigmoid(), of.appearance_at(features, places)
 
-    start = onnx_file.load(network.SHIPPED_WEIGHTS).eval()
+    start = onnx_file.load(train.SHIPPED_WEIGHTS).eval()
     for old, kept, free in zip(*map(outputs, [start, *saved]), strict=True):
         assert (kept - old).abs().mean() < 0.7 * (free - old).abs().mean()
 
@@ -131,9 +131,9 @@ def test_an_interrupted_training_resumes_to_the_same_weights(labelled, saved, mo
 
     monkeypatch.setattr(fine_tuning.FineTuning, "loss", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
-        network.train(*arguments)
-    network.train(*arguments)
-    network.train(*arguments)
+        train.train(*arguments)
+    train.train(*arguments)
+    train.train(*arguments)
     assert steps == [0, 1, 2, 2, 0, 1, 2]
     torch.testing.assert_close(saved[0].state_dict(), saved[1].state_dict(), rtol=0, atol=0)
 

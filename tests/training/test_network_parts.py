@@ -10,18 +10,18 @@ from nucleiflow.demo import draw_field
 from nucleiflow.evaluation.scores import score
 from nucleiflow.segmentation.members.network_file import SHIPPED_WEIGHTS, open_network
 from nucleiflow.settings import Settings
-from nucleiflow.training.augment import augmented
-from nucleiflow.training.chance import Chance
-from nucleiflow.training.crops import CROP_PX, Crops
-from nucleiflow.training.drawn_fields import drawn_field
-from nucleiflow.training.immunostain import immunostained
-from nucleiflow.training.targets import depth_map, stored, training_field
+from nucleiflow.training.network.augment import augmented
+from nucleiflow.training.network.chance import Chance
+from nucleiflow.training.network.crops import CROP_PX, Crops
+from nucleiflow.training.network.drawn_fields import drawn_field
+from nucleiflow.training.network.immunostain import immunostained
+from nucleiflow.training.network.targets import depth_map, stored, training_field
 
 torch = pytest.importorskip("torch", reason="the train extra is not installed")
 
 from nucleiflow.segmentation.members.network_input import INPUT_SCALE, INPUT_ZERO, NETWORK_INPUT  # noqa: E402
-from nucleiflow.training import onnx_file  # noqa: E402
-from nucleiflow.training.point_outlines import outlined  # noqa: E402
+from nucleiflow.training.network import onnx_file  # noqa: E402
+from nucleiflow.training.network.point_outlines import outlined  # noqa: E402
 
 GLASS = np.array([243, 241, 244])
 

@@ -14,7 +14,7 @@ from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.segmentation import check, type_head
 from nucleiflow.settings import Settings
 from nucleiflow.settings.loading import load_settings
-from nucleiflow.training import held_out
+from nucleiflow.training.network import held_out
 
 
 @click.command("network")
@@ -79,7 +79,7 @@ def command(
     )
     before = held_out.try_on(held, settings) if held else None
 
-    from nucleiflow.training.network import train
+    from nucleiflow.training.network.train import train
 
     train(taught, settings, out, steps, keep, from_scratch)
     weights = settings.segmentation.model_copy(update={"network_weights": out})

@@ -42,7 +42,7 @@ class Voter(BaseVoter[Network]):
         logits, *features = session.run(None, {session.get_inputs()[0].name: cv2.LUT(patch.rgb, table)[None]})
         maps = np.empty((2, *patch.analysed.shape), np.uint8)
         _shuffle(logits[0], _CHANCES, maps)
-        return Vote(maps[0], maps[1], typing and partial(typing.describer, features))
+        return Vote(maps[0], maps[1], partial(typing.describer, features) if typing else None)
 
 
 def restained_levels(state: State, stain: StainStatistics) -> np.ndarray:

@@ -60,10 +60,9 @@ class OpenNetwork:
     @property
     def type_head(self) -> TypeHead | None:
         """None if the network gives no types."""
-        typing = self.facts.typing
-        return typing and TypeHead(
-            typing.names, np.array(typing.weights), np.array(typing.biases), self.digest
-        )
+        if not (typing := self.facts.typing):
+            return None
+        return TypeHead(typing.names, np.array(typing.weights), np.array(typing.biases), self.digest)
 
 
 def open_network(settings: SegmentationSettings) -> OpenNetwork:

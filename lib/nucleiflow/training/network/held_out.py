@@ -11,7 +11,7 @@ from nucleiflow.evaluation.labelled_set import with_progress
 from nucleiflow.evaluation.printout import TITLES, aligned, shown
 from nucleiflow.evaluation.scores import Scores, mean_scores, score
 from nucleiflow.settings import Settings
-from nucleiflow.training.user_fields import UserField
+from nucleiflow.training.network.user_fields import UserField
 
 _FORMS = {"aji": ".3f", "pq": ".3f", "f1": ".3f", "count_error": "+.1%", "area_bias": "+.1%"}
 

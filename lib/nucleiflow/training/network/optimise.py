@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from nucleiflow.training.model import NucleusNet
-from nucleiflow.training.muon import Muon
+from nucleiflow.training.network.model import NucleusNet
+from nucleiflow.training.network.muon import Muon
 
 BATCH = 8
 WARM_UP_STEPS = 50

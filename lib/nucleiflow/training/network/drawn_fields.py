@@ -6,9 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nucleiflow.training.chance import Chance
-from nucleiflow.training.clutter import EOSIN, TYPICAL_NUCLEUS
-from nucleiflow.training.targets import STORED_MPP, TrainingField, rgb_of, training_field
+from nucleiflow.training.network.chance import Chance
+from nucleiflow.training.network.clutter import EOSIN, TYPICAL_NUCLEUS
+from nucleiflow.training.network.targets import STORED_MPP, TrainingField, rgb_of, training_field
 
 SIDE_PX = 448
 _ANGLES = np.linspace(0, math.tau, 48, endpoint=False)

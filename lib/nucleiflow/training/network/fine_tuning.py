@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nucleiflow.training.augment import augmented, scanned
-from nucleiflow.training.batches import DEPTH_WEIGHT, batch, map_loss
-from nucleiflow.training.chance import Chance
-from nucleiflow.training.crops import CROP_PX, Crop, Crops
-from nucleiflow.training.drawn_fields import drawn_field
-from nucleiflow.training.immunostain import immunostained
-from nucleiflow.training.model import NucleusNet, fast_arithmetic
-from nucleiflow.training.optimise import BATCH
-from nucleiflow.training.targets import TrainingField
+from nucleiflow.training.network.augment import augmented, scanned
+from nucleiflow.training.network.batches import DEPTH_WEIGHT, batch, map_loss
+from nucleiflow.training.network.chance import Chance
+from nucleiflow.training.network.crops import CROP_PX, Crop, Crops
+from nucleiflow.training.network.drawn_fields import drawn_field
+from nucleiflow.training.network.immunostain import immunostained
+from nucleiflow.training.network.model import NucleusNet, fast_arithmetic
+from nucleiflow.training.network.optimise import BATCH
+from nucleiflow.training.network.targets import TrainingField
 
 REHEARSAL_WEIGHT = 6.0
 DRAWN_FIELDS, IMMUNOSTAINED_SHARE = 48, 0.15

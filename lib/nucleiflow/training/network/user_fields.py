@@ -13,7 +13,7 @@ from nucleiflow.segmentation import Fitted, fit
 from nucleiflow.segmentation.members.network import restained_levels
 from nucleiflow.segmentation.preparation import evened_colour
 from nucleiflow.settings import Settings
-from nucleiflow.training.targets import TrainingField, training_field
+from nucleiflow.training.network.targets import TrainingField, training_field
 
 UserField = LabelledField | CorrectedField
 

@@ -10,10 +10,10 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from nucleiflow.segmentation.members.network_input import NETWORK_INPUT
-from nucleiflow.training.augment import augmented
-from nucleiflow.training.chance import Chance
-from nucleiflow.training.crops import MAX_TYPED_ZOOM, MAX_ZOOM, Crop, Crops
-from nucleiflow.training.model import NucleusNet, fast_arithmetic
+from nucleiflow.training.network.augment import augmented
+from nucleiflow.training.network.chance import Chance
+from nucleiflow.training.network.crops import MAX_TYPED_ZOOM, MAX_ZOOM, Crop, Crops
+from nucleiflow.training.network.model import NucleusNet, fast_arithmetic
 
 DEPTH_WEIGHT, TYPE_WEIGHT = 6.0, 0.5
 TYPE_BALANCE = torch.tensor([1.0, 1.15, 0.95])

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nucleiflow.training.chance import Chance
-from nucleiflow.training.targets import PLAIN_SAY, TrainingField, density_of
+from nucleiflow.training.network.chance import Chance
+from nucleiflow.training.network.targets import PLAIN_SAY, TrainingField, density_of
 
 CROP_PX = 160
 MAX_ZOOM, MAX_TYPED_ZOOM = 1.4, 1.22  # size tells types apart
@@ -17,6 +17,7 @@ COMPRESSED_SHARE, QUALITIES = 0.33, (22, 85)
 CENTRE_EMPHASIS, CONTACT_EMPHASIS = 2.0, 0.7
 # Few labelled nuclei are large, and few crowded ones are small, so some crops are zoomed until they are.
 ODD_ZOOMS, ODD_SHARES = ((1.4, 3.0), (0.62, 0.82)), (0.15, 0.15)
+_FULL_SCALES = np.array([255, 255, PLAIN_SAY, 255], np.float32)[:, None, None]
 
 
 class Crop(NamedTuple):
@@ -84,9 +85,7 @@ def _cut(field: TrainingField, placement: np.ndarray, zoom: float) -> Crop:
     nearest = cv2.warpAffine(
         field.nearest, placement / 2, (CROP_PX, CROP_PX), None, cv2.INTER_NEAREST, cv2.BORDER_REFLECT
     )
-    foreground, depth, say, cytoplasm = cut(field.maps) / np.float32(
-        [[[255]], [[255]], [[PLAIN_SAY]], [[255]]]
-    )
+    foreground, depth, say, cytoplasm = cut(field.maps) / _FULL_SCALES
     centres = (field.centres @ placement[:, :2].T + placement[:, 2] + 0.5) / CROP_PX - 1
     density = density_of(cut(field.rgb), field.glass[:, None, None])
     return Crop(density, foreground, depth, say, cytoplasm, nearest, centres, field, zoom, None)

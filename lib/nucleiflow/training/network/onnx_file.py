@@ -16,8 +16,8 @@ from nucleiflow.core.files import written_whole
 from nucleiflow.segmentation.members.appearance import Describer
 from nucleiflow.segmentation.members.network_file import FACTS_KEY, FORMAT, FORMAT_KEY, Facts, Typing
 from nucleiflow.segmentation.members.network_input import INPUT_SCALE, INPUT_ZERO, LOGIT_SCALE, LOGIT_ZERO
-from nucleiflow.training.model import CELLS_PX, REACH_PX, STRIDE_PX, NucleusNet
-from nucleiflow.training.targets import TYPES
+from nucleiflow.training.network.model import CELLS_PX, REACH_PX, STRIDE_PX, NucleusNet
+from nucleiflow.training.network.targets import TYPES
 
 FULL_WEIGHTS = "full/"
 OUTPUTS = ("maps", *(f"features_{cell_px}px" for cell_px in CELLS_PX))

@@ -8,10 +8,10 @@ import imagecodecs
 import numpy as np
 
 from nucleiflow.segmentation.preparation import smoothed_colour
-from nucleiflow.training.chance import Chance
-from nucleiflow.training.clutter import EOSIN, TYPICAL_NUCLEUS, cluttered, pigmented
-from nucleiflow.training.crops import CROP_PX, Crop
-from nucleiflow.training.targets import TYPES, rgb_of
+from nucleiflow.training.network.chance import Chance
+from nucleiflow.training.network.clutter import EOSIN, TYPICAL_NUCLEUS, cluttered, pigmented
+from nucleiflow.training.network.crops import CROP_PX, Crop
+from nucleiflow.training.network.targets import TYPES, rgb_of
 
 PLAIN_SHARE = 0.45  # so small a network loses detail if it only ever sees tissue that was much changed
 DIM_GLASS = 215  # a camera's fields, which need more contrast to look like a scanner's

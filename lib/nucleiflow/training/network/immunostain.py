@@ -3,14 +3,14 @@
 import cv2
 import numpy as np
 
-from nucleiflow.training.augment import blurred, remixed, scanned, standardised, vesicular
-from nucleiflow.training.chance import Chance
-from nucleiflow.training.clutter import CARBON, TYPICAL_NUCLEUS
-from nucleiflow.training.crops import CROP_PX, Crop
+from nucleiflow.training.network.augment import blurred, remixed, scanned, standardised, vesicular
+from nucleiflow.training.network.chance import Chance
+from nucleiflow.training.network.clutter import CARBON, TYPICAL_NUCLEUS
+from nucleiflow.training.network.crops import CROP_PX, Crop
 
 # Counterstains run from purple to a greenish blue, and DAB from chestnut to a dull brown.
-COUNTERSTAINS = np.float32([[1.1, 1.15, 0.55], [1.2, 0.8, 0.6]])[..., None, None]
-BROWNS = np.float32([[0.5, 1.05, 1.55], [0.75, 1.0, 1.25]])[..., None, None]
+COUNTERSTAINS = np.array([[1.1, 1.15, 0.55], [1.2, 0.8, 0.6]], np.float32)[..., None, None]
+BROWNS = np.array([[0.5, 1.05, 1.55], [0.75, 1.0, 1.25]], np.float32)[..., None, None]
 
 
 def immunostained(crop: Crop, chance: Chance) -> np.ndarray:

@@ -6,7 +6,7 @@ Each function changes natural-log optical density, (3, h, w), where `outside` of
 import cv2
 import numpy as np
 
-from nucleiflow.training.chance import Chance
+from nucleiflow.training.network.chance import Chance
 
 
 def _colour(red: float, green: float, blue: float) -> np.ndarray:

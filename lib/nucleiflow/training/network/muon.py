@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from nucleiflow.training.model import fast_arithmetic
+from nucleiflow.training.network.model import fast_arithmetic
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:

@@ -11,9 +11,16 @@ from skimage.segmentation import watershed
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.segmentation.filters import disc
 from nucleiflow.segmentation.members.network_input import NETWORK_INPUT
-from nucleiflow.training.clutter import TYPICAL_NUCLEUS
-from nucleiflow.training.model import STRIDE_PX, NucleusNet, fast_arithmetic
-from nucleiflow.training.targets import STORED_MPP, TrainingField, density_of, rgb_of, stored, training_field
+from nucleiflow.training.network.clutter import TYPICAL_NUCLEUS
+from nucleiflow.training.network.model import STRIDE_PX, NucleusNet, fast_arithmetic
+from nucleiflow.training.network.targets import (
+    STORED_MPP,
+    TrainingField,
+    density_of,
+    rgb_of,
+    stored,
+    training_field,
+)
 
 # Lengths are in stored pixels.
 CORE_PX, DOUBT_PX, MAX_RADIUS_PX = 4, 26, 64
@@ -89,7 +96,7 @@ def network_view(rgb: np.ndarray, glass: np.ndarray, points: np.ndarray) -> torc
         gain * density, [(0, -side % (2 * STRIDE_PX)) for side in rgb.shape[:2]] + [(0, 0)], "reflect"
     )
     coarse = cv2.resize(rgb_of(padded), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return torch.from_numpy(NETWORK_INPUT[coarse])[None].permute(0, 3, 1, 2)
+    return torch.from_numpy(NETWORK_INPUT[coarse.astype(int)])[None].permute(0, 3, 1, 2)
 
 
 @torch.no_grad()

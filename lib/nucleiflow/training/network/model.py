@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nucleiflow.training.targets import TYPES
+from nucleiflow.training.network.targets import TYPES
 
 WIDTHS = (16, 48, 64, 128)
 STRIDE_PX, REACH_PX = 16, 116

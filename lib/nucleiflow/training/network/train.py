@@ -12,14 +12,14 @@ from rich.progress import track
 from nucleiflow.evaluation.labelled_set import with_progress
 from nucleiflow.segmentation.members.network_file import SHIPPED_WEIGHTS, open_network
 from nucleiflow.settings import Settings
-from nucleiflow.training import onnx_file
-from nucleiflow.training.batches import batch, loss
-from nucleiflow.training.crops import Crops
-from nucleiflow.training.fine_tuning import FineTuning
-from nucleiflow.training.model import NucleusNet
-from nucleiflow.training.optimise import BATCH, optimise
-from nucleiflow.training.targets import TrainingField
-from nucleiflow.training.user_fields import UserField, as_training_field, uncorrected_tissue
+from nucleiflow.training.network import onnx_file
+from nucleiflow.training.network.batches import batch, loss
+from nucleiflow.training.network.crops import Crops
+from nucleiflow.training.network.fine_tuning import FineTuning
+from nucleiflow.training.network.model import NucleusNet
+from nucleiflow.training.network.optimise import BATCH, optimise
+from nucleiflow.training.network.targets import TrainingField
+from nucleiflow.training.network.user_fields import UserField, as_training_field, uncorrected_tissue
 
 SCRATCH_RATE, FINE_TUNING_RATE = 0.01, 0.002
 CALIBRATION_CROPS = 64
