@@ -78,7 +78,9 @@ class Invocation:
             return self._stand_in.name
         with _exit_on_error():
             self.plan.write(self.folder.proposal)
-        return str(self.folder.proposal)  # Absolute, as Snakemake may have seen no output folder yet.
+        # Absolute if possible, since Snakemake may have noted that a relative output folder does not exist.
+        absolute = str(self.folder.proposal)
+        return absolute if set(absolute).isdisjoint(_NOT_IN_PATTERNS) else str(self.files.proposal)
 
     def slide_names(self) -> list[str]:
         """The slides that are done or pending. A user's Snakefile may ask while it is still being read."""

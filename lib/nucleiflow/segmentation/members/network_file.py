@@ -73,7 +73,10 @@ def open_network(settings: SegmentationSettings) -> OpenNetwork:
     """
     weights = settings.network_weights or SHIPPED_WEIGHTS
     try:
-        return _opened(weights.read_bytes(), settings.network_device)
+        status = weights.stat()
+        return _opened(
+            weights.absolute(), (status.st_ino, status.st_size, status.st_ctime_ns), settings.network_device
+        )
     except (OSError, LookupError, ValidationError) as error:
         raise InputError(
             f"{weights} is not a network that this version reads. Make one with `nucleiflow train network`."
@@ -86,7 +89,7 @@ def close_networks() -> None:
 
 
 @lru_cache(maxsize=2)
-def _opened(model: bytes, device: str) -> OpenNetwork:
+def _opened(weights: Path, _version: tuple[int, ...], device: str) -> OpenNetwork:
     import onnxruntime
     from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
@@ -96,7 +99,7 @@ def _opened(model: bytes, device: str) -> OpenNetwork:
     )
     if PROVIDERS[device] not in onnxruntime.get_available_providers():
         raise no_cuda
-    options = onnxruntime.SessionOptions()
+    model, options = weights.read_bytes(), onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # or every size of window would keep its own buffers
     options.log_severity_level = 3  # or it would warn that the full weights are unused
