@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nucleiflow.core.kernel import kernel
+from nucleiflow.core.products import matrix_product
 from nucleiflow.errors import InputError
 
 Colour = tuple[int, int, int]
@@ -67,7 +68,7 @@ class TypeModel:
                 "These nuclei lack the appearance that types.model needs. "
                 "Segment them with the network that the model was trained with."
             )
-        return _softmax(_dense(values, *self.layer))
+        return _softmax(matrix_product(values, self.layer.weights) + self.layer.biases)
 
 
 def inputs_of(
@@ -79,20 +80,6 @@ def inputs_of(
         values[:, place] = np.nan_to_num(np.asarray(columns[column], float).clip(low, high), nan=usual)
     values[:, len(features) :] = appearance
     return values
-
-
-@kernel
-def _dense(values: np.ndarray, weights: np.ndarray, biases: np.ndarray) -> np.ndarray:
-    """BLAS orders its sums by the size of the batch."""
-    sums = np.empty((len(values), len(biases)))
-    for row in range(len(values)):
-        for unit in range(len(biases)):
-            sums[row, unit] = biases[unit]
-        for place in range(len(weights)):
-            value = values[row, place]
-            for unit in range(len(biases)):
-                sums[row, unit] += value * weights[place, unit]
-    return sums
 
 
 @kernel

@@ -25,6 +25,7 @@ from nucleiflow.stain.density import Glass
 from nucleiflow.stain.reinhard import StainStatistics
 
 NUCLEUS_ROOM_PX = 28  # the halo is this much wider than the members' reach
+SOUGHT_PX = 96  # the rest of a wider halo only gives the network its context
 STATISTICS_PIXELS = 60_000
 
 
@@ -128,7 +129,10 @@ def nuclei_from(vote: Vote, patch: Patch, recipe: Recipe, grid: Grid, core: Box)
         core: The tile, in analysis pixels. It owns the nuclei whose summits it holds.
     """
     pooled = morphology.pool(vote.foreground, recipe)
-    mask = (pooled > int(255 * recipe.mask_level)) & patch.analysed
+    mask = np.zeros_like(patch.analysed)
+    top, left, bottom, right = np.subtract(core.grown(SOUGHT_PX), patch.origin * 2).clip(0)
+    sought = slice(top, bottom), slice(left, right)
+    mask[sought] = (pooled[sought] > int(255 * recipe.mask_level)) & patch.analysed[sought]
     relief = relief_of(mask, patch.contrast, vote.depth, recipe)
     sheds = watersheds(relief, mask, recipe)
     candidates = split_clumps(sheds, relief, patch.contrast, recipe)

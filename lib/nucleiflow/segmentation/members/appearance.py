@@ -6,10 +6,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from nucleiflow.core.kernel import kernel
+from nucleiflow.core.products import matrix_product
 
 
 class Describer(BaseModel):
-    """One 8-bit layer. Its sums are of whole numbers below 2 ** 24, so float32 adds them exactly."""
+    """One layer of 8-bit weights over the features of every scale."""
 
     cells_px: tuple[int, ...]  # the side of each scale's cells
     weights: list[list[int]]  # (features, appearance), from -127 to 127
@@ -27,7 +28,7 @@ class Describer(BaseModel):
         for (cells,), cell_px in zip(features, self.cells_px, strict=True):
             _sample(cells, cell_px, boxes, sampled, first)
             first += cells.shape[2]
-        sums = sampled @ np.array(self.weights, np.float32)
+        sums = matrix_product(sampled, np.array(self.weights, np.float32))
         return np.rint(sums * self.scales + self.biases).clip(0, 255).astype(np.uint8)
 
 
@@ -47,7 +48,8 @@ def _sample(cells: np.ndarray, cell_px: int, boxes: np.ndarray, sampled: np.ndar
         y, down = divmod(boxes[i, 0] + boxes[i, 2] - cell_px, whole)
         x, across = divmod(boxes[i, 1] + boxes[i, 3] - cell_px, whole)
         y1, x1, row = min(y + 1, cells.shape[0] - 1), min(x + 1, cells.shape[1] - 1), sampled[i, first:]
-        for c in range(cells.shape[2]):
-            upper = (whole - across) * cells[y, x, c] + across * cells[y, x1, c]
-            lower = (whole - across) * cells[y1, x, c] + across * cells[y1, x1, c]
-            row[c] = np.rint(((whole - down) * upper + down * lower) * (1 / whole**2))
+        a, b, c, d = cells[y, x], cells[y, x1], cells[y1, x], cells[y1, x1]
+        lower, right = np.float32(down / whole), np.float32(across / whole)
+        upper, left = np.float32(1) - lower, np.float32(1) - right
+        for k in range(len(a)):
+            row[k] = np.rint(upper * (left * a[k] + right * b[k]) + lower * (left * c[k] + right * d[k]))
