@@ -12,7 +12,6 @@ def matrix_product(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     for row in range(len(values)):
         for place in range(len(weights)):
             value = values[row, place]
-            if value:
-                for output in range(weights.shape[1]):
-                    sums[row, output] += value * weights[place, output]
+            for output in range(weights.shape[1]):
+                sums[row, output] += value * weights[place, output]
     return sums
