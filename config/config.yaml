@@ -68,6 +68,8 @@ segmentation:
     marker_spacings_um: [2.0, 3.0, 4.0]
     # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
     marker_dip: 0.024
+    # Compression fills the dips. The share by which `marker_dip` falls at a `compression_quality` of 30.
+    compression_easing: 0.0
     # The share of the watershed ensemble that must draw an edge for it to stay.
     edge_level: 0.5
     # Whether doubtful clumps are read again, with ellipses ranked by description length.
@@ -123,7 +125,7 @@ segmentation:
     # A pixel with votes within this distance in every direction is a hole, and is filled.
     hole_reach_um: 0.0
     # The pooled vote above which a pixel is nuclear.
-    mask_level: 0.45
+    mask_level: 0.55
     # The relief's rise for each micrometre from the mask's edge.
     distance_weight: 0.0
     # The relief's rise for a signal of the full local contrast.
@@ -136,6 +138,8 @@ segmentation:
     marker_spacings_um: [2.0, 3.0, 4.0]
     # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
     marker_dip: 0.22
+    # Compression fills the dips. The share by which `marker_dip` falls at a `compression_quality` of 30.
+    compression_easing: 0.6
     # The share of the watershed ensemble that must draw an edge for it to stay.
     edge_level: 0.5
     # Whether doubtful clumps are read again, with ellipses ranked by description length.
@@ -147,25 +151,25 @@ segmentation:
     # The cost of each pixel by which a nucleus differs from its ellipse.
     misfit_bits: 0.23
     # The share of the relief's pixels that count as independent when its residuals are coded.
-    relief_weight: 0.19
+    relief_weight: 0.14
     # The cost of an area that is e times, or 1/e of, the typical area. It grows as a square.
-    size_bits: 2.0
+    size_bits: 3.0
     # The area that is cheapest to describe.
-    typical_area_um2: 22.0
+    typical_area_um2: 19.0
     # The cost of any reading other than the pooled watershed's.
     overrule_bits: 5.1
     # Anything smaller is not a nucleus.
-    min_area_um2: 5.2
+    min_area_um2: 4.2
     # Anything whose mean pooled vote is lower is not a nucleus.
-    min_agreement: 0.68
+    min_agreement: 0.73
     # Anything whose relief peaks lower is not a nucleus.
-    min_relief: 0.5
+    min_relief: 0.62
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
-    min_prominence: -0.3
+    min_prominence: -0.7
     # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
     min_blueness: 0.27
     # The pooled vote along which outlines run.
-    outline_level: 0.53
+    outline_level: 0.43
     # The Gaussian applied to the pooled vote before outlines are drawn.
     outline_smoothing_um: 0.0
   # An ONNX file from `nucleiflow train network`, in place of the shipped weights.

@@ -17,7 +17,7 @@ from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.evaluation.scores import score
-from nucleiflow.segmentation import Segmenter, check, fit, type_head
+from nucleiflow.segmentation import Segmenter, check, type_head
 from nucleiflow.segmentation.members.appearance import Describer
 from nucleiflow.segmentation.members.network_file import FACTS_KEY, FORMAT_KEY, SHIPPED_WEIGHTS, open_network
 from nucleiflow.settings import Settings
@@ -46,7 +46,7 @@ def restated(path, **changes):
 
 def halo_px(settings):
     image = InspectedImage.of(draw_field((400, 64))[0], 0.5, settings.slide)
-    segmenter = Segmenter(fit(image.samples, image.glass, image.grid, settings), settings, image.grid)
+    segmenter = Segmenter(image.fitted(settings), settings, image.grid)
     return 320 - segmenter.window_around(Box(320, 0, 400, 64)).top
 
 

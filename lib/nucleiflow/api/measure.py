@@ -43,7 +43,7 @@ def measure(
     ids, masks = Masks.from_labels(checked_labels(labels, rgb.shape[:2]))
     analysed, window = np.ones(grid.shape, bool), Box(0, 0, *grid.shape)
     if reference is None:
-        inspected = InspectedImage.of(rgb, mpp, SlideSettings())
+        inspected = InspectedImage.of(rgb, mpp, SlideSettings(), to_segment=False)
         image, glass = inspected.rgb, inspected.glass if glass is None else checked_glass(glass)
         # A crop may be too small to count as tissue.
         reference = estimate_reference(inspected.samples or [(image, analysed)], glass)

@@ -5,7 +5,7 @@ import numpy as np
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.masks import Masks
 from nucleiflow.errors import InputError
-from nucleiflow.segmentation import Segmenter, fit, type_head
+from nucleiflow.segmentation import Segmenter, type_head
 from nucleiflow.settings import Settings
 
 
@@ -41,7 +41,7 @@ def find_nuclei(
     """The labels that `segment` gives for `rgb`, `mpp` and `settings`; and their appearances, by id."""
     image = InspectedImage.of(rgb, mpp, settings.slide)
     grid, parts, appearances = image.grid, [], []
-    segmenter = Segmenter(fit(image.samples, image.glass, grid, settings), settings, grid)
+    segmenter = Segmenter(image.fitted(settings), settings, grid)
     for core in image.area.tiles(settings.tile_px):
         window = segmenter.window_around(core)
         found = segmenter.find(image.rgb[window.slices], image.area.mask(window), window, core)

@@ -16,8 +16,9 @@ from nucleiflow.evaluation.corrections_file import REACH_UM, Corrections, read_c
 from nucleiflow.evaluation.corrections_shapes import cut_up
 from nucleiflow.segmentation import Fitted, Segmenter, fit
 from nucleiflow.settings import Settings
+from nucleiflow.slides.compression import compression_quality
 from nucleiflow.slides.slide import Slide, open_slide
-from nucleiflow.slides.survey import sample_tissue, survey
+from nucleiflow.slides.survey import sample_boxes, sample_tissue, survey
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.regions import paint
 
@@ -50,6 +51,7 @@ class CorrectedSlide:
             _, self.glass, squares, _ = survey(slide, settings.slide)
             self.area = AnalysedArea(squares, self.grid, [], settings.slide)
             self.samples = sample_tissue(slide, self.area)
+            self._quality = compression_quality(slide, sample_boxes(self.area))
         self._centres = shapely.get_coordinates(shapely.centroid(self.corrections.outlines))
         self._tree = shapely.STRtree(self.corrections.outlines)
         self._fitted: dict[str, Fitted] = {}
@@ -88,7 +90,7 @@ class CorrectedSlide:
     def fitted(self, settings: Settings) -> Fitted:
         """What a run with `settings` learns from the slide as a whole."""
         if (key := settings.model_dump_json()) not in self._fitted:
-            self._fitted[key] = fit(self.samples, self.glass, self.grid, settings)
+            self._fitted[key] = fit(self.samples, self.glass, self.grid, settings, self._quality)
         return self._fitted[key]
 
     def find(self, core: Box, settings: Settings) -> Masks:

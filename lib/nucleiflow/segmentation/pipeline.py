@@ -26,6 +26,7 @@ from nucleiflow.stain.reinhard import StainStatistics
 
 NUCLEUS_ROOM_PX = 28  # the halo is this much wider than the members' reach
 SOUGHT_PX = 96  # the rest of a wider halo only gives the network its context
+EASED_QUALITIES = (30, 75)  # of compression: from the recipe's full easing to none
 STATISTICS_PIXELS = 60_000
 
 
@@ -34,6 +35,12 @@ class Fitted(BaseModel, frozen=True):
 
     stain: StainStatistics
     members: list[State]  # in the order of the recipe's members
+    compression: float = 0.0  # from 0, where the slide's is harmless, to 1
+
+    def eased(self, recipe: Recipe) -> Recipe:
+        """`recipe` as it suits the slide's compression."""
+        dip = recipe.marker_dip * (1 - recipe.compression_easing * self.compression)
+        return recipe.model_copy(update={"marker_dip": dip})
 
 
 class Found(NamedTuple):
@@ -58,7 +65,11 @@ def type_head(settings: Settings) -> TypeHead | None:
 
 
 def fit(
-    samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: Glass, grid: Grid, settings: Settings
+    samples: Sequence[tuple[np.ndarray, np.ndarray]],
+    glass: Glass,
+    grid: Grid,
+    settings: Settings,
+    quality: int | None,
 ) -> Fitted:
     """Learns a slide's stain statistics, and fits each member.
 
@@ -67,6 +78,7 @@ def fit(
         glass: The colour of the slide's glass.
         grid: The slide's grid, whose pixel size decides whether colour is smoothed.
         settings: The method and its recipe.
+        quality: The slide's `compression_quality`, if it has one.
     """
     samples = [(evened_colour(rgb, grid), analysed) for rgb, analysed in samples]
     # `compress` picks whole pixels several times faster than a boolean index does.
@@ -76,7 +88,9 @@ def fit(
     preparation = Preparation(stain, settings.recipe)
     patches = [preparation.patch(rgb, analysed) for rgb, analysed in samples]
     members = [voter(spec, settings.segmentation).fit(patches) for spec in settings.recipe.members]
-    return Fitted(stain=stain, members=members)
+    return Fitted(
+        stain=stain, members=members, compression=np.interp(quality or 100, EASED_QUALITIES, (1, 0))
+    )
 
 
 class Segmenter:
@@ -89,7 +103,7 @@ class Segmenter:
     """
 
     def __init__(self, fitted: Fitted, settings: Settings, grid: Grid) -> None:
-        self._states, self._recipe, self._grid = fitted.members, settings.recipe, grid
+        self._states, self._recipe, self._grid = fitted.members, fitted.eased(settings.recipe), grid
         self._voters = [voter(spec, settings.segmentation) for spec in self._recipe.members]
         reaches_px, strides_px = zip(Sight(), *(member.sight() for member in self._voters), strict=True)
         self._halo_px, self._stride_px = max(reaches_px) + NUCLEUS_ROOM_PX, math.lcm(*strides_px)

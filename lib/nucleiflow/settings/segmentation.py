@@ -58,6 +58,8 @@ class Recipe(Section):
     """The watershed ensemble's least distances between markers."""
     marker_dip: float = Field(0.024, ge=0, le=10)
     """How far the relief must fall between markers, at the mean spacing. It scales with the spacing."""
+    compression_easing: Share = 0.0
+    """Compression fills the dips. The share by which `marker_dip` falls at a `compression_quality` of 30."""
     edge_level: Share = 0.5
     """The share of the watershed ensemble that must draw an edge for it to stay."""
 
@@ -98,24 +100,25 @@ HYBRID: dict[str, Any] = {
     "members": (Network(weight=6), Otsu()),
     "cleaning_radii_um": (0.0,),
     "hole_reach_um": 0.0,
-    "mask_level": 0.45,
+    "mask_level": 0.55,
     "distance_weight": 0.0,
     "darkness_weight": 0.055,
     "relief_smoothing_um": (0.0, 0.5),
     "marker_dip": 0.22,
+    "compression_easing": 0.6,
     "doubtful_misfit": 0.11,
     "ellipse_bits": 18.0,
     "misfit_bits": 0.23,
-    "relief_weight": 0.19,
-    "size_bits": 2.0,
-    "typical_area_um2": 22.0,
+    "relief_weight": 0.14,
+    "size_bits": 3.0,
+    "typical_area_um2": 19.0,
     "overrule_bits": 5.1,
-    "min_area_um2": 5.2,
-    "min_agreement": 0.68,
-    "min_relief": 0.5,
-    "min_prominence": -0.3,
+    "min_area_um2": 4.2,
+    "min_agreement": 0.73,
+    "min_relief": 0.62,
+    "min_prominence": -0.7,
     "min_blueness": 0.27,
-    "outline_level": 0.53,
+    "outline_level": 0.43,
     "outline_smoothing_um": 0.0,
 }
 

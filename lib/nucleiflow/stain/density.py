@@ -14,3 +14,8 @@ UNMIX = np.linalg.inv(STAINS)
 def density_table(glass: Glass) -> np.ndarray:
     """(3, 256): the base-10 optical density against `glass` of each 8-bit value of each channel."""
     return np.log10(np.asarray(glass, float)[:, None] / np.maximum(np.arange(256), 1))
+
+
+def is_pigment(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray:
+    """Where these optical densities are carbon's or melanin's, which absorb blue. Both stains pass it."""
+    return (blue > 0.4) & (blue > 0.8 * np.maximum(red, green))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nucleiflow.stain.density import UNMIX, Glass, density_table
+from nucleiflow.stain.density import UNMIX, Glass, density_table, is_pigment
 
 LEAST_OD = 0.02  # a reference below this would be mostly noise
 # Lengths are in pixels of 1 um, which are two of the analysis grid's.
@@ -20,8 +20,6 @@ _LINES = np.ones((1, 15), np.uint8), np.ones((15, 1), np.uint8)  # longer than m
 # Most spots are mere ripples of the stroma. Weighted by this power of their contrast, nuclei outvote them.
 _CONTRAST_POWER = 4
 _DISTINCT = (0.375, 0.625)  # of that typical contrast: from counting not at all to counting fully
-# Carbon and melanin are dark, and absorb blue as they do other light. Both stains let blue through.
-_PIGMENT_BLUE_OD, _PIGMENT_BLUE_SHARE = 0.4, 0.8
 _BETWEEN_NUCLEI = 0.6  # of the reference
 
 
@@ -45,8 +43,7 @@ def estimate_reference(samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: 
         counted = analysed[::2, ::2]
         density = cv2.resize(cv2.LUT(rgb, table), counted.shape[::-1], interpolation=cv2.INTER_AREA)
         red, green, blue = cv2.split(density)
-        pigment = (blue > _PIGMENT_BLUE_OD) & (blue > _PIGMENT_BLUE_SHARE * np.maximum(red, green))
-        near_pigment = cv2.dilate(pigment.view(np.uint8), _SPOT_APART).view(bool)
+        near_pigment = cv2.dilate(is_pigment(red, green, blue).view(np.uint8), _SPOT_APART).view(bool)
         # Not a matrix product, whose last bits differ between CPUs.
         planes = (r * red + g * green + b * blue for r, g, b in UNMIX.T[:2].tolist())
         stains = np.array([cv2.GaussianBlur(plane, (5, 5), _SMOOTHING_PX) for plane in planes])

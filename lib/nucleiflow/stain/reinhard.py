@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import BaseModel
 
-from nucleiflow.stain.density import Glass, density_table
+from nucleiflow.stain.density import Glass, density_table, is_pigment
 
 Triple = tuple[float, float, float]
 
@@ -20,6 +20,7 @@ STRENGTH_GAINS = (0.5, 2.0)
 STRENGTH_POWER = 0.3
 LEEWAY = (0.85, 1.15)
 NUCLEAR_PERCENTILE = 98
+MOST_PIGMENT = 0.25  # any more is the slide's stain
 STAINED_SHARE = 0.06  # of the darkest pixels' density; paler ones are fat, lumen or glass
 
 
@@ -40,7 +41,7 @@ class StainStatistics(BaseModel, frozen=True):
     mean: Triple
     spread: Triple
     nuclear_od: Triple
-    """The optical density of red, green and blue that only the darkest few pixels exceed."""
+    """The optical density of red, green and blue that only the darkest few pixels exceed, pigment apart."""
 
     @classmethod
     def of(cls, pixels: np.ndarray, glass: Glass) -> "StainStatistics":
@@ -50,10 +51,11 @@ class StainStatistics(BaseModel, frozen=True):
         density = density_table(glass)[np.arange(3), pixels]
         grey = density.mean(1)
         density = density[grey >= min(STAINED_SHARE * np.percentile(grey, 99.5), grey.max())]
-        lab = to_lab(10**-density)
+        lab, pigment = to_lab(10**-density), is_pigment(*density.T)
+        stained = density[~pigment] if pigment.mean() < MOST_PIGMENT else density
         # Rounded, so that a CPU's last bits do not reach the lookup tables.
         mean, spread, nuclear_od = np.round(
-            [lab.mean(0), lab.std(0), np.percentile(density, NUCLEAR_PERCENTILE, axis=0)], 5
+            [lab.mean(0), lab.std(0), np.percentile(stained, NUCLEAR_PERCENTILE, axis=0)], 5
         ).tolist()
         return cls(glass=glass, mean=mean, spread=spread, nuclear_od=nuclear_od)
 

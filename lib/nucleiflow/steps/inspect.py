@@ -55,7 +55,7 @@ def inspect(job: SlideJob) -> None:
         has_doubtful_colours=swap == "suspected",
         compression_quality=quality,
         stained_share=stained_share(samples, glass),
-        fitted=fit(samples, glass, slide.grid, job.settings),
+        fitted=fit(samples, glass, slide.grid, job.settings, quality),
         annotations=[(a.name, a.class_name, a.geometry.wkb_hex, a.negative) for a in annotations],
         unused_shapes=describe_unused(unused),
         overview_step=min(math.ceil(max(squares.shape) / OVERVIEW_PX), *squares.shape),

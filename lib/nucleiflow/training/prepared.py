@@ -1,7 +1,7 @@
 """A labelled field as the members see it."""
 
 from nucleiflow.api.image import InspectedImage
-from nucleiflow.segmentation import Fitted, Segmenter, fit
+from nucleiflow.segmentation import Fitted, Segmenter
 from nucleiflow.segmentation.members import Patch
 from nucleiflow.segmentation.preparation import evened_colour
 from nucleiflow.settings import Settings
@@ -9,6 +9,6 @@ from nucleiflow.settings import Settings
 
 def prepared(image: InspectedImage, settings: Settings) -> tuple[Fitted, Patch]:
     """Fits the recipe of `settings` to `image` as the workflow would, and makes one patch of all of it."""
-    fitted = fit(image.samples, image.glass, image.grid, settings)
+    fitted = image.fitted(settings)
     preparation = Segmenter(fitted, settings, image.grid).preparation
     return fitted, preparation.patch(evened_colour(image.rgb, image.grid), image.analysed)

@@ -11,7 +11,7 @@ from nucleiflow.evaluation.fields import LabelledField
 from nucleiflow.evaluation.scores import Scores, score
 from nucleiflow.segmentation.ensemble import pooled_vote
 from nucleiflow.segmentation.members import Patch, Vote, voter
-from nucleiflow.segmentation.pipeline import nuclei_from
+from nucleiflow.segmentation.pipeline import Fitted, nuclei_from
 from nucleiflow.settings import Settings
 from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.training.prepared import prepared
@@ -23,9 +23,11 @@ SIGNAL_KEYS = (
 )  # fmt: skip
 # These change in whole pixels, so there is no slope to follow.
 STEPPED_KEYS = ("hole_reach_um", "edge_level")
+# Most fields say nothing of this one.
+UNTUNED_KEYS = (*STEPPED_KEYS, "compression_easing")
 TUNABLE_KEYS = (
     "members",
-    *(k for k, value in Recipe() if isinstance(value, float) and k not in STEPPED_KEYS),
+    *(k for k, value in Recipe() if isinstance(value, float) and k not in UNTUNED_KEYS),
 )
 PROBE = 0.12  # a probe's size, relative to a value's scale
 PROBES_PER_MOVE = 12
@@ -45,7 +47,7 @@ class Trial:
         rgb, self.truth = field.read()
         self.image = InspectedImage.of(rgb, field.mpp, settings.slide)
         self._votes: dict[str, Vote] = {}
-        self._seen: tuple[list[float], Patch] | None = None
+        self._seen: tuple[list[float], Patch, Fitted] | None = None
 
     def labels(self, settings: Settings) -> np.ndarray:
         """The label image that the recipe of `settings` gives, with the field as one tile."""
@@ -55,13 +57,15 @@ class Trial:
         names = [spec.model_dump_json(exclude={"weight"}) for spec in recipe.members]
         if not self._seen or self._seen[0] != signal or not set(names) <= set(self._votes):
             fitted, patch = prepared(self.image, settings)
-            self._seen = signal, patch
+            self._seen = signal, patch, fitted
             for name, spec, state in zip(names, recipe.members, fitted.members, strict=True):
                 if name not in self._votes:
                     self._votes[name] = voter(spec, settings.segmentation).vote(state, patch)
-        patch = self._seen[1]
+        _, patch, fitted = self._seen
         vote = pooled_vote(recipe.members, [self._votes[name] for name in names], patch.analysed)
-        found = nuclei_from(vote, patch, recipe, self.image.grid, Box(0, 0, *self.image.grid.shape))
+        found = nuclei_from(
+            vote, patch, fitted.eased(recipe), self.image.grid, Box(0, 0, *self.image.grid.shape)
+        )
         return found.masks.to_labels(self.truth.shape)
 
     def scores(self, settings: Settings) -> Scores:

@@ -9,7 +9,7 @@ from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.grid import ANALYSIS_MPP, Grid
 from nucleiflow.evaluation.corrections import CorrectedField
 from nucleiflow.evaluation.fields import LabelledField
-from nucleiflow.segmentation import Fitted, fit
+from nucleiflow.segmentation import Fitted
 from nucleiflow.segmentation.members.network import restained_levels
 from nucleiflow.segmentation.preparation import evened_colour
 from nucleiflow.settings import Settings
@@ -28,7 +28,7 @@ def as_training_field(field: UserField, settings: Settings) -> TrainingField:
     if isinstance(field, LabelledField):
         rgb, labels = field.read()
         image = InspectedImage.of(rgb, field.mpp, settings.slide)
-        fitted = fit(image.samples, image.glass, image.grid, settings)
+        fitted = image.fitted(settings)
         return training_field(_as_seen(rgb, image.grid, fitted, settings), labels, field.mpp, _WHITE)
     grid, (rgb, labels, is_known) = field.slide.grid, field.for_training(CONTEXT_UM)
     mpp = min(grid.mpp_y, grid.mpp_x)
