@@ -159,17 +159,17 @@ segmentation:
     # The cost of any reading other than the pooled watershed's.
     overrule_bits: 5.1
     # Anything smaller is not a nucleus.
-    min_area_um2: 4.2
+    min_area_um2: 4.8
     # Anything whose mean pooled vote is lower is not a nucleus.
-    min_agreement: 0.73
+    min_agreement: 0.74
     # Anything whose relief peaks lower is not a nucleus.
-    min_relief: 0.62
+    min_relief: 0.58
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
     min_prominence: -0.7
     # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
-    min_blueness: 0.27
+    min_blueness: 0.33
     # The pooled vote along which outlines run.
-    outline_level: 0.43
+    outline_level: 0.42
     # The Gaussian applied to the pooled vote before outlines are drawn.
     outline_smoothing_um: 0.0
   # An ONNX file from `nucleiflow train network`, in place of the shipped weights.

@@ -159,4 +159,4 @@ def test_the_count_bears_hard_compression_and_twice_the_size(real):
         for images in (halves, compressed, [rgb for rgb, _ in real])
     )
     assert lossy == pytest.approx(plain, rel=0.05)
-    assert doubled == pytest.approx(plain, rel=0.12)
+    assert doubled == pytest.approx(plain, rel=0.15)

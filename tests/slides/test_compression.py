@@ -12,6 +12,8 @@ from nucleiflow.core.grid import Box, Grid
 from nucleiflow.slides.compression import compression_quality, is_overcompressed
 from nucleiflow.slides.slide import open_slide
 
+HEAVY = 45
+
 
 def saved(rgb, kind="JPEG", **options):
     file = io.BytesIO()
@@ -35,7 +37,7 @@ def quality_of(rgb, mpp=0.5):
 @pytest.mark.parametrize("quality", [2, 10, 20, 30, 40, 50, 70])
 def test_the_quality_that_libjpeg_was_given_is_found(rgb, quality):
     found = quality_of(saved(rgb, quality=quality))
-    assert is_overcompressed(found) == (quality <= 40)
+    assert is_overcompressed(found) == (quality <= 20)
     if quality >= 20:
         assert found == pytest.approx(quality, abs=3)
 
@@ -51,17 +53,17 @@ def test_cropping_and_saving_again_hide_nothing(rgb, seed):
 def test_pictures_stitched_off_one_anothers_blocks(rgb):
     jpeg = saved(rgb, quality=25)
     parts = [jpeg[y : y + 256, x : x + 256] for y, x in ((0, 0), (3, 261), (263, 10), (268, 269))]
-    assert is_overcompressed(quality_of(np.vstack([np.hstack(parts[:2]), np.hstack(parts[2:])])))
+    assert quality_of(np.vstack([np.hstack(parts[:2]), np.hstack(parts[2:])])) < HEAVY
 
 
 def test_a_little_tissue_on_much_glass(rgb):
     slide = np.full((512, 1024, 3), 242, np.uint8)
     slide[300:500, 780:1000] = rgb[:200, :220]
-    assert is_overcompressed(quality_of(saved(slide, quality=30)))
+    assert quality_of(saved(slide, quality=30)) < HEAVY
 
 
 @pytest.mark.parametrize(
-    ("mpp", "options", "loses_nuclei"),
+    ("mpp", "options", "is_heavy"),
     [
         (0.5, {"quality": 30, "keep_rgb": True, "subsampling": 0}, False),
         (0.5, {"quality": 8, "keep_rgb": True, "subsampling": 0}, True),
@@ -73,14 +75,14 @@ def test_a_little_tissue_on_much_glass(rgb):
         (1.0, {"quality": 70}, True),
     ],
 )
-def test_the_kind_of_jpeg_and_the_pixel_size_count(rgb, mpp, options, loses_nuclei):
-    assert is_overcompressed(quality_of(saved(rgb, **options), mpp)) == loses_nuclei
+def test_the_kind_of_jpeg_and_the_pixel_size_count(rgb, mpp, options, is_heavy):
+    assert (quality_of(saved(rgb, **options), mpp) < HEAVY) == is_heavy
 
 
 @pytest.mark.parametrize("irreversible", [True, False])
 def test_jpeg_2000(rgb, irreversible):
-    assert not is_overcompressed(quality_of(as_jpeg_2000(rgb, 10, irreversible)))
-    assert is_overcompressed(quality_of(as_jpeg_2000(rgb, 120, irreversible)[5:, 3:]))
+    assert quality_of(as_jpeg_2000(rgb, 10, irreversible)) >= HEAVY
+    assert quality_of(as_jpeg_2000(rgb, 120, irreversible)[5:, 3:]) < HEAVY
 
 
 def test_nothing_but_a_codec_leaves_a_trace(rgb):

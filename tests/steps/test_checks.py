@@ -45,7 +45,7 @@ def test_false_colours_fail_with_their_cause(flags, rgb):
         flags(rgb[..., ::-1])
 
 
-@pytest.mark.parametrize(("quality", "expected"), [(80, []), (20, ["compressed"])])
+@pytest.mark.parametrize(("quality", "expected"), [(80, []), (30, []), (20, ["compressed"])])
 def test_heavy_compression_is_flagged(flags, rgb, quality, expected):
     assert flags(rgb, compression="jpeg", compressionargs={"level": quality}) == expected
 

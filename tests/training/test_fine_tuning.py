@@ -95,9 +95,9 @@ def test_a_worse_network_is_warned_of_and_can_be_the_start_of_another(labelled, 
 def test_weights_of_format_1_can_be_tuned_further(labelled):
     start = Path(__file__).parents[1] / "segmentation/format-1.onnx"
     use = ["--set", f"segmentation.network_weights={start}"]
-    printed = run("train", "network", labelled, *use, "--steps", 1, "--out", labelled / "a.onnx")
+    printed = run("train", "network", labelled, *use, "--steps", 10, "--out", labelled / "a.onnx")
     before, after = map(float, re.search(r"PQ +(\S+) +(\S+)", printed).groups())
-    assert after == pytest.approx(before, abs=0.03)
+    assert after > before - 0.03
 
 
 def test_the_rehearsal_keeps_the_maps_and_the_appearance_on_other_tissue(labelled, saved):

@@ -26,7 +26,7 @@ from nucleiflow.stain.reinhard import StainStatistics
 
 NUCLEUS_ROOM_PX = 28  # the halo is this much wider than the members' reach
 SOUGHT_PX = 96  # the rest of a wider halo only gives the network its context
-EASED_QUALITIES = (30, 75)  # of compression: from the recipe's full easing to none
+EASED_QUALITIES = (30, 90)  # of compression: from the recipe's full easing to none
 STATISTICS_PIXELS = 60_000
 
 

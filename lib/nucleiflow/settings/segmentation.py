@@ -113,12 +113,12 @@ HYBRID: dict[str, Any] = {
     "size_bits": 3.0,
     "typical_area_um2": 19.0,
     "overrule_bits": 5.1,
-    "min_area_um2": 4.2,
-    "min_agreement": 0.73,
-    "min_relief": 0.62,
+    "min_area_um2": 4.8,
+    "min_agreement": 0.74,
+    "min_relief": 0.58,
     "min_prominence": -0.7,
-    "min_blueness": 0.27,
-    "outline_level": 0.43,
+    "min_blueness": 0.33,
+    "outline_level": 0.42,
     "outline_smoothing_um": 0.0,
 }
 

@@ -19,6 +19,7 @@ GAINS = (0.4, 3.0)
 
 _LEVELS = np.arange(256)
 _CHANCES = np.rint(255 / (1 + np.exp((coding.LOGIT_ZERO - _LEVELS) * coding.LOGIT_SCALE))).astype(np.uint8)
+_FLATTENED = np.rint(255 * coding.flattened(_LEVELS / 255)).astype(np.uint8)
 
 
 class Voter(BaseVoter[Network]):
@@ -42,7 +43,8 @@ class Voter(BaseVoter[Network]):
         logits, *features = session.run(None, {session.get_inputs()[0].name: cv2.LUT(patch.rgb, table)[None]})
         maps = np.empty((2, *patch.analysed.shape), np.uint8)
         _shuffle(logits[0], _CHANCES, maps)
-        return Vote(maps[0], maps[1], partial(typing.describer, features) if typing else None)
+        depth = cv2.LUT(maps[1], _FLATTENED) if network.has_pointed_depth else maps[1]
+        return Vote(maps[0], depth, partial(typing.describer, features) if typing else None)
 
 
 def restained_levels(state: State, stain: StainStatistics) -> np.ndarray:

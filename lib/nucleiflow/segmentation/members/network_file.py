@@ -56,6 +56,7 @@ class OpenNetwork:
     session: "InferenceSession"
     facts: Facts
     digest: str
+    has_pointed_depth: bool  # format 1's rises in a straight line, and the thresholds suit a flat top
 
     @property
     def type_head(self) -> TypeHead | None:
@@ -111,4 +112,5 @@ def _opened(weights: Path, _version: tuple[int, ...], device: str) -> OpenNetwor
         raise no_cuda
     stated = session.get_modelmeta().custom_metadata_map
     facts = {"1": "{}", FORMAT: stated.get(FACTS_KEY, "")}[stated[FORMAT_KEY]]
-    return OpenNetwork(session, Facts.model_validate_json(facts), hashlib.sha256(model).hexdigest()[:16])
+    digest = hashlib.sha256(model).hexdigest()[:16]
+    return OpenNetwork(session, Facts.model_validate_json(facts), digest, stated[FORMAT_KEY] == "1")

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nucleiflow.segmentation.members.network_file import OpenNetwork
+from nucleiflow.segmentation.members.network_input import flattened
 from nucleiflow.training.network.augment import augmented, scanned
 from nucleiflow.training.network.batches import DEPTH_WEIGHT, batch, map_loss
 from nucleiflow.training.network.chance import Chance
@@ -38,7 +40,7 @@ class FineTuning:
         uncorrected: More of the user's tissue, whose labels are not used. There may be none.
         steps: How many there will be.
         keep: How firmly the old behaviour is kept: 1 is usual, and 0 is not at all.
-        has_types: Whether the network describes nuclei, and is to go on doing so.
+        start: Its file. If that describes nuclei, the network is to go on doing so.
     """
 
     def __init__(
@@ -48,9 +50,9 @@ class FineTuning:
         uncorrected: Sequence[TrainingField],
         steps: int,
         keep: float,
-        has_types: bool,
+        start: OpenNetwork,
     ) -> None:
-        self._network, self._keep, self._has_types = network, keep, has_types
+        self._network, self._keep, self._file = network, keep, start
         self._start = copy.deepcopy(network).eval().requires_grad_(False)
         self._start.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._own = _TrueToSize([fields], [1])
@@ -76,11 +78,13 @@ class FineTuning:
         with fast_arithmetic():
             old_logits, old_features = self._start(density)
         old_maps = old_logits.float().sigmoid().contiguous()
+        if self._file.has_pointed_depth:
+            old_maps[:, 1] = flattened(old_maps[:, 1])
         entropy = functional.binary_cross_entropy_with_logits(
             logits[taught:], old_maps[taught:], reduction="none"
         ).mean((0, 2, 3))
         value = value + self._keep * REHEARSAL_WEIGHT * (entropy[0] + DEPTH_WEIGHT * entropy[1])
-        if self._has_types:  # Outlines teach nothing of types, so these are held still on every crop.
+        if self._file.facts.typing:  # Outlines teach nothing of types, so these are held still on every crop.
             centres = _places_by(old_maps[:, 1] ** 2)
             old = self._start.appearance_at(old_features, centres)
             change = functional.mse_loss(network.appearance_at(features, centres), old)

@@ -9,6 +9,7 @@ from scipy import ndimage
 from skimage.segmentation import relabel_sequential
 
 from nucleiflow.core.grid import ANALYSIS_MPP
+from nucleiflow.segmentation.members.network_input import flattened
 
 # Fields are kept finer than the analysis grid, so that turned and enlarged crops stay sharp.
 STORED_MPP = ANALYSIS_MPP / 2
@@ -41,7 +42,7 @@ def depth_map(labels: np.ndarray) -> np.ndarray:
             inside = padded[box[0].start : box[0].stop + 2, box[1].start : box[1].stop + 2] == label
             distance = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
             share[box] += distance / distance.max()
-    return share * (2 - share)
+    return flattened(share)
 
 
 def stored(image: np.ndarray, mpp: float, interpolation: int | None = None) -> np.ndarray:

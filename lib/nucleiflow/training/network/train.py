@@ -52,7 +52,7 @@ def train(
     else:
         network = onnx_file.load(settings.segmentation.network_weights or SHIPPED_WEIGHTS)
         has_types = start.facts.typing is not None
-        tuning = FineTuning(network, taught, uncorrected_tissue(fields), steps, keep, has_types)
+        tuning = FineTuning(network, taught, uncorrected_tissue(fields), steps, keep, start)
         inputs = tuning.typical_inputs(CALIBRATION_CROPS)
         losses = optimise(network, tuning.loss, steps, FINE_TUNING_RATE, checkpoint)
     for _ in track(losses, "Training", steps):
