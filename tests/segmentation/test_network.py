@@ -12,12 +12,12 @@ from scipy import ndimage
 from nucleiflow import segment
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.api.segment import find_nuclei
-from nucleiflow.core.grid import Box
+from nucleiflow.core.grid import Box, Grid
 from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.evaluation.scores import score
-from nucleiflow.segmentation import Segmenter, check, type_head
+from nucleiflow.segmentation import Segmenter, check, fit, type_head
 from nucleiflow.segmentation.members.appearance import Describer
 from nucleiflow.segmentation.members.network_file import FACTS_KEY, FORMAT_KEY, SHIPPED_WEIGHTS, open_network
 from nucleiflow.settings import Settings
@@ -160,3 +160,51 @@ def test_the_count_bears_hard_compression_and_twice_the_size(real):
     )
     assert lossy == pytest.approx(plain, rel=0.05)
     assert doubled == pytest.approx(plain, rel=0.15)
+
+
+def test_carbon_does_not_pass_for_a_strong_stain():
+    rgb = draw_field(haematoxylin=0.6)[0]
+    sooty = rgb.copy()
+    sooty[np.random.default_rng(0).random(rgb.shape[:2]) < 0.04] = 12
+    clean, dirty = (
+        InspectedImage.of(one.repeat(2, 0).repeat(2, 1), 0.25, Settings().slide).fitted(Settings())
+        for one in (rgb, sooty)
+    )
+    assert dirty.members[0]["gain"] == pytest.approx(clean.members[0]["gain"], rel=0.1)
+
+
+@pytest.mark.parametrize(("quality", "share"), [(None, 1), (60, 0.7), (30, 0.4), (15, 0.4)])
+def test_compression_lowers_the_dip_of_hybrid_only(quality, share):
+    rgb = draw_field((512, 512))[0]
+    rgb = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(rgb, level=quality)) if quality else rgb
+    fitted, recipes = (
+        InspectedImage.of(rgb, 0.5, Settings().slide).fitted(Settings()),
+        Settings().segmentation,
+    )
+    assert fitted.eased(recipes.hybrid).marker_dip == pytest.approx(
+        share * recipes.hybrid.marker_dip, rel=0.06
+    )
+    assert fitted.eased(recipes.classical) == recipes.classical
+
+
+def test_the_weights_for_dab_find_black_and_faint_nuclei_side_by_side():
+    truth = draw_field(tissue=Tissue.EPITHELIUM, seed=3)[1]
+    colours = np.where((np.arange(truth.max() + 1) % 2)[:, None], (45, 25, 12), (190, 200, 220))
+    colours[0] = (226, 224, 226)
+    grain = np.random.default_rng(0).normal(0, 6, (*truth.shape, 1))
+    rgb = cv2.GaussianBlur((colours[truth] + grain).clip(0, 255).astype(np.uint8), (0, 0), 0.7)
+    alone = {
+        "members": [{"kind": "network"}],
+        "min_blueness": 0,
+        "min_prominence": -100,
+        "darkness_weight": 0,
+    }
+    settings = Settings(
+        segmentation={"network_weights": SHIPPED_WEIGHTS.with_name("network_hdab.onnx"), "hybrid": alone}
+    )
+    grid, everywhere = Grid(*truth.shape, 0.5, 0.5), np.ones(truth.shape, bool)
+    segmenter, whole = (
+        Segmenter(fit([], (240, 240, 240), grid, settings, None), settings, grid),
+        Box(0, 0, *truth.shape),
+    )
+    assert score(truth, segmenter.find(rgb, everywhere, whole, whole).masks.to_labels(truth.shape)).f1 > 0.9
