@@ -51,9 +51,10 @@ def halo_px(settings):
 
 
 def test_the_halo_follows_from_the_file(tmp_path):
-    assert halo_px(Settings()) == 144
-    assert halo_px(using(FORMAT_1)) == halo_px(Settings(method="classical")) == 96
-    assert halo_px(using(restated(tmp_path / "a.onnx", reach_px=90))) == 128
+    assert halo_px(Settings()) == 160
+    assert halo_px(using(FORMAT_1)) == 112
+    assert halo_px(Settings(method="classical")) == 96
+    assert halo_px(using(restated(tmp_path / "a.onnx", reach_px=90))) == 144
 
 
 @pytest.mark.parametrize("changes", [{"version": "3"}, {"reach_px": 5000}, {"stride_px": 0}])

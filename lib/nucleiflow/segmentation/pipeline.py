@@ -24,7 +24,7 @@ from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.stain.density import Glass
 from nucleiflow.stain.reinhard import StainStatistics
 
-NUCLEUS_ROOM_PX = 28  # the halo is this much wider than the members' reach
+NUCLEUS_ROOM_PX = 44  # the halo is this much wider than the members' reach, for clumps on a tile's edge
 SOUGHT_PX = 96  # the rest of a wider halo only gives the network its context
 EASED_QUALITIES = (30, 90)  # of compression: from the recipe's full easing to none
 STATISTICS_PIXELS = 60_000

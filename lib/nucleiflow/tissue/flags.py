@@ -4,7 +4,7 @@ FLAGS = {
     "not_he": "The colours are not those of H&E; it may be an immunostain. Do not trust the numbers.",
     "doubtful_colours": "Red and blue may be swapped, so the slide is not pooled. See whether nuclei are "
     "bluer than the stroma.",
-    "compressed": "Compression is heavy enough to lose over a tenth of the nuclei, so the slide is not "
+    "compressed": "Compression is heavy enough to lose many nuclei, so the slide is not "
     "pooled. Use the scanner's own file, or scan at a higher quality.",
     "few_nuclei": "The tissue has next to no nuclei, so the slide is not pooled. Check the haematoxylin, the "
     "pixel size and the tissue's outline.",

@@ -39,7 +39,7 @@ class Vote(NamedTuple):
 class Sight(NamedTuple):
     """What a member needs of a window, in analysis pixels. The defaults serve every classical stage."""
 
-    reach_px: int = 68  # a pixel's vote depends on nothing further away
+    reach_px: int = 52  # a pixel's vote depends on nothing further away
     stride_px: int = 8  # windows begin on its multiples, so a pixel is treated alike in every window
 
 
