@@ -1,17 +1,16 @@
 """The open data sets that the shipped network is fitted to, as training fields."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-import pandas as pd
-from PIL import Image
 from skimage.color import hdx_from_rgb
 from skimage.measure import regionprops_table
 
+from nucleiflow.evaluation.labelled_set import VALIDATION_SPLITS, read_set
 from nucleiflow.training.network.clutter import EOSIN, TYPICAL_NUCLEUS
 from nucleiflow.training.network.targets import (
     STORED_MPP,
@@ -43,28 +42,27 @@ class MarkedField(NamedTuple):
 
 def outlined_set(folder: Path, mpp: float) -> list[TrainingField]:
     """The fields of `folder`. `mpp` is the pixel size at which nuclei look ordinary."""
-    rows = list(pd.read_csv(folder / "index.csv").itertuples())
-    images = [_rgb(folder / row.image) for row in rows]
-    glass, fields = glass_of(images), []
-    for row, rgb in zip(rows, images, strict=True):
-        labels = np.array(Image.open(folder / row.labels))
-        fields.append(_typed_by_organ(training_field(rgb, labels, mpp, glass), labels, row.image))
-    return fields
-
-
-def marked_set(folder: Path, split: str = "train") -> Iterator[MarkedField]:
-    """The fields of `folder` that have points, in that `split` if it has splits."""
-    index, marks = pd.read_csv(folder / "index.csv"), pd.read_csv(folder / "points.csv")
-    rows = list((index[index.split == split] if "split" in index else index).itertuples())
-    images = [_rgb(folder / row.image) for row in rows]
+    listed = read_set(folder, mpp).fields
+    images, outlines = zip(*(field.read() for field in listed), strict=True)
     glass = glass_of(images)
-    for row, rgb in zip(rows, images, strict=True):
-        own, rgb = marks[marks.image == row.image], stored(rgb, row.mpp)
-        points = (own[["x_px", "y_px"]].to_numpy() * row.mpp / STORED_MPP).astype(int)
+    return [
+        _typed_by_organ(training_field(rgb, labels, mpp, glass), labels, field.image.name)
+        for field, rgb, labels in zip(listed, images, outlines, strict=True)
+    ]
+
+
+def marked_set(folder: Path, other_splits: Collection[str] = VALIDATION_SPLITS) -> Iterator[MarkedField]:
+    """The fields of `folder` that have points, and are of none of the `other_splits`."""
+    listed, marks, _ = read_set(folder, other_splits=other_splits)
+    images = [field.read_image() for field in listed]
+    glass = glass_of(images)
+    for field, image in zip(listed, images, strict=True):
+        own, rgb = marks[field.image], stored(image, field.mpp)
+        points = (own.places_px(image.shape) * field.mpp / STORED_MPP).astype(int)
         points, first = np.unique(points.clip(0, np.array(rgb.shape[1::-1]) - 1), axis=0, return_index=True)
-        types = np.array(
-            [[name in MEANINGS.get(given, TYPES) for name in TYPES] for given in own.type.iloc[first]]
-        )
+        types = np.array([[name in MEANINGS.get(given, TYPES) for name in TYPES] for given in own.types])[
+            first
+        ]
         is_padded = (rgb.max(2) < 4).mean() > 0.02
         if len(points) and not is_padded:
             yield MarkedField(rgb, glass, points, types)
@@ -82,10 +80,6 @@ def as_h_and_e(field: MarkedField) -> MarkedField:
         + 0.4 * (tissue * (1 - nuclear / 2))[..., None] * EOSIN.ravel()
     )
     return field._replace(rgb=rgb_of(density), glass=np.full(3, 255))
-
-
-def _rgb(path: Path) -> np.ndarray:
-    return np.array(Image.open(path).convert("RGB"))
 
 
 def _typed_by_organ(field: TrainingField, labels: np.ndarray, name: str) -> TrainingField:

@@ -18,6 +18,7 @@ from rich.progress import track
 from scipy.optimize import minimize_scalar
 from torch.nn import functional
 
+from nucleiflow.evaluation.labelled_set import TRAINING_SPLITS
 from nucleiflow.training.network import onnx_file
 from nucleiflow.training.network.augment import augmented
 from nucleiflow.training.network.batches import Painter, batch, loss
@@ -67,8 +68,8 @@ def main(data: Path, first_weights: Path, out: Path) -> None:
 
 
 def run(one: Round, network: NucleusNet, data: Path, out: Path, seed: int) -> None:
-    sets = training_sets(network.to(memory_format=torch.channels_last), data, seed)  # type: ignore[call-overload]
-    crops = Crops([sets[name] for name in one.shares], list(one.shares.values()))
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    crops = Crops([training_set(name, network, data, seed) for name in one.shares], list(one.shares.values()))
     checkpoint = out / f"{seed}.partial.pt"
     losses = optimise(
         network,
@@ -81,26 +82,29 @@ def run(one: Round, network: NucleusNet, data: Path, out: Path, seed: int) -> No
         pass
     if one.writes:
         if has_types := one.paint is augmented:
-            calibrate(network, list(marked_set(data / "types/brca-m2c", "val")))
+            calibrate(network, list(marked_set(data / "types/brca-m2c", TRAINING_SPLITS)))
         onnx_file.save(
             network, batch(crops, CALIBRATION_CROPS, 0, one.paint).density, out / one.writes, has_types
         )
 
 
-def training_sets(teacher: NucleusNet, data: Path, seed: int) -> dict[str, list[TrainingField]]:
-    sets = {name: outlined_set(data / "nuclei" / name, mpp) for name, mpp in OUTLINED_MPP.items()}
-    sets["drawn"] = [drawn_field(seed + i) for i in range(DRAWN_FIELDS)]
-    sets["brca-m2c"] = [outlined(teacher, *field) for field in marked_set(data / "types/brca-m2c")]
-    brown = list(marked_set(data / "ihc/endonuke"))
-    sets["endonuke"] = [outlined(teacher, *as_h_and_e(field)) for field in brown]
-    sets["endonuke in DAB"] = [
-        replace(field, rgb=real.rgb, glass=real.glass, is_immunostained=True)
-        for field, real in zip(sets["endonuke"], brown, strict=True)
-    ]
-    sets["deepliif"] = [
-        replace(field, is_immunostained=True) for field in outlined_set(data / "ihc/deepliif", 0.25)
-    ]
-    return sets
+def training_set(name: str, teacher: NucleusNet, data: Path, seed: int) -> list[TrainingField]:
+    match name:
+        case "drawn":
+            return [drawn_field(seed + i) for i in range(DRAWN_FIELDS)]
+        case "brca-m2c":
+            return [outlined(teacher, *field) for field in marked_set(data / "types/brca-m2c")]
+        case "endonuke":
+            return [outlined(teacher, *as_h_and_e(field)) for field in marked_set(data / "ihc/endonuke")]
+        case "endonuke in DAB":
+            recoloured = training_set("endonuke", teacher, data, seed)
+            return [
+                replace(field, rgb=real.rgb, glass=real.glass, is_immunostained=True)
+                for field, real in zip(recoloured, marked_set(data / "ihc/endonuke"), strict=True)
+            ]
+        case "deepliif":
+            return [replace(one, is_immunostained=True) for one in outlined_set(data / "ihc/deepliif", 0.25)]
+    return outlined_set(data / "nuclei" / name, OUTLINED_MPP[name])
 
 
 @torch.no_grad()
