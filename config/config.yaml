@@ -207,6 +207,22 @@ types:
   # types`. Without one, nuclei have no type. A change reruns no segmentation.
   model: null
 
+neighbourhoods:
+  # Measure neighbourhoods from each slide's published table. No change in this group reruns a slide.
+  enabled: false
+  # Where the mix of types and Ripley's L are measured. Enrichment is measured at the smallest.
+  radii_um: [20, 50, 100]
+  # Where the bands of infiltration end, both inside and outside a region's edge.
+  bands_um: [50, 100, 250]
+  # The cell types that count as lymphocytes.
+  lymphocytes: [lymphocyte]
+  # The cell types that count as epithelial.
+  epithelial: [epithelial]
+  # The least density of lymphocytes within a lymphoid aggregate.
+  aggregate_per_mm2: 4000.0
+  # The fewest lymphocytes that make an aggregate.
+  aggregate_lymphocytes: 50
+
 report:
   # The sample sheet's column that the cohort page groups by at first, and shows in its table.
   group_by: null

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from nucleiflow.settings.cell_types import TypeSettings
+from nucleiflow.settings.neighbourhoods import NeighbourhoodSettings
 from nucleiflow.settings.outputs import OutputSettings
 from nucleiflow.settings.report import ReportSettings
 from nucleiflow.settings.roi import RoiSettings
@@ -29,6 +30,7 @@ class Settings(Section):
     roi: Annotated[RoiSettings, Affects("merge", numbers=False)] = RoiSettings()
     tissue_classes: Annotated[TissueClassSettings, Affects("classify")] = TissueClassSettings()
     types: Annotated[TypeSettings, Affects("merge")] = TypeSettings()
+    neighbourhoods: Annotated[NeighbourhoodSettings, Affects(None)] = NeighbourhoodSettings()
     report: Annotated[ReportSettings, Affects(None)] = ReportSettings()
     run: Annotated[RunSettings, Affects(None)] = RunSettings()
 

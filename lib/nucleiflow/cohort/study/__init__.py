@@ -1,0 +1,1 @@
+"""From slides to a study: patients, groups and neighbourhoods."""

@@ -1,0 +1,61 @@
+"""The neighbourhoods of one published slide, kept beside the results. Only measuring them loads numpy."""
+
+from pathlib import Path
+from typing import Self
+
+from nucleiflow.cohort.records.provenance import Output, Published, is_whole
+from nucleiflow.cohort.records.stored import Stored
+from nucleiflow.core.checksums import digest
+from nucleiflow.settings.neighbourhoods import NeighbourhoodSettings
+from nucleiflow.spatial.sums import Sums
+
+FOLDER = "neighbourhoods"
+"""In the output folder. It has a folder for each slide, under the slide's name."""
+SUMS = "sums.json"
+VERSION = 1
+"""Raise it with any change to the numbers, so that they are measured again."""
+
+
+class Neighbourhoods(Stored):
+    """sums.json. It is written last, so a folder that has it is complete."""
+
+    key: str
+    outputs: dict[str, Output]
+    is_area_estimated: bool
+    """The results hold no map of the analysed area, so it was estimated from the nuclei."""
+    whole: Sums
+    regions: dict[int, Sums]
+    """By `region_id`. Those of a class, or of a patient's cores, are `pooled` from these."""
+
+    @classmethod
+    def current(cls, folder: Path, published: Published, settings: NeighbourhoodSettings) -> Self | None:
+        """What `folder` holds, if it is whole and is of these `published` results and `settings`."""
+        found = cls.read(folder / SUMS)
+        is_current = found and found.key == key_of(published, settings) and is_whole(folder, found.outputs)
+        return found if is_current else None
+
+
+def key_of(published: Published, settings: NeighbourhoodSettings) -> str:
+    """Changes whenever the neighbourhoods of the `published` slide under `settings` would."""
+    data = {name: output.sha256 for name, output in published.outputs.items() if name != "report.html"}
+    return digest([VERSION, data, settings.model_dump(exclude={"enabled"})])
+
+
+def measure_slide(results: Path, folder: Path, settings: NeighbourhoodSettings) -> Neighbourhoods:
+    """Measures the neighbourhoods of one slide, unless `folder` has them already. The slide is not read.
+
+    It writes nuclei.csv, nuclei.parquet, regions.csv if the slide has regions, and lastly sums.json. It takes
+    one core, and 400 MB with 400 MB more for each million nuclei.
+
+    Args:
+        results: The slide's published folder, `OUT/slides/NAME`, from any release. It is only read.
+        folder: Where to write: `OUT/neighbourhoods/NAME`. It need not exist.
+        settings: What to measure.
+
+    Returns:
+        The sums. `spatial.sums.measures` turns them into columns.
+
+    Raises:
+        InputError: If the results are damaged.
+    """
+    raise NotImplementedError
