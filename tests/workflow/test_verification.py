@@ -24,7 +24,8 @@ def test_provenance_records_the_run(out, finished):
     assert provenance["settings"]["method"] == "classical" and provenance["fitted"]
     assert {"nucleiflow", "numba", "openslide-bin", "cpu"} <= provenance["versions"].keys()
     assert list(provenance["timings"]) == ["inspect", "tile", "segment", "merge", "report"]
-    assert {*provenance["outputs"], "provenance.json"} == {path.name for path in (out / "slides/a").iterdir()}
+    files = {path.name for path in (out / "slides/a").iterdir()}
+    assert {*provenance["outputs"], "provenance.json", "report.html"} == files
 
 
 def test_any_altered_or_missing_output_is_found(out):

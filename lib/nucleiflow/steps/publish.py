@@ -5,6 +5,7 @@ import shutil
 from datetime import UTC, datetime
 
 from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.page_note import PAGE, PublishedPage
 from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance, seal_of
 from nucleiflow.cohort.records.registry import Origin, Record
 from nucleiflow.cohort.records.stages import STAGES, Fingerprint
@@ -48,6 +49,7 @@ def publish(
                 shutil.copyfile(path, staging / name)
                 outputs[name] = output
     del outputs[SUMMARY]
+    page = PublishedPage(**outputs.pop(PAGE).model_dump())
     for name in (SUMMARY, CONTENTS, ".snakemake_timestamp"):
         (staging / name).unlink(missing_ok=True)
     provenance = Provenance(
@@ -56,6 +58,7 @@ def publish(
         recipe=fingerprint,
         summary=summary,
         outputs=dict(sorted(outputs.items())),
+        page=page,
         run=run,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         settings=settings.model_dump(mode="json"),
@@ -66,7 +69,7 @@ def publish(
     )
     provenance.seal = seal_of(json.loads(provenance.model_dump_json()))
     provenance.write(staging / PROVENANCE)
-    for name in {PROVENANCE, *outputs} - made["merge"].files.keys():  # The merge has flushed its own.
+    for name in {PROVENANCE, PAGE, *outputs} - made["merge"].files.keys():  # The merge has flushed its own.
         flush_to_disk(staging / name)
     folder.slides.mkdir(exist_ok=True)
     for name in filter(None, (record.former_name, record.name)):

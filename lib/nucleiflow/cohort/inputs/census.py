@@ -10,7 +10,7 @@ from nucleiflow.cohort.inputs.discovery import Request
 from nucleiflow.cohort.inputs.identity import Known, Sighting, identify
 from nucleiflow.cohort.inputs.naming import free_work_id, name_slides
 from nucleiflow.cohort.records.folder import OutputFolder
-from nucleiflow.cohort.records.provenance import Published, is_whole
+from nucleiflow.cohort.records.provenance import Published
 from nucleiflow.cohort.records.recovery import known_records
 from nucleiflow.cohort.records.registry import Record, Setback
 from nucleiflow.errors import InputError, cannot_read
@@ -62,7 +62,7 @@ def take_census(request: Request, folder: OutputFolder, mpp: float | None) -> li
     for one in standings:
         record, published = one.record, one.published
         record.work_id = record.work_id or free_work_id(record.name, work_ids)
-        if published and not is_whole(folder.slides / published.slide.name, published.outputs):
+        if published and not published.is_whole_in(folder.slides / published.slide.name):
             one.published = None
         if record.is_archived and not one.published:
             record.held = Setback(

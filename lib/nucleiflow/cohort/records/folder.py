@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
+from nucleiflow.cohort.records.provenance import PROVENANCE, Published
 from nucleiflow.errors import InputError
 
 
@@ -54,7 +55,10 @@ class OutputFolder:
 
     def set_aside(self, slide: str) -> None:
         """Moves the results of `slide`, if it has any, to where they cannot be taken for current ones."""
-        if any((self.slides / slide).glob("*")):
+        if any((results := self.slides / slide).glob("*")):
+            published = Published.read(results / PROVENANCE)
+            if published and published.page and published.page.is_in(results):
+                published.page.put_note(results, "")  # No later run would bring it up to date.
             shelf = self.superseded / slide
             shelf.mkdir(parents=True, exist_ok=True)
-            (self.slides / slide).rename(shelf / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%fZ}")
+            results.rename(shelf / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%fZ}")

@@ -12,6 +12,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from nucleiflow import __version__
+from nucleiflow.cohort.records.page_note import PublishedPage
 from nucleiflow.cohort.records.registry import Origin
 from nucleiflow.cohort.records.stages import Fingerprint
 from nucleiflow.cohort.records.stored import Stored
@@ -53,6 +54,8 @@ class Published(Stored):
     recipe: Fingerprint | _FirstRecipe = Field(union_mode="left_to_right")
     summary: dict[str, Any]
     outputs: dict[str, Output]
+    page: PublishedPage | None = None
+    """Earlier releases have it among the outputs, and their pages get no note."""
     run: str = ""
 
     @classmethod
@@ -73,6 +76,10 @@ class Published(Stored):
     @property
     def used_mpp_setting(self) -> bool:
         return self.summary["mpp_source"] == "setting"
+
+    def is_whole_in(self, results: Path) -> bool:
+        """Whether a slide's folder of `results` has the page and every output, at their recorded sizes."""
+        return is_whole(results, self.outputs) and (not self.page or self.page.is_in(results))
 
     def is_current(self, slide: Origin, fingerprint: Fingerprint) -> bool:
         """Whether these are the results that `slide` would get under `fingerprint`."""

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from nucleiflow.cohort.records.folder import OutputFolder
-from nucleiflow.cohort.records.provenance import Published, is_whole
+from nucleiflow.cohort.records.page_note import PublishedPage
+from nucleiflow.cohort.records.provenance import Published
 from nucleiflow.cohort.records.registry import Record, Registry, Setback
 from nucleiflow.cohort.records.work import setback_of
 from nucleiflow.core.tables import csv_text
@@ -51,11 +52,12 @@ class CohortTable:
         records = registry.records
         if published is None:
             published = (whole_results(folder, record.name) for record in records)
-        pairs = zip(records, published, strict=True)
-        self.rows = [
-            _row(record, results, folder, registry, unfinished, record.work_id in retried)
-            for record, results in pairs
-        ]
+        self.rows: list[Row] = []
+        self.pages: dict[str, PublishedPage] = {}
+        for record, results in zip(records, published, strict=True):
+            self.rows.append(_row(record, results, folder, registry, unfinished, record.work_id in retried))
+            if results and results.page:
+                self.pages[record.name] = results.page
         if not registry.settings["report"].get("pool_whole_with_regions"):
             _pool_one_extent(self.rows)
         _pool_each_content_once(self.rows)
@@ -74,7 +76,7 @@ class CohortTable:
 def whole_results(folder: OutputFolder, slide: str) -> Published | None:
     """None unless `folder` has every output of `slide`."""
     published = Published.of(folder.slides / slide)
-    return published if published and is_whole(folder.slides / slide, published.outputs) else None
+    return published if published and published.is_whole_in(folder.slides / slide) else None
 
 
 def written_rows(table: Path) -> list[dict[str, str]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.page_note import PAGE
 from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance, seal_of
 from nucleiflow.cohort.records.stored import Stored
 from nucleiflow.core.checksums import file_sha256
@@ -42,6 +43,11 @@ def faults_in_slide(results: Path) -> Iterator[str]:
         yield f"{results}: holds the results of {provenance.slide.name}"
     if provenance:
         yield from _faults_in_files(results, {name: file.sha256 for name, file in provenance.outputs.items()})
+    if provenance and provenance.page:
+        if not (results / PAGE).is_file():
+            yield f"{results / PAGE}: missing"
+        elif not provenance.page.is_unaltered(results):
+            yield f"{results / PAGE}: altered"
 
 
 def _faults_in_files(folder: Path, sha256_by_name: Mapping[str, str]) -> Iterator[str]:
