@@ -34,7 +34,10 @@ def test_batches_add_up_to_the_statistics_of_the_unflagged(count):
         assert [row[f"{name}_{kind}"] for kind in ("median", "mean", "sd")] == pytest.approx(
             expected, abs=6e-5
         )
-    assert row["class_fat_percent"] == 25
+    area = trusted["area_um2"].astype(float)
+    spread = [area.std() / area.mean(), area.quantile(0.75) - area.quantile(0.25), area.quantile(0.9)]
+    assert [row[f"area_um2_{kind}"] for kind in ("cv", "iqr", "p90")] == pytest.approx(spread, abs=6e-5)
+    assert (row["class_fat_area_mm2"], row["class_fat_percent"]) == (0.5, 25)
     assert row["class_fat_nuclei_per_mm2"] == 2 * (usable["tissue_class"] == "fat").sum()
     assert row["class_bone_nuclei_per_mm2"] == 0
 

@@ -213,3 +213,5 @@ SUMMARISED = (
     "agreement",
 )
 SUMMARISED_BY_TYPE = ("area_um2", "circularity", "eccentricity", "haematoxylin_mean_normalised")
+PLEOMORPHIC = ("area_um2", "perimeter_um", "circularity", "eccentricity", "solidity")
+"""Size and shape, whose summaries also say how much they vary."""

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nucleiflow.features.catalogue import ANY_COLUMN, FLAGS, SUMMARISED, SUMMARISED_BY_TYPE
+from nucleiflow.features.catalogue import ANY_COLUMN, FLAGS, PLEOMORPHIC, SUMMARISED, SUMMARISED_BY_TYPE
 from nucleiflow.features.legend import CellType
+from nucleiflow.features.tally import Tally
 
 Row = dict[str, float | None]
 
@@ -15,8 +16,13 @@ class Summary:
     """The counts, densities and features of some nuclei: in all, and for each type in the `legend`."""
 
     def __init__(self, legend: Sequence[CellType] = ()) -> None:
-        self.all = _Group(SUMMARISED)
-        self._by_type = {one: _Group((*SUMMARISED_BY_TYPE, "cell_type_confidence")) for one in legend}
+        self.all = Group(SUMMARISED)
+        self._by_type = {one: Group((*SUMMARISED_BY_TYPE, "cell_type_confidence")) for one in legend}
+
+    @property
+    def groups(self) -> list["Group"]:
+        """Everything that it holds. Summaries of like slides are pooled group by group."""
+        return [self.all, *self._by_type.values()]
 
     def add(self, columns: Mapping[str, np.ndarray], rows: np.ndarray) -> None:
         """Adds the nuclei at the indices `rows` of `columns`. Flagged ones are counted, but not measured."""
@@ -36,10 +42,11 @@ class Summary:
             "nuclei": self.all.nuclei,
             "nuclei_per_mm2": _ratio(self.all.usable, usable_mm2, 1),
             "usable_nuclei": self.all.usable,
-            "nuclei_flagged": self.all.flagged,
+            "nuclei_flagged": self.all.counts["flagged"],
             **self.all.statistics(SUMMARISED),
         }
         for name, class_mm2 in class_areas_mm2.items():
+            row[f"class_{name}_area_mm2"] = round(class_mm2, 6)
             row[f"class_{name}_percent"] = _ratio(100 * class_mm2, sum(class_areas_mm2.values()), 2)
             row[f"class_{name}_nuclei_per_mm2"] = _ratio(self.all.classes[name], class_mm2, 1)
         for cell_type, group in self._by_type.items():
@@ -56,48 +63,43 @@ class Summary:
         return row
 
 
-class _Group:
-    """Counts each distinct value. Values are rounded, so that takes little memory for any number of them."""
+class Group:
+    """All that is kept of some nuclei. Its `counts`, `classes` and `tallies` add up over slides."""
 
     def __init__(self, features: Sequence[str]) -> None:
-        self.nuclei = 0
-        self.usable = 0
-        self.flagged = 0
+        self.counts: Counter[str] = Counter()
         self.classes: Counter[str] = Counter()
-        self._tallies: dict[str, tuple[np.ndarray, np.ndarray]] = dict.fromkeys(
-            features, (np.empty(0), np.empty(0))
-        )
+        self.tallies = dict.fromkeys(features, Tally())
+
+    @property
+    def nuclei(self) -> int:
+        return self.counts["nuclei"]
+
+    @property
+    def usable(self) -> int:
+        return self.counts["usable"]
 
     def add(self, columns: Mapping[str, np.ndarray], rows: np.ndarray) -> None:
         trusted = rows[~np.any([columns[flag][rows] for flag in FLAGS], axis=0)]
         usable = rows[~(columns["out_of_focus"][rows] | columns["in_fold"][rows])]
-        self.nuclei += len(rows)
-        self.usable += len(usable)
-        self.flagged += len(rows) - len(trusted)
+        self.counts.update(nuclei=len(rows), usable=len(usable), flagged=len(rows) - len(trusted))
         self.classes.update(columns["tissue_class"][usable].tolist())
-        for name, (known, counts) in self._tallies.items():
-            values = columns[name][trusted].astype(np.float64) * 10 ** ANY_COLUMN[name].decimals
-            new, new_counts = np.unique(np.rint(values[~np.isnan(values)]), return_counts=True)
-            distinct, places = np.unique(np.concatenate([known, new]), return_inverse=True)
-            self._tallies[name] = distinct, np.bincount(places, np.concatenate([counts, new_counts]))
+        for name, tally in self.tallies.items():
+            self.tallies[name] = tally.merged(Tally.of(columns[name][trusted], ANY_COLUMN[name].decimals))
+
+    def absorb(self, other: "Group") -> None:
+        self.counts.update(other.counts)
+        self.classes.update(other.classes)
+        for name, tally in other.tallies.items():
+            self.tallies[name] = self.tallies[name].merged(tally)
 
     def statistics(self, features: Sequence[str]) -> Row:
         row: Row = {}
         for name in features:
-            (values, counts), decimals = self._tallies[name], ANY_COLUMN[name].decimals
-            for statistic, value in _statistics(values / 10**decimals, counts).items():
-                row[f"{name}_{statistic}"] = None if value is None else round(float(value), decimals + 1)
+            wanted = ("median", "mean", "sd", *(("cv", "iqr", "p90") if name in PLEOMORPHIC else ()))
+            found = self.tallies[name].statistics(ANY_COLUMN[name].decimals, wanted)
+            row |= {f"{name}_{statistic}": value for statistic, value in found.items()}
         return row
-
-
-def _statistics(values: np.ndarray, counts: np.ndarray) -> Row:
-    total = counts.sum()
-    if not total:
-        return {"median": None, "mean": None, "sd": None}
-    middle = counts.cumsum().searchsorted([(total + 1) // 2, total // 2 + 1])
-    mean = (values * counts).sum() / total
-    sd = np.sqrt(((values - mean) ** 2 * counts).sum() / (total - 1)) if total > 1 else None
-    return {"median": values[middle].mean(), "mean": mean, "sd": sd}
 
 
 def _ratio(amount: float, area: float, decimals: int) -> float | None:
