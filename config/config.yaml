@@ -223,6 +223,24 @@ neighbourhoods:
   # The fewest lymphocytes that make an aggregate.
   aggregate_lymphocytes: 50
 
+study:
+  # The sample sheet's column that names each slide's patient. By default `patient` or `patient_id`. With
+  # `slide`, each slide is a patient.
+  patient_column: null
+  # A table of `slide`, `core` and `patient`, for tissue microarrays whose cores are named regions.
+  cores: null
+  # Count only the regions of these classes in regions.csv, patients.csv and comparisons.csv.
+  region_classes: []
+  # Give each patient a row for each class of region, and compare the groups within each class.
+  by_region_class: false
+  # The sheet's columns, such as `timepoint`, in which slides must agree to be pooled or compared. That always
+  # holds for `stain`, `marker` and `antibody`.
+  separate_by: []
+  # The sheet's columns whose groups are compared. By default, each that divides the patients into a few.
+  compare: []
+  # The columns of patients.csv that get a figure. By default, the main measures.
+  figures: []
+
 report:
   # The sample sheet's column that the cohort page groups by at first, and shows in its table.
   group_by: null

@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from nucleiflow.core.dates import DatesError, is_date, parse_dates
-from nucleiflow.core.tables import Table, column_key, parse_number, read_table
+from nucleiflow.core.tables import Table, column_key, find_column, parse_number, read_table
 from nucleiflow.drift import ARRIVED, MIN_SERIES, TimeOrder, find_changes
 from nucleiflow.drift.order import MISSING
 from nucleiflow.errors import InputError
@@ -86,7 +86,6 @@ def _cohort_order(path: Path, table: Table, order_by: str | None) -> TimeOrder:
     from nucleiflow.cohort.records.folder import OutputFolder
     from nucleiflow.cohort.records.registry import Registry
     from nucleiflow.cohort.records.table import FIRST_COLUMNS, LAST_COLUMNS
-    from nucleiflow.report.groupings import find_column
 
     columns = [column for column in table.columns if column not in (*FIRST_COLUMNS, *LAST_COLUMNS)]
     if order_by:

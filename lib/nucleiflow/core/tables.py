@@ -93,6 +93,12 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+def find_column(name: str, sheet_columns: Iterable[str]) -> str | None:
+    """The one of `sheet_columns` that a setting's `name` means. A sheet's `status` is `sheet_status` here."""
+    by_key = {column_key(column): column for column in sheet_columns}
+    return by_key.get(column_key(name)) or by_key.get(column_key(f"sheet_{name}"))
+
+
 def read_table(
     path: Path, required: Collection[str], is_near_miss: Callable[[str], bool] = lambda heading: False
 ) -> Table:

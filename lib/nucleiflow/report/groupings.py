@@ -1,12 +1,12 @@
 """Which columns of the sample sheet the cohort's page shows, and how they divide the slides."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nucleiflow.core.tables import column_key
+from nucleiflow.core.tables import find_column
 from nucleiflow.report.privacy import is_identifying
 
 Groups = dict[str, np.ndarray]
@@ -14,12 +14,6 @@ Groups = dict[str, np.ndarray]
 
 _MAX_GROUPS, _MAX_GROUPINGS = 12, 4
 _EMPTY = "(empty)"
-
-
-def find_column(name: str, sheet_columns: Iterable[str]) -> str | None:
-    """The one of `sheet_columns` that a setting's `name` means. A sheet's `status` is `sheet_status` here."""
-    by_key = {column_key(column): column for column in sheet_columns}
-    return by_key.get(column_key(name)) or by_key.get(column_key(f"sheet_{name}"))
 
 
 def groupings(

@@ -13,6 +13,7 @@ from nucleiflow.settings.run import RunSettings
 from nucleiflow.settings.section import Affects, Section
 from nucleiflow.settings.segmentation import Recipe, SegmentationSettings
 from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.settings.study import StudySettings
 from nucleiflow.settings.tissue_classes import TissueClassSettings
 
 
@@ -31,6 +32,7 @@ class Settings(Section):
     tissue_classes: Annotated[TissueClassSettings, Affects("classify")] = TissueClassSettings()
     types: Annotated[TypeSettings, Affects("merge")] = TypeSettings()
     neighbourhoods: Annotated[NeighbourhoodSettings, Affects(None)] = NeighbourhoodSettings()
+    study: Annotated[StudySettings, Affects(None)] = StudySettings()
     report: Annotated[ReportSettings, Affects(None)] = ReportSettings()
     run: Annotated[RunSettings, Affects(None)] = RunSettings()
 

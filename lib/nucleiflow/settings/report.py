@@ -1,10 +1,8 @@
 """What the reports show."""
 
-from typing import Any
+from pydantic import ConfigDict
 
-from pydantic import ConfigDict, field_validator
-
-from nucleiflow.settings.section import Section
+from nucleiflow.settings.section import Names, Section
 
 
 class ReportSettings(Section):
@@ -12,7 +10,7 @@ class ReportSettings(Section):
 
     group_by: str | None = None
     """The sample sheet's column that the cohort page groups by at first, and shows in its table."""
-    columns: tuple[str, ...] = ()
+    columns: Names = ()
     """The sample sheet's columns to show in the cohort page's table. Whoever gets the page can read them."""
 
     date_column: str | None = None
@@ -21,8 +19,3 @@ class ReportSettings(Section):
 
     pool_whole_with_regions: bool = False
     """Pool slides that were analysed whole with slides that were restricted to regions."""
-
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _from_one_text(cls, names: Any) -> Any:
-        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names or ()

@@ -1,8 +1,19 @@
 """What every group of settings has in common."""
 
 from dataclasses import dataclass
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+
+def _from_one_text(names: Any) -> Any:
+    if isinstance(names, str | int):
+        return [name.strip() for name in str(names).split(",") if name.strip()]
+    return names or ()
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_from_one_text)]
+"""A list, which may also be given as one text with commas."""
 
 
 @dataclass(frozen=True)
