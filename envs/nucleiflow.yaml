@@ -6,6 +6,7 @@ dependencies:
   - pip
   - pip:
       - beautifulsoup4>=4.13
+      - bokeh>=3.9,<4
       - click>=8.2
       - dask>=2025.1
       - filelock>=3.16
@@ -13,6 +14,7 @@ dependencies:
       - isal>=1.7
       - jinja2>=3.1
       - leather>=0.4
+      - matplotlib>=3.9
       - numba>=0.61
       - numpy>=2.0
       - onnxruntime>=1.20
@@ -35,6 +37,7 @@ dependencies:
       - simplejpeg>=1.9
       - snakemake>=9.27,<10
       - tifffile>=2025.5
+      - tornado>=6.5
       - zarr>=3.1
       - distributed>=2025.1
       - pylibczirw>=6.1
