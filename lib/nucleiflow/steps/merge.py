@@ -17,6 +17,7 @@ from nucleiflow.core.parallel import run_in_order
 from nucleiflow.core.tables import csv_text
 from nucleiflow.export import csv_file, geoparquet, qupath
 from nucleiflow.export.appearance import appearance_writer
+from nucleiflow.export.areas import write_areas
 from nucleiflow.export.roi_archive import RoiSink
 from nucleiflow.features.catalogue import ANY_COLUMN, COLUMNS, Column
 from nucleiflow.features.legend import legend_as_json
@@ -81,6 +82,7 @@ def merge(job: SlideJob) -> None:
         writers = [*_open_writers(job, inspection, written, typist, files), summarise]
         run_in_order(prepare, len(bands), writers, min(job.threads, MAX_THREADS))
 
+    write_areas(job.folders["merge"], inspection.squares, inspection.findings.annotations)
     if regions:
         class_areas = classes.region_area_mm2 if classes else [{}] * len(regions)
         rows = [

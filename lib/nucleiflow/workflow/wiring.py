@@ -28,6 +28,7 @@ class Wiring(Invocation):
     SLIDE_FILES = (
         r"nuclei\.(csv|parquet|geojson\.gz)|tissue_classes\.(csv|png|geojson\.gz)|regions\.csv|rois\.nfroi"
         r"|appearance\.arrow|report\.html|thumbnail\.webp|provenance\.json|tiles\.ome\.zarr/zarr\.json"
+        r"|areas\.npz"
     )
 
     def opened(self, wildcards: Any) -> list[Path]:
