@@ -30,7 +30,7 @@ def legend_for(names: Sequence[str], colours: Sequence[tuple[int, int, int]]) ->
 
     Names that differ only in case or punctuation are told apart by their hashes, whatever their order.
     """
-    words = [_in_plain_words(name) for name in names]
+    words = [in_plain_words(name) for name in names]
     uses = Counter(words)
     stems = [
         plain if plain == name or (plain and uses[plain] == 1) else f"{plain}_{digest(name)[:6]}".lstrip("_")
@@ -49,7 +49,7 @@ def legend_in(record: Mapping[str, Any]) -> list[CellType]:
     return [CellType(one["name"], tuple(one["colour"]), one["prefix"]) for one in record.get(LEGEND, ())]
 
 
-def _in_plain_words(name: str) -> str:
+def in_plain_words(name: str) -> str:
     """`CD8+ T cell` gives `cd8_pos_t_cell`."""
     text = unicodedata.normalize("NFKC", name).casefold().replace("+", " pos ")
     text = re.sub(r"(?<=\w)[-\N{MINUS SIGN}](?!\w)", " neg ", text)
