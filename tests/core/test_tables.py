@@ -47,7 +47,7 @@ def test_text_in_any_script_comes_back_as_saved(tmp_path_factory, saved):
 
 def test_csv_has_each_kind_of_cell():
     rows = [["name", "-x"], [None, 1.5], ['a,"b"', -3], ["=1", True], [np.float32(-0.5), "-0.25"], [None]]
-    assert csv_text(rows) == 'name,\'-x\n,1.5\n"a,""b""",-3\n\'=1,True\n-0.5,-0.25\n""\n'
+    assert csv_text(rows) == 'name,\'-x\n,1.5\n"a,""b""",-3\n\'=1,TRUE\n-0.5,-0.25\n""\n'
 
 
 def test_no_control_character_splits_or_cuts_a_row():

@@ -77,6 +77,8 @@ def csv_text(rows: Iterable[Iterable[Any]]) -> str:
 
 def _csv_cell(value: Any) -> str:
     """Before Python 3.13, the csv module leaves a carriage return unquoted unless lines end with one."""
+    if isinstance(value, bool):
+        return str(value).upper()  # R reads `True` as text.
     if isinstance(value, int | float):
         return str(value)
     text = "" if value is None else as_text(str(value))
