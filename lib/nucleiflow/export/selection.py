@@ -33,12 +33,12 @@ class SavedNuclei:
             ) from error
         if about.pop("format_version") > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a later nucleiflow. Upgrade it to read the file.")
-        self.about = About(**about)
-        self.legend = legend_in(json.loads(self._dataset.schema.metadata.get(TYPES_KEY, "{}")))
+        self.about, self.schema = About(**about), self._dataset.schema
+        self.legend = legend_in(json.loads(self.schema.metadata.get(TYPES_KEY, "{}")))
 
     def measurements(self, wanted: Sequence[str]) -> list[str]:
         """The numeric columns `wanted`, where `all` stands for those that the file has."""
-        held = [name for name in MEASUREMENTS if name in self._dataset.schema.names]
+        held = [name for name in MEASUREMENTS if name in self.schema.names]
         if "all" in wanted:
             return held
         for name in wanted:
@@ -94,6 +94,11 @@ class SavedNuclei:
         )
         for batch in self.read_columns(names, where):
             yield pa.table(batch), _outlines(batch["geometry"])
+
+    def table(self, columns: list[str], where: ds.Expression) -> pa.Table:
+        """These `columns` of all the nuclei that pass `where`."""
+        schema = pa.schema(map(self.schema.field, columns))
+        return pa.Table.from_batches(self.read_columns(columns, where), schema)
 
     def read_columns(self, columns: list[str], where: ds.Expression) -> Iterator[pa.RecordBatch]:
         """Batches of just these `columns`, for the nuclei that pass `where`."""

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Self
 
-from nucleiflow.cohort.records.provenance import Output, Published, is_whole
+from nucleiflow.cohort.records.provenance import PROVENANCE, Output, Provenance, Published, is_whole
 from nucleiflow.cohort.records.stored import Stored
-from nucleiflow.core.checksums import digest
+from nucleiflow.core.checksums import digest, file_sha256
+from nucleiflow.errors import InputError
 from nucleiflow.settings.neighbourhoods import NeighbourhoodSettings
+from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.spatial.sums import Sums
 
 FOLDER = "neighbourhoods"
@@ -58,4 +60,29 @@ def measure_slide(results: Path, folder: Path, settings: NeighbourhoodSettings) 
     Raises:
         InputError: If the results are damaged.
     """
-    raise NotImplementedError
+    provenance = Provenance.of(results)
+    if provenance is None:
+        raise InputError(
+            f"{results / PROVENANCE} is missing or damaged. Run `nucleiflow verify` on the results."
+        )
+    if found := Neighbourhoods.current(folder, provenance, settings):
+        return found
+
+    from nucleiflow.export.areas import read_areas
+    from nucleiflow.export.neighbourhoods import describe_saved, write_tables
+    from nucleiflow.export.selection import SavedNuclei
+
+    saved, areas = SavedNuclei(results), read_areas(results)
+    slide_settings = SlideSettings.model_validate(provenance.settings["slide"])
+    described = describe_saved(saved, areas, provenance.summary, slide_settings, settings)
+    (folder / SUMS).unlink(missing_ok=True)
+    files = write_tables(folder, saved, described)
+    found = Neighbourhoods(
+        key=key_of(provenance, settings),
+        outputs={path.name: Output(size=path.stat().st_size, sha256=file_sha256(path)) for path in files},
+        is_area_estimated=areas is None,
+        whole=described.whole,
+        regions=described.regions,
+    )
+    found.write(folder / SUMS)
+    return found
