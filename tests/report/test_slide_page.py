@@ -9,7 +9,6 @@ from PIL import Image
 from nucleiflow.core.grid import Grid
 from nucleiflow.demo import Tissue, write_slide
 from nucleiflow.report import maps
-from nucleiflow.report.fields import choose_fields
 from nucleiflow.report.scan import Tally
 from nucleiflow.settings import Settings
 from nucleiflow.steps import stage_folders
@@ -61,7 +60,7 @@ def assert_outlines_lie_on_nuclei(page, section, part):
 
     page.add_style_tag(content=".picture path { fill: #0f0; stroke: none }")
     covered = screenshot()
-    page.uncheck(f"{section} input")
+    page.locator(f"{section} input").first.uncheck()
     bare = screenshot()
     inside = (covered != bare).any(2)
     assert 0.1 < inside.mean() < 0.6
@@ -96,15 +95,6 @@ def test_a_slide_without_nuclei_says_so(tmp_path, show, write_type_model):
 def test_a_sliver_without_kept_pixels_has_fields_and_no_gallery(tmp_path, show):
     page = show(analysed(tmp_path, "sliver", (30, 700), {"roi": {"keep": "none"}}, tissue=Tissue.LYMPHOCYTES))
     assert (page.locator("#fields figure").count(), page.locator("#gallery").count()) == (2, 0)
-
-
-def test_fields_run_from_typical_to_most_doubtful():
-    nuclei = np.arange(20.0, 50).reshape(5, 6)
-    doubt, coverage = 0.1 * nuclei, np.ones((5, 6))
-    doubt[2, 2], coverage[0, 0] = 30, 0.1
-    chosen = choose_fields(nuclei, doubt, coverage)
-    assert (chosen[0][0], chosen[-1]) == ("Typical", ("Most doubtful", 14))
-    assert {("Most crowded", 29), ("Emptiest", 1)} < set(chosen)
 
 
 def test_density_is_per_area_of_tissue_up_to_its_edge():

@@ -11,7 +11,7 @@ from nucleiflow.core.grid import Box
 from nucleiflow.features.catalogue import FLAGS
 from nucleiflow.features.legend import CellType
 from nucleiflow.report import maps, pictures
-from nucleiflow.report.fields import Portrait, portrait
+from nucleiflow.report.gallery import Portrait, portrait
 from nucleiflow.report.scan import Tally, outlines_at, read_group
 from nucleiflow.slides.slide import Slide
 from nucleiflow.tissue.squares import block_counts

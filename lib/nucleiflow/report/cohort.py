@@ -159,7 +159,7 @@ def _listed(
     legend: list[CellType],
 ) -> ListedSlide:
     done, folder = row["status"] == "done", f"slides/{row['slide']}"
-    flags = [explain(flag) for flag in row.get("flags") or ()]
+    flags = [explain(flag, row) for flag in row.get("flags") or ()]
     thumbnail = Path(out, folder, THUMBNAIL)
     link = f"{folder}/report.html" if done else row.get("log")
     paths = [row.get("path"), row.get("annotations"), row.get("sheet"), out.absolute()]

@@ -1,5 +1,9 @@
 """Every flag of cohort.csv in plain words."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from nucleiflow.report.page import number
 from nucleiflow.tissue.flags import FLAGS
 
 _WORDS = FLAGS | {
@@ -12,6 +16,11 @@ _WORDS = FLAGS | {
 }
 
 
-def explain(flag: str) -> str:
-    """A sentence or two on `flag`, or the flag itself if it is unknown."""
-    return _WORDS.get(flag, flag)
+def explain(flag: str, row: Mapping[str, Any]) -> str:
+    """A sentence or two on `flag`, with the amounts in a slide's `row`. An unknown flag is left as it is."""
+    areas = {
+        name: row.get(f"{name}_mm2") or 0 for name in ("tissue", "out_of_focus", "fold", "ink", "damaged")
+    }
+    amounts = {f"{name}_mm2": number(area) for name, area in areas.items()}
+    shares = {f"{name}_share": area / (areas["tissue"] or 1) for name, area in areas.items()}
+    return _WORDS[flag].format(**amounts, **shares) if flag in _WORDS else flag

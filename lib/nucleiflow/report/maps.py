@@ -1,12 +1,15 @@
 """The low-power pictures of a slide's page: what was analysed, and how dense its nuclei are."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+import shapely
 
 from nucleiflow.report import pictures
 from nucleiflow.report.scan import Tally
+from nucleiflow.tissue.regions import Annotation
 
 # For each mask: its label, its colour, and whether it is filled rather than outlined.
 _MASKS = {
@@ -22,6 +25,7 @@ _DENSITY_COLOURS = cv2.applyColorMap(np.arange(255, dtype=np.uint8), cv2.COLORMA
 ]
 _DENSITY_SMOOTHING_UM = 20
 _OUTLINED_PX = 700
+_MAX_LABELS = 60
 
 
 class MaskOverlay(NamedTuple):
@@ -75,6 +79,21 @@ def density_map(nuclei: Tally, coverage: np.ndarray, um_per_px: float) -> Densit
     codes[analysed] = 1 + 254 * np.minimum(per_mm2 / top, 1)
     ramp = pictures.overlay(np.arange(1, 256)[None], _DENSITY_COLOURS, 1)
     return DensityMap(pictures.overlay(codes, _DENSITY_COLOURS, 1), top, ramp)
+
+
+def region_labels(regions: Sequence[Annotation], frame_px: Sequence[float]) -> list[tuple[str, float, float]]:
+    """The name of each of the largest `regions`, with its level-0 x and y on a slide of shape `frame_px`."""
+    largest = sorted(regions, key=lambda region: -region.geometry.area)[:_MAX_LABELS]
+    frame, labels = shapely.box(0, 0, frame_px[1], frame_px[0]), []
+    shapes = shapely.intersection(
+        shapely.simplify([one.geometry for one in largest], frame_px[1] / 500), frame
+    )
+    for i, region in enumerate(largest):
+        # A smaller region inside this one would else get both names.
+        own = shapely.difference(shapes[i], shapely.union_all(shapes[i + 1 :]))
+        if (name := region.name or region.class_name) and own.area:
+            labels.append((name, *own.representative_point().coords[0]))
+    return labels
 
 
 def _border(mask: np.ndarray) -> np.ndarray:

@@ -2,8 +2,10 @@
 
 import base64
 import math
+import shlex
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 
@@ -23,6 +25,11 @@ def number(value: float | None) -> str:
     )
 
 
+def quoted(name: str) -> str:
+    """A slide's `name` as one part of an address."""
+    return quote(name, safe="", errors="surrogateescape")
+
+
 def data_uri(image: bytes, kind: str) -> str:
     """The file `image` as text that a page can hold. `kind` is its format, such as png."""
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
@@ -35,9 +42,14 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(number=number, file_name=file_name)
+_TEMPLATES.filters.update(number=number, file_name=file_name, quoted=quoted, shell_word=shlex.quote)
+
+
+def filled(template: str, **context: Any) -> str:
+    """The named `template`, filled from `context`."""
+    return _TEMPLATES.get_template(template).render(version=__version__, **context)
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
     """Writes to `path` the named `template`, filled from `context`."""
-    write_text(path, _TEMPLATES.get_template(template).render(version=__version__, **context))
+    write_text(path, filled(template, **context))

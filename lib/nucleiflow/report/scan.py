@@ -1,5 +1,6 @@
 """One pass over nuclei.parquet gathers what a slide's page shows, in memory that does not grow with it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ PLOTTED = {
     "agreement": "Agreement",
 }
 _MAX_SAMPLE = 100_000
+_ODD_MEDIANS, _ODD_SOLIDITY = 1.5, 0.93
 
 
 class Tally:
@@ -34,20 +36,24 @@ class Tally:
         """Adds `weights` to the bins that hold the level-0 points `x_px`, `y_px`."""
         rows, columns = y_px * (self._grid.mpp_y / self.side_um), x_px * (self._grid.mpp_x / self.side_um)
         bins = np.ravel_multi_index((rows.astype(int), columns.astype(int)), self.sums.shape, "clip")
-        np.add.at(self.sums.ravel(), bins, weights)
+        np.add.at(self.sums.ravel(), bins, np.asarray(weights, float))
 
 
 @dataclass(frozen=True)
 class TableScan:
-    """What `scan` gathers."""
+    """What `scan` gathers. The last four tallies are by candidate field."""
 
+    sample: dict[str, np.ndarray]  # the PLOTTED features that the table has, of some unflagged nuclei
     density: Tally  # nuclei, for the density map
-    nuclei: Tally  # nuclei in each candidate field
-    doubt: Tally  # the sum there of 1 - agreement, which is 1 for a nucleus in a blurred or folded place
-    sample: dict[str, np.ndarray]  # the PLOTTED features of an even sample of unflagged nuclei
+    spoilt: Tally  # nuclei that are out of focus or in a fold
+    sharp: Tally  # the others
+    doubt: Tally  # their sum of 1 - agreement
+    odd: Tally  # those of them that are large and dented
 
 
-def scan(table: pq.ParquetFile, grid: Grid, density_um: float, field_um: float) -> TableScan:
+def scan(
+    table: pq.ParquetFile, grid: Grid, density_um: float, field_um: float, median_area_um2: float
+) -> TableScan:
     """Reads the nuclei once, a row group at a time.
 
     Args:
@@ -55,38 +61,41 @@ def scan(table: pq.ParquetFile, grid: Grid, density_um: float, field_um: float) 
         grid: The slide's.
         density_um: The side of a bin of the density map.
         field_um: The side of a candidate field.
+        median_area_um2: That of the slide's nuclei.
     """
-    density, nuclei, doubt = Tally(grid, density_um), Tally(grid, field_um), Tally(grid, field_um)
+    density, (spoilt, sharp, doubt, odd) = Tally(grid, density_um), (Tally(grid, field_um) for _ in range(4))
     stride = table.metadata.num_rows // _MAX_SAMPLE + 1
-    parts = {name: [np.empty(0, np.float32)] for name in PLOTTED}
+    parts = {name: [np.empty(0, np.float32)] for name in PLOTTED if name in table.schema.names}
     for group in range(table.num_row_groups):
-        columns = read_group(table, group, ["x_px", "y_px", *FLAGS, *PLOTTED])
-        place = columns["x_px"], columns["y_px"]
+        columns = read_group(table, group, ["x_px", "y_px", *FLAGS, *parts])
+        place, is_spoilt = (columns["x_px"], columns["y_px"]), columns["out_of_focus"] | columns["in_fold"]
+        is_large = columns["area_um2"] > _ODD_MEDIANS * median_area_um2
         density.add(*place)
-        nuclei.add(*place)
-        doubt.add(*place, _doubt(columns))
+        spoilt.add(*place, is_spoilt)
+        sharp.add(*place, ~is_spoilt)
+        doubt.add(*place, ~is_spoilt * np.nan_to_num(1 - columns["agreement"]))
+        odd.add(*place, ~is_spoilt & is_large & (columns["solidity"] < _ODD_SOLIDITY))
         unflagged = np.flatnonzero(~np.any([columns[flag] for flag in FLAGS], 0))[::stride]
         for name, values in parts.items():
             values.append(columns[name][unflagged])
     sample = {name: np.concatenate(values) for name, values in parts.items()}
-    return TableScan(
-        density, nuclei, doubt, {name: values[np.isfinite(values)] for name, values in sample.items()}
-    )
+    finite = {name: values[np.isfinite(values)] for name, values in sample.items()}
+    return TableScan(finite, density, spoilt, sharp, doubt, odd)
 
 
-def outlines_near(table: pq.ParquetFile, box: Box) -> tuple[np.ndarray, np.ndarray]:
-    """The outlines in `table` whose centroids lie in the level-0 `box`, and whether each is flagged."""
-    outlines, flagged = [np.empty(0, object)], [np.empty(0, bool)]
+def nuclei_in(table: pq.ParquetFile, box: Box, names: Iterable[str] = ()) -> dict[str, np.ndarray]:
+    """The `outline` and the columns `names` of the nuclei in `table` with centroids in the level-0 `box`."""
+    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, object)] for name in ("outline", *names)}
     y_column = table.schema.names.index("y_px")
     for group in range(table.num_row_groups):
         y_range = table.metadata.row_group(group).column(y_column).statistics
         if y_range and y_range.has_min_max and y_range.min < box.bottom and y_range.max >= box.top:
-            columns = read_group(table, group, ["x_px", "y_px", *FLAGS])
+            columns = read_group(table, group, ["x_px", "y_px", *parts.keys() - {"outline"}])
             x, y = columns["x_px"], columns["y_px"]
             rows = np.flatnonzero((x >= box.left) & (x < box.right) & (y >= box.top) & (y < box.bottom))
-            outlines.append(outlines_at(table, group, rows))
-            flagged.append(np.any([columns[flag][rows] for flag in FLAGS], 0))
-    return np.concatenate(outlines), np.concatenate(flagged)
+            for name, values in parts.items():
+                values.append(outlines_at(table, group, rows) if name == "outline" else columns[name][rows])
+    return {name: np.concatenate(values) for name, values in parts.items()}
 
 
 def outlines_at(table: pq.ParquetFile, group: int, rows: np.ndarray) -> np.ndarray:
@@ -99,8 +108,3 @@ def read_group(table: pq.ParquetFile, group: int, names: list[str]) -> dict[str,
     """The columns `names` of a row `group` of `table`."""
     columns = table.read_row_group(group, names, use_threads=False)
     return {name: columns[name].to_numpy() for name in names}
-
-
-def _doubt(columns: dict[str, np.ndarray]) -> np.ndarray:
-    spoilt = columns["out_of_focus"] | columns["in_fold"]
-    return np.where(spoilt, 1.0, 1 - np.nan_to_num(columns["agreement"].astype(float), nan=1))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
+from nucleiflow.cohort.records.page_note import PAGE
 from nucleiflow.cohort.records.work import SUMMARY
 from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import Box
@@ -15,8 +16,11 @@ from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.features.legend import legend_in
 from nucleiflow.report import charts, maps, pictures
 from nucleiflow.report.cell_types import type_panels
-from nucleiflow.report.fields import FIELD_UM, gallery, sample_fields
+from nucleiflow.report.field_choice import FIELD_UM
+from nucleiflow.report.fields import sample_fields
 from nucleiflow.report.flags import explain
+from nucleiflow.report.gallery import gallery
+from nucleiflow.report.outline_classes import outline_classes
 from nucleiflow.report.page import THUMBNAIL, write_page
 from nucleiflow.report.scan import PLOTTED, scan
 from nucleiflow.settings.loading import flattened
@@ -25,10 +29,11 @@ from nucleiflow.stores.inspection import Inspection, Overview
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tissue_classes import TissueClasses, load_classes
 from nucleiflow.tissue.classes.palette import class_colours, css_colours
-from nucleiflow.tissue.squares import SQUARE_UM, block_counts, is_analysed, occupied_blocks
+from nucleiflow.tissue.squares import SQUARE_UM
 
 _MIN_OVERVIEW_PX = 450
 _MAX_REGIONS = 200
+_TABLES = ("*.csv", "*.parquet", "*.geojson.gz")
 
 
 def report(job: SlideJob) -> None:
@@ -38,27 +43,31 @@ def report(job: SlideJob) -> None:
     summary = json.loads((job.folders["merge"] / SUMMARY).read_bytes())
     analysed, legend = overview.masks["tissue"], legend_in(summary)
     with pq.ParquetFile(job.folders["merge"] / "nuclei.parquet") as table, inspection.open_slide() as slide:
-        found = scan(table, grid, overview.um_per_px, FIELD_UM)
-        fields = sample_fields(slide, table, found, _coverage(inspection, found.nuclei.sums.shape))
+        found = scan(table, grid, overview.um_per_px, FIELD_UM, summary["area_um2_median"] or 0)
+        outlined = outline_classes(table.schema.names)
+        fields = sample_fields(slide, table, found, inspection, overview, outlined)
         rgb = _sharper(overview, slide)
         panels = type_panels(slide, table, legend, analysed, overview.um_per_px)
 
     extent_um = np.array(analysed.shape) * overview.um_per_px
+    frame_px = (extent_um / (grid.mpp_y, grid.mpp_x)).tolist()
     regions = inspection.area.region_map.named[:_MAX_REGIONS]
     (job.folders["report"] / THUMBNAIL).write_bytes(pictures.thumbnail(rgb))
     write_page(
-        job.folders["report"] / "report.html",
-        "slide.html",
+        job.folders["report"] / PAGE,
+        "slide/page.html",
         title=job.name,
         summary=summary,
-        flags=[explain(flag) for flag in summary["flags"]],
+        flags=[explain(flag, summary) for flag in summary["flags"]],
+        tables=_tables(job),
         overview=pictures.photograph(rgb, 82),
-        frame_px=(extent_um / (grid.mpp_y, grid.mpp_x)).tolist(),
+        frame_px=frame_px,
         aspect=extent_um[1] / extent_um[0],
         scale=pictures.ScaleBar.across(extent_um[1]),
         layers=maps.mask_layers(overview.masks),
         density=maps.density_map(found.density, analysed, overview.um_per_px) if analysed.any() else None,
         region_outlines=pictures.svg_path([region.geometry for region in regions], grid.width_px / 2000),
+        region_labels=maps.region_labels(regions, frame_px),
         regions=list(zip(regions, _region_rows(job), strict=True)) if regions else [],
         more_regions=len(inspection.area.region_map.named) - len(regions),
         classes=css_colours(list(classes.area_mm2)) if classes else {},
@@ -66,6 +75,7 @@ def report(job: SlideJob) -> None:
         types=legend,
         type_panels=panels,
         fields=fields,
+        outline_classes=outlined,
         gallery=gallery(job.folders["merge"] / "rois.nfroi", grid.mpp_x),
         histograms=[
             (PLOTTED[name], COLUMNS[name].unit, charts.histogram(values), summary.get(f"{name}_median"))
@@ -77,14 +87,10 @@ def report(job: SlideJob) -> None:
     )
 
 
-def _coverage(inspection: Inspection, shape: tuple[int, ...]) -> np.ndarray:
-    """The share of each candidate field that was analysed."""
-    side = round(FIELD_UM / SQUARE_UM)
-    coverage = np.zeros(np.add(shape, 1))
-    for block in occupied_blocks(inspection.squares):
-        analysed = is_analysed(inspection.squares[block.slices])
-        coverage[scaled(block, 1 / side).slices] = block_counts(analysed, side) / side**2
-    return coverage[: shape[0], : shape[1]]
+def _tables(job: SlideJob) -> list[str]:
+    """Those that will be published beside the page."""
+    folders = [job.folders[stage] for stage in ("merge", "classify") if stage in job.folders]
+    return [path.name for folder in folders for pattern in _TABLES for path in sorted(folder.glob(pattern))]
 
 
 def _sharper(overview: Overview, slide: Slide) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What each of a slide's quality flags means, in plain words."""
+"""What each of a slide's quality flags means, in plain words. The pages fill in the amounts."""
 
 FLAGS = {
     "not_he": "The colours are not those of H&E; it may be an immunostain. Do not trust the numbers.",
@@ -9,14 +9,15 @@ FLAGS = {
     "few_nuclei": "The tissue has next to no nuclei, so the slide is not pooled. Check the haematoxylin, the "
     "pixel size and the tissue's outline.",
     "no_tissue": "No tissue was found where the analysis was to look.",
-    "ink": "Marker ink was found. It was left out, with any tissue under it.",
-    "out_of_focus": "Over 5% of the tissue is out of focus. Densities and summaries leave that part out.",
-    "folds": "Over 2% of the tissue is folded. Densities and summaries leave that part out.",
+    "ink": "Marker ink covers {ink_mm2} mm². It was left out, with any tissue under it.",
+    "out_of_focus": "{out_of_focus_share:.0%} of the tissue is out of focus. Densities and summaries leave "
+    "that part out.",
+    "folds": "{fold_share:.0%} of the tissue is folded. Densities and summaries leave that part out.",
     "little_usable": "Under a third of the tissue is in focus, unfolded and free of ink, so the slide is "
     "not pooled. Scan or cut it again.",
     "unknown_tissue": "Most of the tissue is unlike any that the tissue model was taught. Add points on this "
     "slide, and train it again.",
-    "damaged": "Part of the file cannot be read, and that area was left out.",
+    "damaged": "Part of the file cannot be read, and those {damaged_mm2} mm² were left out.",
     "other_scenes": "The file holds several scans. Only the largest was analysed.",
     "shapes_unused": "The annotations hold points, lines or other shapes that are not regions. The column "
     "unused_shapes of cohort.csv counts them.",
