@@ -9,7 +9,6 @@ from nucleiflow.spatial.search import Index, index_of, near
 from nucleiflow.spatial.window import Terms, Window
 
 MAX_RADIUS_UM = 100.0  # A triangle with a larger circumcircle spans a void, and says nothing of packing.
-_FIRST_REACH_UM = MAX_RADIUS_UM / 2
 _JITTER_UM = 1e-5  # Settles ties, as on a lattice.
 _BATCH = 200_000
 
@@ -23,8 +22,8 @@ def describe_architecture(points_um: np.ndarray, window: Window) -> Terms:
     )
     ends_um = points_um[spanning_tree(points_um, triangles)]
     lengths_um = np.hypot(*(ends_um[:, 0] - ends_um[:, 1]).T)
-    # Any nucleus that could take the place of an edge lies within its length of its middle.
-    (branches,) = window.moments(ends_um.mean(axis=1), lengths_um, lengths_um[:, None])
+    # Near the window's edge the tree lacks detours, and takes longer steps. That fades within two of them.
+    (branches,) = window.moments(ends_um.mean(axis=1), 2 * lengths_um, lengths_um[:, None])
     terms = {}
     for name, unit, moments in (
         ("delaunay_edge", "um", sides),
@@ -68,14 +67,14 @@ def _triangle_moments(corners_um: np.ndarray, window: Window) -> list[np.ndarray
 
 @kernel
 def _triangulate(index: Index) -> np.ndarray:
-    """int32 (triangles, 3). Each point looks farther until it is sure of all the triangles round it."""
-    xs, ys = index.x_um, index.y_um
-    triangles, count = np.empty((2 * len(xs), 3), np.int32), 0
+    """int32 (triangles, 3). Each point looks farther until it has seen all of each circle through it."""
+    xs, ys, limit = index.x_um, index.y_um, 2 * MAX_RADIUS_UM
+    triangles, count, widest = np.empty((2 * len(xs), 3), np.int32), 0, limit
     found, squared = np.empty(len(xs) + 1, np.int64), np.empty(len(xs) + 1)
     across, down = np.empty(len(xs)), np.empty(len(xs))
     for i in range(len(xs)):
-        reach, before, is_sure = _FIRST_REACH_UM, count, False
-        while not is_sure and reach <= 2 * MAX_RADIUS_UM:
+        reach, before = min(1.3 * widest, limit), count  # The point before needed about as much.
+        while True:
             others, count = near(index, xs[i], ys[i], reach, 0, found, squared), before
             nearest, least = -1, np.inf
             for k in range(others):
@@ -83,18 +82,19 @@ def _triangulate(index: Index) -> np.ndarray:
                 if 0 < squared[k] < least:
                     nearest, least = k, squared[k]
             # Walk round from the nearest, which is always joined to it. At the hull, go back the other way.
-            current, turn, is_sure = nearest, 1.0, nearest >= 0
+            current, turn, widest = nearest, 1.0, 0.0 if nearest >= 0 else np.inf
             for _ in range(others + 1 if nearest >= 0 else 0):
                 following, diameter = _next_corner(across, down, squared, others, current, turn)
-                if diameter > reach:
-                    is_sure = False
-                elif i < min(found[current], found[following]) and count < len(triangles):
-                    triangles[count] = i, found[current], found[following]
-                    count += 1
+                widest = max(widest, diameter)
+                if diameter <= reach and i < min(found[current], found[following]) and count < len(triangles):
+                    triangles[count, 0], triangles[count, 1] = i, found[current]
+                    triangles[count, 2], count = found[following], count + 1
                 if following == nearest or (following < 0 and turn < 0):
                     break
                 current, turn = (following, turn) if following >= 0 else (nearest, -1.0)
-            reach *= 2
+            if widest <= reach or reach == limit:
+                break
+            reach = min(widest + 1, 2 * reach + 1, limit)
     return triangles[:count]
 
 

@@ -13,14 +13,14 @@ from nucleiflow.spatial.pattern import Pattern
 from nucleiflow.spatial.window import Terms, Window, depth_in
 from nucleiflow.tissue.squares import SQUARE_MM2, SQUARE_UM, squares_at
 
-_SLACK = 0.01  # A segment this much farther than the nearest will do, which spares most of the search.
-
 
 def distance_to_edges(points_um: np.ndarray, edges_um: np.ndarray) -> np.ndarray:
     """From each of (n, 2) `points_um` to the nearest of (m, 2, 2) `edges_um`, the ends of short segments."""
     if not len(edges_um):
         return np.full(len(points_um), np.nan)
-    nearest = KDTree(edges_um.mean(axis=1)).query(points_um, eps=_SLACK)[1]
+    # For points that lie along curves, the default tree takes five times as long.
+    tree = KDTree(edges_um.mean(axis=1), leafsize=64, compact_nodes=False, balanced_tree=False)
+    nearest = tree.query(points_um)[1]
     offsets, along = points_um - edges_um[nearest, 0], (edges_um[:, 1] - edges_um[:, 0])[nearest]
     shares = ((offsets * along).sum(axis=1) / (along**2).sum(axis=1)).clip(0, 1)
     return np.hypot(*(offsets - shares[:, None] * along).T)

@@ -26,6 +26,9 @@ from nucleiflow.tissue.squares import (
 
 _SEGMENT_UM = 4.0
 _CLOSING_SQUARES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
+_CLOSED_SHARE = (
+    0.9  # The rest is the strip beyond the outermost nuclei, so a wider disc would fill true holes.
+)
 
 
 @dataclass(frozen=True)
@@ -112,12 +115,12 @@ def _window(inside: np.ndarray, owners: np.ndarray, count: int, box: Box) -> tup
 
 
 def _spread(seeds: np.ndarray, wanted: int) -> np.ndarray:
-    """`seeds` closed by the largest disc that leaves at most `wanted` squares, and then grown to so many."""
+    """`seeds` closed until they cover nearly the `wanted` number of squares, and then grown to so many."""
     margin = _CLOSING_SQUARES[-1] + 1
     closed, gaps = seeds, depth_in(np.pad(~seeds, margin, constant_values=True))
     for radius in _CLOSING_SQUARES:
         wider = (depth_in(gaps <= radius) > radius)[margin:-margin, margin:-margin]
-        if wider.sum() > wanted:
+        if wider.sum() > wanted or closed.sum() > _CLOSED_SHARE * wanted:
             break
         closed = wider
     if closed.sum() >= wanted:
