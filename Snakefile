@@ -3,6 +3,7 @@
 #     snakemake --cores N --config slides=PATH out=DIR [DIR/cohort.csv] [DIR/slides/<slide>/nuclei.csv]
 #
 # A slide goes through inspect, tile, classify, segment, merge, report and publish; small ones share a batch.
+# Neighbourhoods and the study, of patients and groups, need only what is published.
 # docs/snakemake.md shows how to build on these rules.
 
 from snakemake.utils import min_version
@@ -44,6 +45,8 @@ include: "rules/merge.smk"
 include: "rules/report.smk"
 include: "rules/batch.smk"
 include: "rules/publish.smk"
+include: "rules/neighbourhoods.smk"
+include: "rules/study.smk"
 include: "rules/cohort.smk"
 
 

@@ -236,7 +236,7 @@ study:
   # The sheet's columns, such as `timepoint`, in which slides must agree to be pooled or compared. That always
   # holds for `stain`, `marker` and `antibody`.
   separate_by: []
-  # The sheet's columns whose groups are compared. By default, each that divides the patients into a few.
+  # The sheet's columns whose groups are compared. By default, each that makes a few groups.
   compare: []
   # The columns of patients.csv that get a figure. By default, the main measures.
   figures: []

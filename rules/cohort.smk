@@ -11,6 +11,7 @@ rule cohort:
     """The table and the report of the whole cohort, failed slides included."""
     input:
         wiring.files.analysed,
+        wiring.studied,
     output:
         table=report(str(wiring.files.table), category="Cohort", labels={"file": "cohort.csv"}),
         page=report(str(wiring.files.report), category="Cohort", labels={"file": "report.html"}),

@@ -8,6 +8,7 @@ sys.path.append(str(_WORKFLOW / "lib" if (_WORKFLOW / "lib").is_dir() else _WORK
 
 from nucleiflow.cohort.records.stages import EVERY_STAGE  # noqa: E402
 from nucleiflow.workflow.isolation import run_job  # noqa: E402
+from nucleiflow.workflow.neighbourhoods import measure_neighbourhoods  # noqa: E402
 from nucleiflow.workflow.opening import open_run  # noqa: E402
 
-__all__ = ["EVERY_STAGE", "open_run", "run_job"]
+__all__ = ["EVERY_STAGE", "measure_neighbourhoods", "open_run", "run_job"]

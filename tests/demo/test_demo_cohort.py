@@ -11,7 +11,7 @@ def test_the_sheet_config_and_model_fit_together(tmp_path):
     assert len(entries) == cohort.SLIDES
     assert arrivals == sorted(arrivals)
     assert {entry.columns["diagnosis"] for entry in entries} == {"benign", "carcinoma"}
-    assert sum(bool(entry.annotations and entry.annotations.exists()) for entry in entries) == 2
+    assert sum(bool(entry.annotations and entry.annotations.exists()) for entry in entries) == len(entries)
     model = load_model(load_settings(config).tissue_classes)
     assert model.classes == ["epithelium", "fat", "lymphocytes", "stroma"]
     assert model.leave_one_out_accuracy > 0.9

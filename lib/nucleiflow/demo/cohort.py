@@ -1,4 +1,4 @@
-"""A small cohort with something for each part of the reports to show."""
+"""A small study with something for each part of the reports to show."""
 
 import os
 import time
@@ -19,15 +19,22 @@ from nucleiflow.training.tissue_model import train_model
 SLIDES, SHAPE, MPP = 20, (704, 960), 0.5
 FINER = 1.6  # patches of tissue are drawn smaller than life, so that each little slide has several
 NEW_STAIN_BATCH = 13  # the first slide stained with fresh haematoxylin
-INKED, BLURRED, PALE, ANNOTATED, CLICKED = 4, 9, 17, (1, 2), (10, 16)
+# Patients have one to three slides each. Those with even numbers have carcinomas.
+PATIENTS = (1, 2, 1, 2, 3, 4, 5, 4, 5, 6, 7, 6, 1, 8, 9, 10, 11, 12, 11, 4)
+INKED, BLURRED, PALE, CLICKED = 4, 9, 17, (10, 16)
 
+_HEADINGS = ("path", "annotations", "patient", "diagnosis", "site")
 _CONFIG = """\
+slide:
+  regions: label
 tissue_classes:
   model: tissue-model.json
   clean:
     lymphocytes: {min_area_um2: 600}
 report:
   group_by: diagnosis
+study:
+  compare: [diagnosis]
 """
 
 
@@ -40,18 +47,17 @@ def write_cohort(folder: Path) -> tuple[Path, Path]:
         layout = draw_layout(SHAPE, MPP * FINER, number, margin=0.02, epithelium=0.5 if is_tumour else 0.3)
         save_slide(folder / slide, _draw(number, layout, is_tumour), MPP)
         os.utime(folder / slide, (time.time() - (SLIDES - number) * 86_400,) * 2)  # one arrives each day
-        regions = slide.with_suffix(".regions.geojson") if number in ANNOTATED else ""
-        if regions:
-            _write_annotations(folder / regions, _regions())
+        regions = slide.with_suffix(".regions.geojson")
+        _write_annotations(folder / regions, _regions())
         if number in CLICKED:
             clicked.append((folder / slide, folder / slide.with_suffix(".geojson")))
             _write_annotations(clicked[-1][1], _clicks(layout))
-        rows.append(
-            [slide, regions, "carcinoma" if is_tumour else "benign", ("north", "east", "south")[number % 3]]
-        )
+        patient = PATIENTS[number - 1]
+        site = ("north", "east", "south")[patient % 3]
+        rows.append([slide, regions, f"P{patient:02}", "carcinoma" if is_tumour else "benign", site])
 
     train_model(clicked, folder / "tissue-model.json")
-    write_text(folder / "samples.csv", csv_text([["path", "annotations", "diagnosis", "site"], *rows]))
+    write_text(folder / "samples.csv", csv_text([_HEADINGS, *rows]))
     (folder / "config.yaml").write_text(_CONFIG, encoding="utf-8")
     return folder / "samples.csv", folder / "config.yaml"
 

@@ -23,6 +23,11 @@ class StudySettings(Section):
     """The sheet's columns, such as `timepoint`, in which slides must agree to be pooled or compared. That
     always holds for `stain`, `marker` and `antibody`."""
     compare: Names = ()
-    """The sheet's columns whose groups are compared. By default, each that divides the patients into a few."""
+    """The sheet's columns whose groups are compared. By default, each that makes a few groups."""
     figures: Names = ()
     """The columns of patients.csv that get a figure. By default, the main measures."""
+
+    @property
+    def wants_regions(self) -> bool:
+        """Whether patients are made of regions, and not of whole slides."""
+        return bool(self.region_classes or self.by_region_class or self.cores)

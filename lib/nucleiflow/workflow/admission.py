@@ -19,6 +19,7 @@ from nucleiflow.cohort.records.stages import Fingerprint
 from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.cohort.records.verification import faults_in_cohort
 from nucleiflow.cohort.records.work import Failure, Work
+from nucleiflow.cohort.study.neighbourhoods import Neighbourhoods
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
 from nucleiflow.settings.run import RunSettings
@@ -43,9 +44,13 @@ def admit(
     records = [one.record for one in standings]
     registry = Registry(records=records, settings=settings.model_dump(mode="json"), fingerprint=fingerprint)
     admitted = {ticket.record.work_id: ticket for ticket in tickets if ticket}
-    table = CohortTable(
-        folder, registry, published=[one.published for one in standings], retried=admitted
-    ).text()
+    cohort = CohortTable(folder, registry, published=[one.published for one in standings], retried=admitted)
+    table, unmeasured = cohort.text(), {}
+    for one, row in zip(standings, cohort.rows, strict=True) if settings.neighbourhoods.enabled else ():
+        if one.published and row["status"] == "done":
+            place = folder.neighbourhoods / one.record.name
+            if not Neighbourhoods.current(place, one.published, settings.neighbourhoods):
+                unmeasured[one.record.work_id] = row["nuclei"]
     return Plan(
         run=f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}",
         out=folder.root,
@@ -54,7 +59,8 @@ def admit(
         tickets=admitted,
         displaced=[one.record.former_name or one.record.name for one in standings if one.is_displaced],
         complaints=list(_complaints(request, standings)),
-        table=table if admitted or not _is_current(table, folder, registry) else None,
+        unmeasured=unmeasured,
+        table=table if admitted or unmeasured or not _is_current(table, folder, registry) else None,
     )
 
 
@@ -94,10 +100,17 @@ def _complaints(request: Request, standings: Sequence[Standing]) -> Iterator[str
 
 def _is_current(table: str, folder: OutputFolder, registry: Registry) -> bool:
     earlier = Registry.read(folder.registry)
-    has_same_page = earlier and earlier.settings.get("report") == registry.settings["report"]
-    if not has_same_page or not folder.analysed.exists() or any(faults_in_cohort(folder)):
+    if not earlier or _cohort_settings(earlier) != _cohort_settings(registry):
+        return False
+    if not folder.analysed.exists() or any(faults_in_cohort(folder)):
         return False
     return table.encode(errors="backslashreplace") == folder.table.read_bytes()
+
+
+def _cohort_settings(registry: Registry) -> list[object]:
+    """What the cohort's own files depend on, beside its table."""
+    sections = map(registry.settings.get, ("report", "study", "neighbourhoods"))
+    return [*sections, registry.fingerprint.files.get("study.cores")]
 
 
 def intentions(plan: Plan) -> Iterator[str]:

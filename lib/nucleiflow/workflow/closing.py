@@ -8,6 +8,7 @@ from nucleiflow.cohort.records.registry import Registry, Setback
 from nucleiflow.cohort.records.table import QUEUED, CohortTable, written_rows
 from nucleiflow.cohort.records.verification import Manifest
 from nucleiflow.cohort.records.work import setback_of
+from nucleiflow.cohort.study.record import Study, wants_study
 from nucleiflow.core.checksums import file_sha256
 from nucleiflow.core.files import write_text
 from nucleiflow.core.tables import as_text
@@ -22,6 +23,14 @@ UNFINISHED = Setback(
 _MAX_LISTED = 20
 
 
+def write_study(folder: OutputFolder) -> Study:
+    """Writes the study's tables and figures in `folder`, and returns its record."""
+    from nucleiflow.cohort.study import writing
+    from nucleiflow.report.trends import WATCHED
+
+    return writing.write_study(folder, [measure.column for measure in WATCHED])
+
+
 def write_cohort(folder: OutputFolder, new: Collection[str], unfinished: Setback = QUEUED) -> None:
     """Writes the table, the report and the manifest.
 
@@ -33,12 +42,16 @@ def write_cohort(folder: OutputFolder, new: Collection[str], unfinished: Setback
     from nucleiflow.report.cohort import write_cohort_report
 
     registry = Registry.model_validate_json(folder.registry.read_bytes())
+    # The study's own rule has not run if a job has failed.
+    study = (Study.read(folder.study) or write_study(folder)) if wants_study(registry) else None
     table = CohortTable(folder, registry, unfinished)
     write_text(folder.table, table.text())
     for row, record in zip(table.rows, registry.records, strict=True):
         row.update(new=record.name in new, annotations=record.annotations, sheet=record.sheet)
     drift = write_cohort_report(folder.root, table.rows, Settings(**registry.settings), table.sheet_columns)
     files = {path.name: file_sha256(path) for path in (folder.table, folder.report, folder.config)}
+    if study:
+        files |= study.files | {folder.study.name: file_sha256(folder.study)}
     done = [row["slide"] for row in table.rows if row["status"] == "done"]
     Manifest(files=files, slides=done, drift=drift).write(folder.manifest)
 
@@ -64,15 +77,17 @@ def close_run(folder: OutputFolder, plan: Plan, has_failed: bool) -> int:
     lines += [f"Not run again: {name}: {setback.reason}" for name, setback in in_vain.items()]
     if len(lines) > _MAX_LISTED:
         lines[_MAX_LISTED:] = [f"... and {len(lines) - _MAX_LISTED} more, which `nucleiflow status` lists."]
-    lines += [
-        *(f"Error: {complaint}" for complaint in plan.complaints),
-        *(manifest.drift if manifest else ()),
-    ]
+    study = Study.read(folder.study) or Study()
+    errors = [*plan.complaints, *study.errors]
+    lines += [*(f"Error: {error}" for error in errors), *(manifest.drift if manifest else ()), *study.notes]
     if flags := Counter(flag for row in rows for flag in row["flags"].split(";") if flag):
         lines.append(f"Flags: {', '.join(f'{flag} {count}' for flag, count in flags.most_common())}.")
     counts = Counter(row["status"] for row in rows)
     fresh = len(done & new) - len(in_vain)
     others = f"{counts['failed']} failed, {counts['waiting']} waiting"
     lines.append(f"Slides: {counts['done']} done ({fresh} in this run), {others}.")
-    print(*lines, f"Table:  {folder.table}", f"Report: {folder.report}", sep="\n", flush=True)
-    return 1 if has_failed or counts["failed"] or plan.complaints or in_vain else 0
+    lines.append(f"Table:  {folder.table}")
+    if made := [name for name in study.files if "/" not in name] + ["figures/"] * bool(study.charts):
+        lines.append(f"Study:  {folder.root / made[0]}" + "".join(f", {name}" for name in made[1:]))
+    print(*lines, f"Report: {folder.report}", sep="\n", flush=True)
+    return 1 if has_failed or counts["failed"] or errors or in_vain else 0

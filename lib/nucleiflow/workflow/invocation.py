@@ -16,12 +16,14 @@ from nucleiflow.cohort.inputs.discovery import Request, discover
 from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.stages import EVERY_STAGE
 from nucleiflow.cohort.records.table import CohortTable
+from nucleiflow.cohort.study.record import Study
 from nucleiflow.core.checksums import digest
 from nucleiflow.errors import InputError
 from nucleiflow.settings.loading import own_config, settings_from
 from nucleiflow.workflow.admission import admit, check_means, intentions
-from nucleiflow.workflow.closing import close_run, write_cohort
+from nucleiflow.workflow.closing import close_run, write_cohort, write_study
 from nucleiflow.workflow.locks import lock_folder
+from nucleiflow.workflow.neighbourhoods import share_neighbourhoods
 from nucleiflow.workflow.plan import PLAN, Plan, share_jobs
 
 _NOT_IN_PATTERNS = "{}<>"
@@ -91,6 +93,17 @@ class Invocation:
         ]
         return sorted({*done, *plan.pending})
 
+    def write_study(self) -> None:
+        write_study(self.folder)
+
+    def require_study_file(self, name: str) -> None:
+        """Fails, saying why, unless the last study has the file of that `name`."""
+        study, path = Study.read(self.folder.study) or Study(), self.folder.root / name
+        if not (name in study.files or (path.is_relative_to(self.folder.neighbourhoods) and path.exists())):
+            raise InputError(
+                " ".join([f"This study has no {name}.", *(study.errors or ["See docs/study.md."])])
+            )
+
     def write_cohort(self) -> None:
         plans = filter(None, map(Plan.read, self.folder.runs.glob(f"*/{PLAN}")))
         write_cohort(self.folder, {name for plan in plans for name in plan.pending})
@@ -124,6 +137,7 @@ class Invocation:
         named = {self._stages.get(name) for name in [*asked.forcerun, *asked.until, *asked.omit_from]}
         cores = workflow.resource_settings.cores if is_local else None
         share_jobs(list(plan.tickets.values()), self.settings.run, cores, named.isdisjoint(EVERY_STAGE))
+        plan.neighbourhoods = share_neighbourhoods(plan)
         if plan.tickets:
             check_means(self.settings, is_local)
         if workflow.executor_plugin and workflow.dryrun:

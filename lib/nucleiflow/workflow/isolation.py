@@ -70,13 +70,19 @@ def _run_apart(workers: list[SlideWorker], stages: Sequence[str], plan: Path) ->
         left = left[reached.value + 1 :]
 
 
-def _work(workers: list[SlideWorker], stages: Sequence[str], plan: Path, reached: Any) -> None:
-    def exit_without_plan() -> None:
+def end_with_plan(plan: Path) -> None:
+    """Makes this process exit as soon as its run's `plan` is gone."""
+
+    def watch() -> None:
         while plan.exists():
             time.sleep(_PLAN_POLL_S)
         os._exit(1)
 
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _work(workers: list[SlideWorker], stages: Sequence[str], plan: Path, reached: Any) -> None:
     faulthandler.enable()
-    threading.Thread(target=exit_without_plan, daemon=True).start()
+    end_with_plan(plan)
     for reached.value, worker in enumerate(workers):
         worker.advance(stages)

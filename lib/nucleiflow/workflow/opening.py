@@ -11,6 +11,8 @@ from nucleiflow.cohort.records.recovery import forget_sheet_values
 from nucleiflow.cohort.records.registry import Registry
 from nucleiflow.cohort.records.verification import Manifest
 from nucleiflow.cohort.records.work import Work, remove
+from nucleiflow.cohort.study.neighbourhoods import SUMS
+from nucleiflow.cohort.study.record import clear_study
 from nucleiflow.core.checksums import file_sha256
 from nucleiflow.core.files import write_text
 from nucleiflow.workflow.locks import end_jobs
@@ -32,6 +34,8 @@ def open_run(proposal: Path, wanted: Collection[str]) -> None:
     _clear_work(plan, folder, set(wanted))
     if plan.table:
         folder.manifest.unlink(missing_ok=True)
+        clear_study(folder)
+        _clear_neighbourhoods(plan, folder)
     for name in plan.displaced:
         folder.set_aside(name)
     before = {record.name: record.columns for record in earlier.records} if earlier else {}
@@ -55,6 +59,14 @@ def open_run(proposal: Path, wanted: Collection[str]) -> None:
     plan.tickets = {work_id: plan.tickets[work_id] for work_id in wanted}
     plan.write(folder.runs / plan.run / PLAN)
     print(f"Slides to analyse: {len(plan.tickets)} of {len(registry.records)}.", flush=True)
+
+
+def _clear_neighbourhoods(plan: Plan, folder: OutputFolder) -> None:
+    stale = {*plan.tickets, *plan.unmeasured}
+    kept = {record.name for record in plan.registry.records if record.work_id not in stale} - set(
+        plan.displaced
+    )
+    remove(*(path.parent for path in folder.neighbourhoods.glob(f"*/{SUMS}") if path.parent.name not in kept))
 
 
 def _clear_work(plan: Plan, folder: OutputFolder, wanted: set[str]) -> None:

@@ -5,7 +5,7 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from nucleiflow.cohort.records.registry import Record, Registry
 from nucleiflow.cohort.records.stored import Stored
@@ -59,6 +59,10 @@ class Plan(Stored):
     """What is wrong with the call, though the run can go on."""
     table: str | None
     """cohort.csv as it is to stand during the run. None if the cohort's files are up to date."""
+    unmeasured: dict[str, int] = Field(default_factory=dict)
+    """The count of nuclei, by work id, of each slide that is done but lacks its neighbourhoods."""
+    neighbourhoods: dict[str, list[str]] = Field(default_factory=dict)
+    """The work ids of each job that measures them."""
 
     @property
     def pending(self) -> set[str]:

@@ -10,8 +10,10 @@ from snakemake.io import ancient
 from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.cohort.records.work import Work
+from nucleiflow.cohort.study.record import wants_study
 from nucleiflow.errors import InputError
 from nucleiflow.workflow.invocation import Invocation
+from nucleiflow.workflow.neighbourhoods import first_request
 from nucleiflow.workflow.plan import PLAN, Ticket, memory_mb, minutes
 
 _WIRINGS: dict[tuple[int, str | None, str], "Wiring"] = {}
@@ -29,6 +31,10 @@ class Wiring(Invocation):
         r"nuclei\.(csv|parquet|geojson\.gz)|tissue_classes\.(csv|png|geojson\.gz)|regions\.csv|rois\.nfroi"
         r"|appearance\.arrow|report\.html|thumbnail\.webp|provenance\.json|tiles\.ome\.zarr/zarr\.json"
         r"|areas\.npz"
+    )
+
+    STUDY_FILES = (
+        r"(patients|regions|comparisons)\.csv|figures/.+/[^/]+\.(svg|pdf)|neighbourhoods/[^/]+/[^/]+"
     )
 
     def opened(self, wildcards: Any) -> list[Path]:
@@ -65,7 +71,19 @@ class Wiring(Invocation):
         self.wants_cohort = True
         if not self.plan.table:
             return [self._never]
-        return [self._plan_file, *dict.fromkeys(map(self._outcome, self.plan.tickets.values()))]
+        measured = [
+            self._plan_file.with_name(f"neighbourhoods-{job}.txt") for job in self.plan.neighbourhoods
+        ]
+        return [self._plan_file, *dict.fromkeys(map(self._outcome, self.plan.tickets.values())), *measured]
+
+    def outcomes_of_job(self, wildcards: Any) -> list[Path]:
+        """Of the pending slides whose neighbourhoods that job measures."""
+        tickets = map(self.plan.tickets.get, self.plan.neighbourhoods[wildcards.nf_job])
+        return list(dict.fromkeys(map(self._outcome, filter(None, tickets))))
+
+    def studied(self, wildcards: Any) -> list[Path]:
+        """The study's record, if the cohort has patients or regions."""
+        return [self.files.study] if wants_study(self.plan.registry) else []
 
     def outcome_of_slide(self, wildcards: Any) -> list[Any]:
         if not (work_id := self._work_ids.get(wildcards.slide)):
@@ -102,6 +120,14 @@ class Wiring(Invocation):
             return tries(tickets, attempt) * minutes(tickets, threads, share)
 
         return {"mem_mb": memory, "runtime": runtime, "attempt": lambda wildcards, attempt: attempt}
+
+    def neighbourhood_resources(self) -> dict[str, Callable[..., int]]:
+        """They grow with each try."""
+
+        def request(name: str) -> Callable[..., int]:
+            return lambda wildcards, attempt: attempt * first_request(self.plan, wildcards.nf_job)[name]
+
+        return {name: request(name) for name in ("mem_mb", "runtime")}
 
     @cached_property
     def _asked(self) -> set[str]:

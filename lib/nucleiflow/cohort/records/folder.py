@@ -16,10 +16,13 @@ class OutputFolder:
         self.table, self.report, self.config = root / "cohort.csv", root / "report.html", root / "config.yaml"
         self.manifest, self.registry = root / "manifest.json", root / "registry.json"
         self.slides, self.superseded, self.logs = root / "slides", root / "superseded", root / "logs"
+        self.patients, self.regions = root / "patients.csv", root / "regions.csv"
+        self.comparisons, self.figures = root / "comparisons.csv", root / "figures"
+        self.study, self.neighbourhoods = root / "study.json", root / "neighbourhoods"
         self.state = root / ".nucleiflow"
         """Working files, all of which can be made again, and Snakemake's working directory."""
         self.work, self.scratch, self.runs = self.state / "work", self.state / "scratch", self.state / "runs"
-        self.proposal = self.state / "proposal.json"
+        self.proposal, self.pooled_rows = self.state / "proposal.json", self.state / "pooled-rows.json"
         self.first_registry = self.state / "registry.json"
         """Where format 1 has it."""
         self.lock, self.analysed = self.state / "lock", self.state / "analysed"
@@ -47,8 +50,9 @@ class OutputFolder:
             raise InputError(f"{self.root} is a file. Give a folder for the outputs.")
         own = self.table, self.report, self.config, self.manifest, self.registry, self.slides, self.superseded
         outputs = [root / path.name for path in (*own, self.logs)]
+        of_study = [root / path.name for path in (self.patients, self.regions, self.comparisons)]
         for path in map(Path.resolve, inputs):
-            if path == root or any(map(path.is_relative_to, outputs)):
+            if path in (root, *of_study) or any(map(path.is_relative_to, outputs)):
                 raise InputError(f"The input {path} lies among the outputs. Choose another output folder.")
         if not self.is_in_use() and (taken := [path for path in outputs if path.exists()]):
             raise InputError(f"{taken[0]} is not from nucleiflow. Choose another output folder.")
@@ -61,4 +65,13 @@ class OutputFolder:
                 published.page.put_note(results, "")  # No later run would bring it up to date.
             shelf = self.superseded / slide
             shelf.mkdir(parents=True, exist_ok=True)
-            results.rename(shelf / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%fZ}")
+            results.rename(shelf / _now())
+
+    def set_file_aside(self, path: Path) -> Path:
+        """Moves a user's file at `path` out of the way of ours, and returns where it is now."""
+        self.superseded.mkdir(exist_ok=True)
+        return path.rename(self.superseded / f"{_now()}-{path.name}")
+
+
+def _now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%fZ}"

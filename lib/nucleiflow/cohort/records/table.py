@@ -11,8 +11,12 @@ from nucleiflow.cohort.records.page_note import PublishedPage
 from nucleiflow.cohort.records.provenance import Published
 from nucleiflow.cohort.records.registry import Record, Registry, Setback
 from nucleiflow.cohort.records.work import setback_of
+from nucleiflow.cohort.study.neighbourhoods import Neighbourhoods
 from nucleiflow.core.tables import csv_text
 from nucleiflow.features.legend import LEGEND
+from nucleiflow.settings.neighbourhoods import NeighbourhoodSettings
+from nucleiflow.settings.study import StudySettings
+from nucleiflow.spatial.sums import measures
 
 Row = dict[str, Any]
 
@@ -59,7 +63,7 @@ class CohortTable:
             if results and results.page:
                 self.pages[record.name] = results.page
         if not registry.settings["report"].get("pool_whole_with_regions"):
-            _pool_one_extent(self.rows)
+            _pool_one_extent(self.rows, StudySettings(**registry.settings.get("study", {})).wants_regions)
         _pool_each_content_once(self.rows)
         own = dict.fromkeys([*FIRST_COLUMNS, *(key for row in self.rows for key in row), *LAST_COLUMNS])
         self.sheet_columns = _add_sheet_columns(self.rows, records, reserved={*own, "new", LEGEND})
@@ -111,8 +115,13 @@ def _row(
     has_other_mpp = published.used_mpp_setting and published.slide.setting_mpp != registry.settings["mpp"]
     if has_other_mpp or published.fingerprint.settings_hash != fingerprint.settings_hash:
         flags.append("old_settings")
+    nearby = None
+    if registry.settings.get("neighbourhoods", {}).get("enabled"):
+        settings = NeighbourhoodSettings(**registry.settings["neighbourhoods"])
+        nearby = Neighbourhoods.current(folder.neighbourhoods / record.name, published, settings)
     return {
         **published.summary,
+        **(measures(nearby.whole) if nearby else {}),
         **row,
         "status": "done",
         "reason": "",
@@ -123,12 +132,15 @@ def _row(
     }
 
 
-def _pool_one_extent(rows: Sequence[Row]) -> None:
-    """A tumour's density is not a whole section's. The commoner extent is pooled; in a tie, whole slides."""
+def _pool_one_extent(rows: Sequence[Row], wants_regions: bool) -> None:
+    """A tumour's density is not a whole section's. The commoner extent is pooled; in a tie, whole slides.
+
+    If the study `wants_regions`, it is the slides that were restricted to them.
+    """
     pooled = [row for row in rows if row["pooled"]]
     in_regions = [row for row in pooled if row["analysed_extent"] == "regions"]
     whole = [row for row in pooled if row["analysed_extent"] == "whole"]
-    for row in min(in_regions, whole, key=len):
+    for row in whole if wants_regions and in_regions else min(in_regions, whole, key=len):
         row.update(flags=[*row["flags"], "other_extent"], pooled=False)
 
 

@@ -1,0 +1,90 @@
+"""Which specimens are pooled in each row of patients.csv."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from nucleiflow.cohort.study.labels import (
+    folded,
+    folded_patient,
+    folded_stain,
+    in_natural_order,
+    listed,
+    named_columns,
+    spellings,
+)
+from nucleiflow.cohort.study.parts import Part
+from nucleiflow.cohort.study.specimens import Specimen
+from nucleiflow.core.tables import find_column
+from nucleiflow.settings.study import StudySettings
+
+STAIN_COLUMNS = ("stain", "marker", "antibody")
+
+
+@dataclass(eq=False)
+class Case:
+    """One row of patients.csv: a patient within one stratum."""
+
+    patient: str
+    stratum: dict[str, str]
+    """The stain, and whatever else must agree for slides to be pooled or compared."""
+    specimens: list[Specimen] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    values: dict[str, list[str]] = field(default_factory=dict)
+    """For each of the user's other columns, what its specimens have: one value, unless they disagree."""
+
+
+def sort_into_cases(specimens: Sequence[Specimen], settings: StudySettings, notes: list[str]) -> list[Case]:
+    """The cases of `specimens` under `settings`, by patient. Adds to the `notes`."""
+    columns = list(specimens[0].cells)
+    stains = list(filter(None, (find_column(name, columns) for name in STAIN_COLUMNS)))
+    apart = [*stains, *named_columns("separate_by", settings.separate_by, columns)]
+    classes = spellings(part.region_class for one in specimens for part in one.parts)
+    alike = defaultdict[tuple[str, ...], dict[tuple[str, ...], Case]](dict)
+    for one in sorted(_spelt_alike(specimens, stains, notes), key=lambda one: not one.parts):
+        cells = {column: one.cells[column] for column in apart}
+        cases = alike[one.patient, *cells.values()]
+        for part in one.parts or [None]:
+            stratum = {"stain_type": one.slide.stain_type if part else "", **cells}
+            if settings.by_region_class:
+                stratum["region_class"] = classes.get(folded(part.region_class), "") if part else ""
+            # What is not pooled makes no row of its own, if there is one that it might have joined.
+            key = tuple(stratum.values()) if part else next(iter(cases), ())
+            case = cases.setdefault(key, Case(one.patient, stratum))
+            case.specimens.append(one)
+            case.parts += [part] if part else []
+    found = [case for cases in alike.values() for case in cases.values()]
+    _fill_values(found, [column for column in columns if column not in apart])
+    return sorted(
+        found, key=lambda case: (in_natural_order(case.patient), case.patient, *case.stratum.values())
+    )
+
+
+def _spelt_alike(specimens: Sequence[Specimen], stains: Sequence[str], notes: list[str]) -> list[Specimen]:
+    """With one spelling of each patient and each value."""
+    patients = spellings((one.patient for one in specimens), folded_patient)
+    if respelt := {one.patient for one in specimens} - set(patients.values()):
+        pairs = [f"{name} as {patients[folded_patient(name)]}" for name in respelt]
+        notes.append(f"Patients that differ only in case or spaces count as one: {listed(pairs)}.")
+    alike = [one._replace(patient=patients[folded_patient(one.patient)], cells={}) for one in specimens]
+    for column in specimens[0].cells:
+        fold = folded_stain if column in stains else folded
+        labels = spellings((one.cells[column] for one in specimens), fold)
+        for old, new in zip(specimens, alike, strict=True):
+            is_known = old.cells[column] or old.slide.stain_type == "he"
+            new.cells[column] = labels.get(fold(old.cells[column]), "") if is_known else ""
+    return alike
+
+
+def _fill_values(cases: Sequence[Case], columns: Sequence[str]) -> None:
+    """A value that was typed for only one of a patient's slides holds for the rest."""
+    by_patient = defaultdict(list)
+    for case in cases:
+        by_patient[case.patient] += case.specimens
+    for case in cases:
+        pooled = [one for one in case.specimens if one.parts]
+        for column in columns:
+            own, anywhere = (
+                {one.cells[column] for one in some} - {""} for some in (pooled, by_patient[case.patient])
+            )
+            case.values[column] = sorted(own or anywhere)

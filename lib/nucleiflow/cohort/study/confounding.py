@@ -1,0 +1,54 @@
+"""Whether two groups also differ in how their slides were made."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nucleiflow.cohort.records.table import Row
+from nucleiflow.cohort.study.cases import Case
+from nucleiflow.cohort.study.statistics import ALPHA, contrast
+
+Period = dict[str, bool]
+"""Whether each slide that has a place in time came after one lasting change."""
+
+# Unlike a slide's mean densities, its references do not follow how crowded its nuclei are.
+_SCAN_FACTORS = {
+    "mpp": ("pixel size", 0.02),
+    "haematoxylin_reference_od": ("stain strength", 0.1),
+    "eosin_reference_od": ("stain strength", 0.1),
+}
+"""What each column stands for, and the least share by which the groups' means must differ."""
+_LEAST_SHARE_OF_PERIOD = 0.25
+
+
+def confounders(a: dict[Case, Row], b: dict[Case, Row], periods: Sequence[Period]) -> list[str]:
+    """Which of pixel size, stain strength and the drift `periods` differ between the patients `a` and `b`."""
+
+    def found() -> Iterator[str]:
+        for column, (factor, share) in _SCAN_FACTORS.items():
+            first, second = (_known([row.get(column) for row in group.values()]) for group in (a, b))
+            if _differ(first, second, least=share * np.append(first, second).sum() / (len(a) + len(b))):
+                yield factor
+        for period in periods:
+            first, second = (_known([_share_after(period, case) for case in group]) for group in (a, b))
+            if _differ(first, second, _LEAST_SHARE_OF_PERIOD):
+                yield "drift period"
+
+    return list(dict.fromkeys(found()))
+
+
+def _known(values: Sequence[float | None]) -> np.ndarray:
+    return np.array([value for value in values if value is not None])
+
+
+def _share_after(period: Period, case: Case) -> float | None:
+    after = [period[part.slide.name] for part in case.parts if part.slide.name in period]
+    return sum(after) / len(after) if after else None
+
+
+def _differ(a: np.ndarray, b: np.ndarray, least: float) -> bool:
+    """No test can show it for a few patients, so groups that do not overlap count too."""
+    if not (len(a) and len(b)) or abs(a.mean() - b.mean()) <= least:
+        return False
+    found = contrast(a, b)
+    return found.p_value < ALPHA or abs(found.cliffs_delta) == 1

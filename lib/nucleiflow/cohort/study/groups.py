@@ -1,0 +1,104 @@
+"""Writes comparisons.csv and the figures: which columns and measures they take, and where they go."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from nucleiflow.cohort.records.table import Row
+from nucleiflow.cohort.study import figures
+from nucleiflow.cohort.study.cases import Case
+from nucleiflow.cohort.study.comparisons import COLUMNS, Grouping, compare, groupings_by, is_measure
+from nucleiflow.cohort.study.confounding import Period
+from nucleiflow.cohort.study.labels import listed, named_columns
+from nucleiflow.cohort.study.record import Chart, StudyWriter
+from nucleiflow.cohort.study.titles import is_main, title_of
+from nucleiflow.core.checksums import digest
+from nucleiflow.core.tables import csv_text, find_column
+from nucleiflow.features.legend import legend_in
+from nucleiflow.settings import Settings
+
+_MAX_CHARTED_COLUMNS = 4
+_DIGITS = 6
+_STAIN_NAMES = {"he": "H&E", "hdab": "H-DAB"}
+
+
+def write_groups(
+    writer: StudyWriter,
+    patients: dict[Case, Row],
+    pooled: Iterable[Row],
+    periods: Sequence[Period],
+    settings: Settings,
+) -> None:
+    """Compares the groups, and draws them.
+
+    Args:
+        writer: Takes the files and the notes.
+        patients: The rows of patients.csv that have numbers.
+        pooled: Those parts of the rows that are pooled from the nuclei.
+        periods: Of drift.
+        settings: Of the run.
+    """
+    first = next(iter(patients))
+    measures = list({column: None for row in pooled for column in row if is_measure(column, row[column])})
+    columns = list(first.values)
+    named = named_columns("compare", settings.study.compare, columns)
+    leading = settings.report.group_by and find_column(settings.report.group_by, columns)
+    by_column = {}
+    for column in sorted(named or columns, key=lambda column: column != leading):
+        if groupings := list(groupings_by(column, patients, is_named=bool(named))):
+            by_column[column] = groupings
+            compare(groupings, measures, periods)
+        if groupings or named:
+            writer.study.notes += _notes(column, groupings, patients)
+    header = [*COLUMNS[:3], *first.stratum, *COLUMNS[3:]]
+    rows = [row for groupings in by_column.values() for one in groupings for row in one.contrasts]
+    writer.put(
+        writer.folder.comparisons, csv_text([header, *([_brief(row[c]) for c in header] for row in rows)])
+    )
+
+    shown = named_columns("figures", settings.study.figures, measures) or list(filter(is_main, measures))
+    charted = list(by_column.values())[: None if named else _MAX_CHARTED_COLUMNS]
+    varying = [key for key in first.stratum if len({case.stratum[key] for case in patients}) > 1]
+    for groupings in charted or [list(groupings_by("", patients, is_named=False))]:
+        writer.study.charts += [_chart(writer, grouping, shown, varying) for grouping in groupings]
+
+
+def _notes(column: str, groupings: Sequence[Grouping], patients: dict[Case, Row]) -> list[str]:
+    notes = [] if groupings else [f"{column!r} does not divide the patients into groups."]
+    if divided := {case.patient for case in patients if len(case.values[column]) > 1}:
+        notes.append(f"Patients whose slides differ in {column!r} are not compared by it: {listed(divided)}.")
+    causes = {row["confounded_with"] for grouping in groupings for row in grouping.contrasts}
+    if factors := {factor for cause in causes for factor in cause.split(";") if factor}:
+        notes.append(f"The groups of {column!r} are confounded with {listed(factors)}.")
+    return notes
+
+
+def _brief(value: object) -> object:
+    return float(f"{value:.{_DIGITS}g}") if isinstance(value, float) else value
+
+
+def _chart(writer: StudyWriter, grouping: Grouping, measures: Sequence[str], varying: Sequence[str]) -> Chart:
+    """The figures of one grouping. Its folder and heading name what is `varying` between the strata."""
+    stratum = list(filter(None, (grouping.stratum[key] for key in varying)))
+    names = [grouping.column or "patients", *stratum]
+    heading = ", ".join([names[0], *(_STAIN_NAMES.get(name, name) for name in stratum)])
+    folder = writer.folder.figures.joinpath(*map(_file_name, names))
+    legend = legend_in(
+        next(case for group in grouping.groups.values() for case in group).parts[0].slide.summary
+    )
+    groups = {name: len(cases) for name, cases in grouping.groups.items()}
+    chart = Chart(column=grouping.column, heading=heading, groups=groups, figures={})
+    for measure in measures:
+        if any(len(grouping.values(group, measure)) for group in grouping.groups):
+            title = title_of(measure, legend)
+            paths = {
+                kind: writer.put(folder / f"{_file_name(measure)}.{kind}", content)
+                for kind, content in figures.draw(grouping, measure, title, heading).items()
+            }
+            chart.figures[paths["svg"]] = title
+    return chart
+
+
+def _file_name(text: str) -> str:
+    """Distinct for each `text`."""
+    plain = re.sub(r"[^\w -]", "_", text)[:60].strip()
+    return plain if plain == text else f"{plain}-{digest(text)[:6]}"

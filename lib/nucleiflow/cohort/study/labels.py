@@ -1,0 +1,56 @@
+"""When two things that a user typed mean the same."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from difflib import get_close_matches
+
+from nucleiflow.core.tables import as_text, find_column
+from nucleiflow.errors import InputError
+
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "unknown", "?"}  # `none` and `-` may be groups.
+_HE = re.compile("h(and)?e|ha?ematoxylin(and)?eosin")
+_MAX_NAMED = 5
+
+
+def folded(label: str) -> str:
+    """`label` as it is compared: `P 1` is `p1`, but `007` is not `7`. Empty if it stands for no value."""
+    text = " ".join(unicodedata.normalize("NFKC", as_text(label)).casefold().split())
+    return "" if text in _NO_VALUE else re.sub(r"(?<!\d) | (?!\d)", "", text)
+
+
+def folded_patient(label: str) -> str:
+    """The same for a patient's `label`."""
+    return "" if (text := folded(label)) in ("-", "none") else text
+
+
+def folded_stain(label: str) -> str:
+    """The same for a stain's `label`: `Ki-67` is `ki67`. Empty for H&E, which many sheets leave blank."""
+    text = re.sub(r"[\W_]", "", folded(label))
+    return "" if _HE.fullmatch(text) else text
+
+
+def spellings(labels: Iterable[str], fold: Callable[[str], str] = folded) -> dict[str, str]:
+    """One of the `labels` for each meaning that `fold` finds, whatever their order."""
+    return {fold(label): label for label in sorted(set(labels), reverse=True) if folded(label)}
+
+
+def in_natural_order(label: str) -> list[str | int]:
+    """A key by which the `label` P2 comes before P10."""
+    return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"(\d{1,18})", label))]
+
+
+def listed(names: Collection[str]) -> str:
+    """A few of the `names`, for a message."""
+    first = ", ".join(sorted(names, key=in_natural_order)[:_MAX_NAMED])
+    return f"{first} and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else first
+
+
+def named_columns(setting: str, names: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """The `columns` that a `setting` of the study `names`. Raises InputError for any other name."""
+    found = {name: find_column(name, columns) for name in names}
+    if absent := [name for name, column in found.items() if not column]:
+        close = get_close_matches(absent[0], columns, cutoff=0)
+        remedy = f"Did you mean {' or '.join(map(repr, close))}?" if close else "Add it to the sample sheet."
+        raise InputError(f"Setting study.{setting} cannot use {absent[0]!r}. {remedy}")
+    return list(dict.fromkeys(filter(None, found.values())))

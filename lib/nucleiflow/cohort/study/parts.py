@@ -1,0 +1,109 @@
+"""What a study is put together from: whole slides, and their regions by class and core."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from nucleiflow.cohort.records.provenance import Published
+from nucleiflow.cohort.records.table import Row, written_rows
+from nucleiflow.cohort.study.labels import folded
+from nucleiflow.core.checksums import digest
+from nucleiflow.core.tables import parse_number
+
+_AMOUNT = re.compile(r"(?!.*per_mm2).*_mm2|dab_grade_\d_count", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class Slide:
+    """One slide of the cohort."""
+
+    row: Row
+    """Of cohort.csv."""
+    published: Published | None
+    """None unless it is done."""
+    results: Path
+    tallies: Path
+    """Where its tallies are kept. Publishing it again removes them."""
+
+    @property
+    def name(self) -> str:
+        return self.row["slide"]
+
+    @property
+    def summary(self) -> Row:
+        return self.published.summary if self.published else {}
+
+    @property
+    def stain_type(self) -> str:
+        return self.row.get("stain_type") or "he"
+
+    def whole(self) -> "Part":
+        return Part.of(self, [self.summary])
+
+    def region_rows(self) -> list[dict[str, str]]:
+        """Of its own regions.csv, as text."""
+        return written_rows(self.results / "regions.csv") if self.published else []
+
+    def regions(self, cores: Mapping[int, str] | None = None) -> list["Part"]:
+        """A part for each class of its regions. If `cores` are given by region id, one for each core too."""
+        members = defaultdict(list)
+        for row in self.region_rows():
+            members[folded(row["region_class"]), (cores or {}).get(int(row["region_id"]), "")].append(row)
+        return [
+            Part.of(
+                self,
+                map(_numbers, rows),
+                region_ids=tuple(int(row["region_id"]) for row in rows),
+                region_class=rows[0]["region_class"],
+                core=name,
+            )
+            for (_, name), rows in members.items()
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A slide, or some of its regions."""
+
+    slide: Slide
+    amounts: Counter[str]
+    """Its areas and its counts of DAB grades."""
+    hotspot: Row
+    region_ids: tuple[int, ...] = ()
+    """Empty for the whole slide."""
+    region_class: str = ""
+    core: str = ""
+
+    @classmethod
+    def of(cls, slide: Slide, rows: Iterable[Row], **which: Any) -> "Part":
+        """The part of `slide` that has these published `rows`, and is known by `which`."""
+        amounts: Counter[str] = Counter()
+        hotspots = []
+        for row in rows:
+            known = {column: value for column, value in row.items() if value is not None}
+            amounts.update({column: value for column, value in known.items() if _AMOUNT.fullmatch(column)})
+            hotspots.append({column: row[column] for column in row if column.startswith("hotspot_")})
+        return cls(slide, amounts, max(hotspots, key=heat), **which)
+
+    @cached_property
+    def key(self) -> str:
+        """Changes whenever its nuclei do."""
+        assert self.slide.published
+        return digest([self.slide.published.outputs["nuclei.parquet"].sha256, self.region_ids])
+
+
+def heat(row: Mapping[str, Any]) -> float:
+    """What the hot spots of several of these `row`s are ranked by."""
+    return -1 if (percent := row.get("hotspot_positive_percent")) is None else percent
+
+
+def _numbers(region: Mapping[str, str]) -> Row:
+    """What cohort.csv calls `tissue_mm2` is a region's `area_mm2`."""
+    wanted = (column for column in region if column.endswith(("_mm2", "_count")) or "hotspot_" in column)
+    numbers = {one: int(cell) if (cell := region[one]).isdigit() else parse_number(cell) for one in wanted}
+    numbers["tissue_mm2"] = numbers.pop("area_mm2")
+    return numbers

@@ -1,0 +1,87 @@
+"""Each part's summary in a form that adds up. It is kept, so that a slide's nuclei are read only once."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from nucleiflow.cohort.study.parts import Part
+from nucleiflow.core.files import written_whole
+from nucleiflow.errors import InputError
+from nucleiflow.features.catalogue import FLAGS
+from nucleiflow.features.legend import legend_in
+from nucleiflow.features.summary import Summary
+from nucleiflow.features.tally import Tally
+
+VERSION = 1
+"""Raise it with any change to what a `Summary` holds or gives."""
+
+_BATCH_ROWS = 200_000
+
+
+def summary_of(part: Part, others: Sequence[Part]) -> Summary:
+    """The summary of `part`. If its slide's table must be read, its `others` are tallied too."""
+    try:
+        return _load(part)
+    except (OSError, ValueError, EOFError, BadZipFile):
+        missing = {part, *(other for other in others if not _path(other).exists())}
+    summaries = _tally(part.slide.results / "nuclei.parquet", list(missing))
+    for one, summary in summaries.items():
+        _save(one, summary)
+    return summaries[part]
+
+
+def _empty(part: Part) -> Summary:
+    return Summary(legend_in(part.slide.summary))
+
+
+def _path(part: Part) -> Path:
+    return part.slide.tallies / f"{VERSION}-{part.key}.npz"
+
+
+def _tally(table: Path, parts: Sequence[Part]) -> dict[Part, Summary]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    summaries = {part: _empty(part) for part in parts}
+    features = {name for group in summaries[parts[0]].groups for name in group.tallies}
+    needed = {*features, *FLAGS, "region_id", "tissue_class", "cell_type"}
+    try:
+        with pq.ParquetFile(table) as file:
+            present = needed.intersection(file.schema_arrow.names)
+            for batch in file.iter_batches(_BATCH_ROWS, columns=present, use_threads=False):
+                # Earlier releases measured fewer features.
+                columns = dict.fromkeys(needed, np.full(len(batch), np.nan))
+                columns |= {name: batch[name].to_numpy(zero_copy_only=False) for name in present}
+                for part, summary in summaries.items():
+                    inside = np.isin(columns["region_id"], part.region_ids) | (not part.region_ids)
+                    if inside.any():
+                        summary.add(columns, np.flatnonzero(inside))
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{table} is damaged ({error}). Delete it, and run the same command.") from error
+    return summaries
+
+
+def _save(part: Part, summary: Summary) -> None:
+    tallies = [tally for group in summary.groups for tally in group.tallies.values()]
+    steps, counts = map(np.concatenate, zip(*tallies, strict=True))
+    counters = json.dumps([(group.counts, group.classes) for group in summary.groups]).encode()
+    with written_whole(_path(part)) as partial:
+        np.savez(
+            partial, steps=steps, counts=counts, sizes=[len(one.steps) for one in tallies], counters=counters
+        )
+
+
+def _load(part: Part) -> Summary:
+    summary = _empty(part)
+    with np.load(_path(part)) as kept:
+        ends = kept["sizes"].cumsum()[:-1]
+        tallies = map(Tally, np.split(kept["steps"], ends), np.split(kept["counts"], ends))
+        counters = json.loads(kept["counters"].item())
+    for group, (counts, classes) in zip(summary.groups, counters, strict=True):
+        group.counts.update(counts)
+        group.classes.update(classes)
+        group.tallies = {name: next(tallies) for name in group.tallies}
+    return summary
