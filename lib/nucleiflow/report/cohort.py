@@ -16,6 +16,7 @@ from nucleiflow.report import charts
 from nucleiflow.report.flags import explain
 from nucleiflow.report.groupings import find_column, groupings
 from nucleiflow.report.page import THUMBNAIL, data_uri, number, write_page
+from nucleiflow.report.patients import patient_figures
 from nucleiflow.report.privacy import without_folders
 from nucleiflow.report.trends import (
     NUCLEI,
@@ -58,7 +59,11 @@ class ListedSlide:
 
 
 def write_cohort_report(
-    out: Path, rows: list[Row], settings: Settings, sheet_columns: Sequence[str] = ()
+    out: Path,
+    rows: list[Row],
+    settings: Settings,
+    sheet_columns: Sequence[str] = (),
+    patient_charts: Sequence[Row] | None = None,
 ) -> list[str]:
     """Writes the cohort's report.html.
 
@@ -68,6 +73,7 @@ def write_cohort_report(
             `annotations` and `sheet` are cut to file names wherever a reason quotes them.
         settings: Its `report` section says which of the sheet's columns may be shown.
         sheet_columns: The keys of `rows` that came from a sample sheet.
+        patient_charts: The study's, if it has patients. They take the place of the slides' groups.
 
     Returns:
         A line on the latest lasting change of each measure that has one, or on why none was looked for.
@@ -126,7 +132,10 @@ def write_cohort_report(
         groupings={
             column: [(trend, charts.boxes(groups, trend.values, names, trend.outlying)) for trend in compared]
             for column, groups in groupings(pooled, groupable, settings.report.group_by).items()
+            if patient_charts is None
         },
+        charts=patient_charts,
+        patient_figures=patient_figures(out, patient_charts or (), shown_columns),
     )
     return order.notes + [
         f"Drift: {latest.describe(trend.measure.column)}, from {order.describe_batch(latest.began)} on."

@@ -48,7 +48,9 @@ def write_cohort(folder: OutputFolder, new: Collection[str], unfinished: Setback
     write_text(folder.table, table.text())
     for row, record in zip(table.rows, registry.records, strict=True):
         row.update(new=record.name in new, annotations=record.annotations, sheet=record.sheet)
-    drift = write_cohort_report(folder.root, table.rows, Settings(**registry.settings), table.sheet_columns)
+    charts = study.model_dump()["charts"] if study and study.has_patients else None
+    settings = Settings(**registry.settings)
+    drift = write_cohort_report(folder.root, table.rows, settings, table.sheet_columns, charts)
     files = {path.name: file_sha256(path) for path in (folder.table, folder.report, folder.config)}
     if study:
         files |= study.files | {folder.study.name: file_sha256(folder.study)}

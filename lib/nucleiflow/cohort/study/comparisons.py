@@ -14,7 +14,6 @@ from nucleiflow.cohort.study.cases import Case
 from nucleiflow.cohort.study.confounding import Period, confounders
 from nucleiflow.cohort.study.labels import in_natural_order
 from nucleiflow.cohort.study.statistics import Contrast, contrast
-from nucleiflow.errors import InputError
 
 MAX_GROUPS = 12
 COLUMNS = (
@@ -54,7 +53,7 @@ def is_measure(column: str, value: object) -> bool:
 def groupings_by(column: str, patients: dict[Case, Row], is_named: bool) -> Iterator[Grouping]:
     """The `patients` of each stratum by their `column`, or all together if that is empty.
 
-    Unless the user `is_named` it, a column counts only where it makes a few groups of most patients.
+    Unless the column `is_named` by a setting, most patients must have one value in it, and share that.
     """
     strata = defaultdict(list)
     for case in patients:
@@ -67,10 +66,8 @@ def groupings_by(column: str, patients: dict[Case, Row], is_named: bool) -> Iter
             if len(values) == 1:
                 groups[values[0]][case] = patients[case]
         grouped = sum(map(len, groups.values()))
-        if is_named and len(groups) > MAX_GROUPS:
-            raise InputError(f"The column {column!r} makes over {MAX_GROUPS} groups. Compare one with fewer.")
-        is_plain = len(groups) <= min(MAX_GROUPS, (grouped + 1) // 2) and divided <= grouped
-        if not column or (len(groups) > 1 and (is_named or is_plain)):
+        is_plain = len(groups) <= (grouped + 1) // 2 and divided <= grouped
+        if not column or (1 < len(groups) <= MAX_GROUPS and (is_named or is_plain)):
             ordered = {name: groups[name] for name in sorted(groups, key=in_natural_order)}
             yield Grouping(column, cases[0].stratum, ordered, len(cases) - grouped)
 

@@ -6,7 +6,14 @@ from collections.abc import Iterable, Sequence
 from nucleiflow.cohort.records.table import Row
 from nucleiflow.cohort.study import figures
 from nucleiflow.cohort.study.cases import Case
-from nucleiflow.cohort.study.comparisons import COLUMNS, Grouping, compare, groupings_by, is_measure
+from nucleiflow.cohort.study.comparisons import (
+    COLUMNS,
+    MAX_GROUPS,
+    Grouping,
+    compare,
+    groupings_by,
+    is_measure,
+)
 from nucleiflow.cohort.study.confounding import Period
 from nucleiflow.cohort.study.labels import listed, named_columns
 from nucleiflow.cohort.study.record import Chart, StudyWriter
@@ -44,10 +51,10 @@ def write_groups(
     leading = settings.report.group_by and find_column(settings.report.group_by, columns)
     by_column = {}
     for column in sorted(named or columns, key=lambda column: column != leading):
-        if groupings := list(groupings_by(column, patients, is_named=bool(named))):
+        if groupings := list(groupings_by(column, patients, is_named=column in (*named, leading))):
             by_column[column] = groupings
             compare(groupings, measures, periods)
-        if groupings or named:
+        if groupings or column in (*named, leading):
             writer.study.notes += _notes(column, groupings, patients)
     header = [*COLUMNS[:3], *first.stratum, *COLUMNS[3:]]
     rows = [row for groupings in by_column.values() for one in groupings for row in one.contrasts]
@@ -63,7 +70,7 @@ def write_groups(
 
 
 def _notes(column: str, groupings: Sequence[Grouping], patients: dict[Case, Row]) -> list[str]:
-    notes = [] if groupings else [f"{column!r} does not divide the patients into groups."]
+    notes = [] if groupings else [f"{column!r} does not divide the patients into 2 to {MAX_GROUPS} groups."]
     if divided := {case.patient for case in patients if len(case.values[column]) > 1}:
         notes.append(f"Patients whose slides differ in {column!r} are not compared by it: {listed(divided)}.")
     causes = {row["confounded_with"] for grouping in groupings for row in grouping.contrasts}

@@ -8,7 +8,8 @@ from nucleiflow.features.legend import CellType
 
 _MAIN = re.compile(
     "positive_percent|h_score|hotspot_positive_percent|nuclei_per_mm2|area_um2_(median|cv)|circularity_median"
-    "|type_.+_percent|type_epithelial_area_um2_cv|lymphocytes_per_mm2_in_(epithelium|stroma)"
+    "|class_(?!unknown_).+_percent|type_.+_percent"
+    "|type_epithelial_area_um2_cv|lymphocytes_per_mm2_in_(epithelium|stroma)"
 )
 _TITLES = {
     "positive_percent": "Positive nuclei (%)",
@@ -37,6 +38,8 @@ def title_of(measure: str, legend: Sequence[CellType]) -> str:
         if (rest := measure.removeprefix(f"{cell_type.prefix}_")) != measure:
             words = "share of nuclei (%)" if rest == "percent" else _in_words(rest)
             return _capitalised(f"{cell_type.name}: {words}")
+    if tissue_class := re.fullmatch("class_(.+)_percent", measure):
+        return f"Share of {tissue_class[1]} (% of tissue)"
     return _TITLES.get(measure) or _capitalised(_in_words(measure))
 
 
