@@ -10,6 +10,7 @@ dependencies:
       - click>=8.2
       - dask>=2025.1
       - filelock>=3.16
+      - h5py>=3.11
       - imagecodecs>=2025.3
       - isal>=1.7
       - jinja2>=3.1
