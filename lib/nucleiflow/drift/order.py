@@ -20,6 +20,7 @@ MIN_PAUSE = timedelta(
 )  # between batches. A copy writes one file after another, however long it takes.
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "?"}
 
+_HE = "he"
 _MADE = "scan(ned|ning)?|stain(ed|ing)?|digiti[sz](ed|ation)|acquired|acquisition|färbe|färbung"
 _WHEN = "date|datum|day|time|timestamp|on|at"
 _ASIDE = f"{_WHEN}|of|sheet|slide|wsi|image|he|hande|utc|iso|dd|mm|yy"
@@ -37,6 +38,8 @@ class TimeOrder:
     """Those that have a place in time, earliest batch first."""
     batches: np.ndarray
     """The number of each one's batch."""
+    days: list[str]
+    """The date of that batch, as YYYY-MM-DD."""
     undated: list[Row]
     """The others."""
     column: str
@@ -61,12 +64,33 @@ class TimeOrder:
         dated = sorted((row for row in pooled if row["slide"] in times), key=lambda row: times[row["slide"]])
         batches = np.unique([times[row["slide"]] for row in dated], return_inverse=True)[1]
         undated = [row for row in pooled if row["slide"] not in times]
-        order = cls(dated, batches, undated, column, notes)
+        days = [times[row["slide"]].isoformat()[:10] for row in dated]
+        order = cls(dated, batches, days, undated, column, notes)
         if undated and column != ARRIVED:
             notes.append(f"Slides with no date under '{column}' are left out of drift: {len(undated):,}.")
         if len(pooled) >= MIN_SERIES and not order.can_show_change:
             notes.append(order._why_not())
         return order
+
+    @classmethod
+    def by_stain(
+        cls, rows: Sequence[Row], columns: Sequence[str], named: str | None = None
+    ) -> dict[str, "TimeOrder"]:
+        """An order for each type of stain that is pooled, H&E first. `rows`, `columns`, `named`: see `of`."""
+
+        def only(stain: str) -> list[Row]:
+            # The others still show where one night's arrivals end.
+            return [row if stain_type_of(row) == stain else {**row, "pooled": False} for row in rows]
+
+        stains = sorted(
+            {stain_type_of(row) for row in rows if row["pooled"]}, key=lambda one: (one != _HE, one)
+        )
+        return {stain: cls.of(only(stain), columns, named) for stain in stains or [_HE]}
+
+    @property
+    def dates_the_slides(self) -> bool:
+        """Whether the dates are of arrival, scanning or staining, and so say nothing of a person."""
+        return self.column == ARRIVED or _is_plain(self.column)
 
     @property
     def can_show_change(self) -> bool:
@@ -91,6 +115,11 @@ class TimeOrder:
             cause = "the slides arrived all at once" if is_by_arrival else f"'{self.column}' has one date"
         extent = "Too little" if self.batches.any() else "No"
         return f"{extent} time order, so drift was not looked for: {cause}." + f" {_HOW}" * is_by_arrival
+
+
+def stain_type_of(row: Row) -> str:
+    """That of a `row` of cohort.csv. Results that have none are of H&E."""
+    return row.get("stain_type") or _HE
 
 
 def _times(
@@ -124,13 +153,20 @@ def _cells(rows: Sequence[Row], column: str) -> dict[str, str]:
     return {name: cell for name, cell in cells if cell.casefold() not in MISSING}
 
 
+def _letters(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def _is_plain(heading: str) -> bool:
+    letters = _letters(heading)
+    return len(letters) <= _MAX_HEADING_CHARACTERS and bool(_DATE_HEADING.fullmatch(letters))
+
+
 def _holds_dates(rows: Sequence[Row], column: str) -> bool:
-    letters = re.sub(r"[\W_]", "", column.casefold())
-    is_plain = len(letters) <= _MAX_HEADING_CHARACTERS and _DATE_HEADING.fullmatch(letters)
-    if not is_plain or not (cells := _cells(rows, column).values()):
+    if not _is_plain(column) or not (cells := _cells(rows, column).values()):
         return False
     # `stained` may hold yes or no, and `scan_time` seconds.
-    return "dat" in letters or any(map(is_date, cells))
+    return "dat" in _letters(column) or any(map(is_date, cells))
 
 
 def _arrivals(rows: Sequence[Row]) -> dict[str, datetime]:
