@@ -24,7 +24,7 @@ from nucleiflow.core.arrays import checked_image
 from nucleiflow.core.boxes import blocks
 from nucleiflow.core.grid import ANALYSIS_MPP, Box
 from nucleiflow.evaluation.fields import read_fields
-from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.settings import Settings
 from nucleiflow.slides.compression import compression_quality, is_overcompressed
 from nucleiflow.slides.survey import SAMPLE_PATCH_PX
 from nucleiflow.tissue.cellularity import has_few_nuclei, stained_share
@@ -131,7 +131,7 @@ def other_stains(rgb: np.ndarray, labels: np.ndarray) -> Iterator[tuple[str, np.
 
 
 def swap_verdict(rgb: np.ndarray, mpp: float) -> str | None:
-    image = InspectedImage.of(np.ascontiguousarray(rgb), mpp, SlideSettings())
+    image = InspectedImage.of(np.ascontiguousarray(rgb), mpp, Settings())
     return judge_swap(image.samples, image.glass)
 
 
@@ -239,7 +239,7 @@ def cellularity(data: Path, every: int) -> None:
     def line(name: str, fields: Iterable[Field]) -> tuple[object, ...]:
         found = []
         for rgb, mpp in fields:
-            image = InspectedImage.of(rgb, mpp, SlideSettings())
+            image = InspectedImage.of(rgb, mpp, Settings())
             share = stained_share(image.samples, image.glass)
             found.append((int(segment(rgb, mpp).max()), image.area.total.tissue_mm2, share))
         nuclei, mm2, share = np.array([field for field in found if field[1]]).T

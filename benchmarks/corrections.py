@@ -33,7 +33,7 @@ def analyse(fields: Sequence[LabelledField], settings: Settings) -> list[Typed]:
     head = type_head(settings)
     assert head
     found = (find_nuclei(field.read_image(), field.mpp, settings) for field in fields)
-    return [Typed(labels, (looks @ head.weights + head.biases).argmax(1)) for labels, looks in found]
+    return [Typed(labels, (looks @ head.weights + head.biases).argmax(1)) for labels, looks, _ in found]
 
 
 def row(fields: Sequence[LabelledField], before: list[Typed], after: list[Typed]) -> str:

@@ -14,6 +14,7 @@ from scipy import ndimage
 import nucleiflow
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.grid import ANALYSIS_MPP, Box
+from nucleiflow.settings import Settings
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.slides.slide import open_slide
 from nucleiflow.tissue import focus
@@ -31,7 +32,7 @@ STROKE_PX = 440
 
 
 def inspected(rgb: np.ndarray) -> InspectedImage:
-    return InspectedImage.of(rgb, ANALYSIS_MPP, SlideSettings())
+    return InspectedImage.of(rgb, ANALYSIS_MPP, Settings())
 
 
 def traced_mm2(image: InspectedImage) -> float:

@@ -7,6 +7,9 @@ out: results
 # `hybrid` adds a small network's votes to the ensemble; `classical` uses no training data.
 method: hybrid
 
+# `he` is haematoxylin and eosin, and `hdab` haematoxylin and DAB. `auto` decides for each slide.
+stain_type: auto
+
 # The side of a tile, in analysis pixels. It changes speed and memory, not results.
 tile_px: 1536
 
@@ -36,6 +39,8 @@ segmentation:
   classical:
     # Who votes on which pixels are nuclear, and with what weight.
     members: [{weight: 1.4, kind: otsu}, {weight: 0.3, kind: dual}, {weight: 1.8, clusters: 4, nuclear: 2, kind: kmeans}, {weight: 0.7, clusters: 3, nuclear: 2, kind: kmeans}]
+    # What marks a nucleus. H-DAB slides take `darkness`, which counts any colour.
+    signal: haematoxylin
     # How much eosin adds to haematoxylin in the nuclear signal.
     eosin_weight: -0.35
     # How much of the colour that is neither stain is added. Below zero it suppresses red cells.
@@ -106,6 +111,8 @@ segmentation:
   hybrid:
     # Who votes on which pixels are nuclear, and with what weight.
     members: [{weight: 6.0, kind: network}, {weight: 1.0, kind: otsu}]
+    # What marks a nucleus. H-DAB slides take `darkness`, which counts any colour.
+    signal: haematoxylin
     # How much eosin adds to haematoxylin in the nuclear signal.
     eosin_weight: -0.35
     # How much of the colour that is neither stain is added. Below zero it suppresses red cells.
@@ -240,6 +247,20 @@ study:
   compare: []
   # The columns of patients.csv that get a figure. By default, the main measures.
   figures: []
+
+dab:
+  # The mean DAB at which a nucleus is of grade 1, and so positive; of grade 2; and of grade 3.
+  thresholds_od: [0.2, 0.4, 0.6]
+  # That of the round window in which the highest index is sought.
+  hotspot_diameter_um: 500.0
+  # A window with fewer scored nuclei is no hotspot.
+  hotspot_min_nuclei: 500
+  # A slide's scores count only nuclei in regions of these classes, in any letter case. Empty is all.
+  region_classes: []
+  # Scores count only nuclei of these types, from a `types.model` trained on H-DAB. Empty is all.
+  cell_types: []
+  # A slide with less of its brown in nuclei gets no scores. 0 scores every slide.
+  min_percent_in_nuclei: 50.0
 
 report:
   # The sample sheet's column that the cohort page groups by at first, and shows in its table.

@@ -50,7 +50,7 @@ class Round(NamedTuple):
 ROUNDS = (
     Round(3_000, 0.004, HE_SHARES),
     Round(30_000, 0.004, HE_SHARES, writes="network.onnx"),
-    Round(4_000, 0.003, HDAB_SHARES, immunostained, "network_hdab.onnx"),
+    Round(7_000, 0.003, HDAB_SHARES, immunostained, "network_hdab.onnx"),
 )
 
 
@@ -81,11 +81,9 @@ def run(one: Round, network: NucleusNet, data: Path, out: Path, seed: int) -> No
     for _ in track(losses, "Training", one.steps):
         pass
     if one.writes:
-        if has_types := one.paint is augmented:
+        if one.paint is augmented:
             calibrate(network, list(marked_set(data / "types/brca-m2c", TRAINING_SPLITS)))
-        onnx_file.save(
-            network, batch(crops, CALIBRATION_CROPS, 0, one.paint).density, out / one.writes, has_types
-        )
+        onnx_file.save(network, batch(crops, CALIBRATION_CROPS, 0, one.paint).density, out / one.writes)
 
 
 def training_set(name: str, teacher: NucleusNet, data: Path, seed: int) -> list[TrainingField]:

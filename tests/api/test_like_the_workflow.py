@@ -12,7 +12,7 @@ import nucleiflow
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.demo import draw_field
 from nucleiflow.features.catalogue import COLUMNS, GROUPS
-from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.settings import Settings
 from nucleiflow.slides.survey import FIELD_PX, SAMPLE_PATCH_PX, SAMPLE_PATCHES
 
 MPP = 0.62
@@ -33,7 +33,7 @@ def rgb():
 
 
 def test_the_slide_is_large_enough_to_be_sampled(rgb):
-    image = InspectedImage.of(rgb, MPP, SlideSettings())
+    image = InspectedImage.of(rgb, MPP, Settings())
     assert len(image.area.tiles(SAMPLE_PATCH_PX)) > SAMPLE_PATCHES >= len(image.samples)
     assert image.analysed.size > FIELD_PX
 

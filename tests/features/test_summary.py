@@ -2,14 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nucleiflow.features.catalogue import COLUMNS, FLAGS, SUMMARISED, SUMMARISED_BY_TYPE
+from nucleiflow.features.catalogue import ANY_COLUMN, FLAGS, SUMMARISED, SUMMARISED_BY_TYPE
 from nucleiflow.features.legend import legend_for
 from nucleiflow.features.summary import Summary
 
 
 def random_columns(count):
     random = np.random.default_rng(count)
-    columns = {name: COLUMNS[name].rounded(random.gamma(2, 0.3, count)) for name in SUMMARISED}
+    columns = {name: ANY_COLUMN[name].rounded(random.gamma(2, 0.3, count)) for name in SUMMARISED}
     columns["nearest_neighbour_um"][::7] = np.nan
     columns |= {flag: random.random(count) < 0.1 for flag in FLAGS}
     return columns | {"tissue_class": random.choice(np.array(["fat", ""], object), count)}
@@ -17,7 +17,7 @@ def random_columns(count):
 
 @pytest.mark.parametrize("count", [10, 11, 5000])
 def test_batches_add_up_to_the_statistics_of_the_unflagged(count):
-    columns, summary = random_columns(count), Summary()
+    columns, summary = random_columns(count), Summary(columns=ANY_COLUMN)
     for rows in np.array_split(np.arange(count), 3):
         summary.add(columns, rows)
     row, table = summary.row(2.0, {"fat": 0.5, "bone": 1.5}), pd.DataFrame(columns)
@@ -72,7 +72,9 @@ def test_each_type_has_the_statistics_of_its_own_nuclei():
 
 
 def test_nothing_analysed_leaves_everything_but_counts_undefined():
-    assert {name: value for name, value in Summary().row(0.0, {}).items() if value is not None} == {
+    assert {
+        name: value for name, value in Summary(columns=ANY_COLUMN).row(0.0, {}).items() if value is not None
+    } == {
         "nuclei": 0,
         "usable_nuclei": 0,
         "nuclei_flagged": 0,

@@ -12,12 +12,12 @@ from scipy import ndimage
 from nucleiflow import segment
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.api.segment import find_nuclei
-from nucleiflow.core.grid import Box, Grid
+from nucleiflow.core.grid import Box
 from nucleiflow.demo import Tissue, draw_field
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.evaluation.scores import score
-from nucleiflow.segmentation import Segmenter, check, fit, type_head
+from nucleiflow.segmentation import Segmenter, check, type_head
 from nucleiflow.segmentation.members.appearance import Describer
 from nucleiflow.segmentation.members.network_file import FACTS_KEY, FORMAT_KEY, SHIPPED_WEIGHTS, open_network
 from nucleiflow.settings import Settings
@@ -77,7 +77,7 @@ def test_nothing_beyond_the_stated_reach_matters(weights):
 
 def test_weights_of_format_1_still_run_without_types():
     rgb, truth = draw_field((300, 330))
-    labels, appearance = find_nuclei(rgb, 0.5, using(FORMAT_1))
+    labels, appearance, _ = find_nuclei(rgb, 0.5, using(FORMAT_1))
     assert score(truth, labels).f1 > 0.8
     assert appearance.shape == (labels.max(), 0)
     assert type_head(using(FORMAT_1)) is None
@@ -103,7 +103,7 @@ def test_features_are_interpolated_as_scipy_does():
 def test_outlines_and_appearance_ignore_tiling(scale):
     rgb = cv2.resize(draw_field((510 // scale, 480 // scale), seed=2)[0], None, fx=scale, fy=scale)
     for whole, tiled in zip(
-        *(find_nuclei(rgb, 0.5, Settings(tile_px=px)) for px in (1536, 171)), strict=True
+        *(find_nuclei(rgb, 0.5, Settings(tile_px=px))[:2] for px in (1536, 171)), strict=True
     ):
         assert np.array_equal(whole, tiled)
 
@@ -186,26 +186,3 @@ def test_compression_lowers_the_dip_of_hybrid_only(quality, share):
         share * recipes.hybrid.marker_dip, rel=0.06
     )
     assert fitted.eased(recipes.classical) == recipes.classical
-
-
-def test_the_weights_for_dab_find_black_and_faint_nuclei_side_by_side():
-    truth = draw_field(tissue=Tissue.EPITHELIUM, seed=3)[1]
-    colours = np.where((np.arange(truth.max() + 1) % 2)[:, None], (45, 25, 12), (190, 200, 220))
-    colours[0] = (226, 224, 226)
-    grain = np.random.default_rng(0).normal(0, 6, (*truth.shape, 1))
-    rgb = cv2.GaussianBlur((colours[truth] + grain).clip(0, 255).astype(np.uint8), (0, 0), 0.7)
-    alone = {
-        "members": [{"kind": "network"}],
-        "min_blueness": 0,
-        "min_prominence": -100,
-        "darkness_weight": 0,
-    }
-    settings = Settings(
-        segmentation={"network_weights": SHIPPED_WEIGHTS.with_name("network_hdab.onnx"), "hybrid": alone}
-    )
-    grid, everywhere = Grid(*truth.shape, 0.5, 0.5), np.ones(truth.shape, bool)
-    segmenter, whole = (
-        Segmenter(fit([], (240, 240, 240), grid, settings, None), settings, grid),
-        Box(0, 0, *truth.shape),
-    )
-    assert score(truth, segmenter.find(rgb, everywhere, whole, whole).masks.to_labels(truth.shape)).f1 > 0.9

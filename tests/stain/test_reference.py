@@ -25,7 +25,7 @@ def section(apart_px=20, strengths=(1, 1), darkest=1):
 
 
 def reference_of(rgb):
-    return estimate_reference([(rgb, np.ones(rgb.shape[:2], bool))], WHITE)
+    return estimate_reference([(rgb, np.ones(rgb.shape[:2], bool))], WHITE)[:2]
 
 
 @pytest.mark.parametrize("apart_px", [18, 30, 100])
@@ -43,7 +43,11 @@ def test_lumina_and_carbon_do_not_move_it():
 
 
 def test_nothing_stained_gives_the_least_reference():
-    assert estimate_reference([], WHITE) == reference_of(np.full((9, 1, 3), 255, np.uint8)) == (LEAST_OD,) * 2
+    assert (
+        estimate_reference([], WHITE)[:2]
+        == reference_of(np.full((9, 1, 3), 255, np.uint8))
+        == (LEAST_OD,) * 2
+    )
 
 
 @pytest.mark.parametrize("strengths", [(0.6, 0.6), (0.6, 1.6), (1.6, 0.6), (1.6, 1.6)])

@@ -217,7 +217,7 @@ def test_one_slide_in_three_formats(run):
     ("name", "flags"),
     [
         ("slides/OS-1-detail.ome.tif", []),
-        ("slides/OS-2-ndpi.ome.tif", ["not_he"]),
+        ("slides/OS-2-ndpi.ome.tif", []),
         ("slides/pen/histoqc-pen_black.png", ["no_tissue", "ink"]),
         ("slides/pen/no-tissue-green-pen.png", ["no_tissue", "ink"]),
         ("slides/pen/medium-nuclei-score-green-pen-level1.png", ["ink"]),

@@ -10,7 +10,7 @@ from skimage import color
 
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.demo import draw_field
-from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.settings import Settings
 from nucleiflow.tissue.false_colours import false_colours
 from nucleiflow.tissue.swapped_colours import judge_swap
 
@@ -49,7 +49,7 @@ def verdict(rgb, glass=GLASS):
 
 
 def inspected_verdict(rgb, mpp):
-    image = InspectedImage.of(np.ascontiguousarray(rgb), mpp, SlideSettings())
+    image = InspectedImage.of(np.ascontiguousarray(rgb), mpp, Settings())
     return judge_swap(image.samples, image.glass)
 
 

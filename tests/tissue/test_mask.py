@@ -7,12 +7,14 @@ from hypothesis import strategies as st
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.grid import Grid
 from nucleiflow.demo import Tissue, draw_field
+from nucleiflow.settings import Settings
 from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.stain_types import HE
 from nucleiflow.tissue import focus, squares
 from nucleiflow.tissue.colours import summarise
 from nucleiflow.tissue.glass import estimate_glass
 from nucleiflow.tissue.mask import classify, is_bare_glass
-from nucleiflow.tissue.staining import describe_staining, is_dark_field
+from nucleiflow.tissue.staining import is_dark_field
 
 GLASS = (243.0, 241.0, 244.0)
 INKS = {
@@ -58,11 +60,11 @@ def inked(rgb, colour, softness_px=41):
 
 
 def area(rgb):
-    return InspectedImage.of(rgb, 0.5, SlideSettings()).analysed
+    return InspectedImage.of(rgb, 0.5, Settings()).analysed
 
 
 def measured_px(rgb):
-    return InspectedImage.of(rgb, 0.5, SlideSettings()).area.total.tissue_mm2 / 0.0005**2
+    return InspectedImage.of(rgb, 0.5, Settings()).area.total.tissue_mm2 / 0.0005**2
 
 
 def section(kind=Tissue.STROMA, density=1):
@@ -73,7 +75,7 @@ def section(kind=Tissue.STROMA, density=1):
 
 def square_map(rgb):
     detail = cv2.resize(rgb, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
-    return classify(*summarise(detail), GLASS, SlideSettings())[0]
+    return classify(*summarise(detail), GLASS, SlideSettings(), HE.tissue)[0]
 
 
 @pytest.mark.parametrize("density", [0.3, 1, 1.6])
@@ -266,7 +268,7 @@ def test_an_immunostain_is_not_he():
         (tissue(), True),
         (denser(tissue(Tissue.LYMPHOCYTES), 0.3), True),
     ):
-        assert describe_staining([(rgb, np.ones(rgb.shape[:2], bool))], GLASS).is_he == is_he
+        assert HE.is_ruled_out([(rgb, np.ones(rgb.shape[:2], bool))], GLASS) != is_he
 
 
 def test_fluorescence_is_dark_but_dense_or_padded_tissue_is_not():

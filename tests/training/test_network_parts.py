@@ -66,7 +66,7 @@ def test_points_are_outlined_and_unmarked_nuclei_have_no_say():
 
 def test_the_shipped_bytes_follow_the_full_weights():
     rgb = draw_field((256, 256), seed=4)[0]
-    labels, _ = find_nuclei(rgb, 0.5, Settings())
+    labels, *_ = find_nuclei(rgb, 0.5, Settings())
     boxes = np.transpose([*regionprops_table(labels[8:-8, 8:-8], properties=["bbox"]).values()]) + 8
     network, full = open_network(Settings().segmentation), onnx_file.load(SHIPPED_WEIGHTS).eval()
     coded = np.rint(NETWORK_INPUT[rgb] / INPUT_SCALE + INPUT_ZERO).astype(np.uint8)[None]

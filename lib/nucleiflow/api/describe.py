@@ -14,6 +14,7 @@ class Described(NamedTuple):
     columns: dict[str, np.ndarray]
     appearance: np.ndarray
     """Like the columns, it has row i for label i + 1."""
+    stain_type: str
 
 
 def describe_nuclei(rgb: np.ndarray, mpp: float, settings: Settings, with_columns: bool) -> Described:
@@ -25,6 +26,6 @@ def describe_nuclei(rgb: np.ndarray, mpp: float, settings: Settings, with_column
         settings: How to find them.
         with_columns: Whether to measure them too.
     """
-    labels, appearance = find_nuclei(rgb, mpp, settings)
-    table = measure(rgb, labels, mpp) if with_columns else {}
-    return Described(labels, {name: np.asarray(table[name]) for name in table}, appearance)
+    labels, appearance, stain_type = find_nuclei(rgb, mpp, settings)
+    table = measure(rgb, labels, mpp, stain_type=stain_type) if with_columns else {}
+    return Described(labels, {name: np.asarray(table[name]) for name in table}, appearance, stain_type)

@@ -9,15 +9,11 @@ import numpy as np
 from nucleiflow.core.arrays import checked_image
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.core.resample import resample_image
-from nucleiflow.segmentation import Fitted, fit
 from nucleiflow.settings import Settings
-from nucleiflow.settings.slide import SlideSettings
-from nucleiflow.slides.compression import compression_quality
+from nucleiflow.slides.examination import Examination, examine
 from nucleiflow.slides.slide import Slide
 from nucleiflow.slides.source import Level, Source
-from nucleiflow.slides.survey import sample_boxes, sample_tissue, survey
-from nucleiflow.stain.density import Glass
-from nucleiflow.tissue.area import AnalysedArea
+from nucleiflow.slides.survey import survey
 
 
 class ArraySlide(Slide):
@@ -45,41 +41,27 @@ class ArraySlide(Slide):
 
 
 @dataclass(frozen=True)
-class InspectedImage:
-    """What the workflow knows of a slide before it fits anything."""
+class InspectedImage(Examination):
+    """An examined image, with its pixels."""
 
-    grid: Grid
     rgb: np.ndarray  # uint8, on the analysis grid
-    glass: Glass
-    area: AnalysedArea
-    samples: list[tuple[np.ndarray, np.ndarray]]  # what `segmentation.fit` takes
-    quality: int | None  # of its compression, if that was measured
 
     @classmethod
     def of(
-        cls,
-        rgb: np.ndarray,
-        mpp: float | tuple[float, float],
-        settings: SlideSettings,
-        to_segment: bool = True,
+        cls, rgb: np.ndarray, mpp: float | tuple[float, float], settings: Settings, to_segment: bool = True
     ) -> Self:
         """Inspects an image. Unlike a slide, it is not refused for being dark or grey.
 
         Args:
             rgb: Level 0, as `checked_image` takes it.
             mpp: Micrometres per pixel: one number, or a (y, x) pair.
-            settings: What counts as tissue.
+            settings: What counts as tissue, and the stain if that is given.
             to_segment: Whether to measure its compression, which only segmentation needs.
         """
         with ArraySlide(*checked_image(rgb, mpp)) as slide:
-            _, glass, squares, _ = survey(slide, settings, refuse_unsuitable=False)
-            area = AnalysedArea(squares, slide.grid, [], settings)
-            quality = compression_quality(slide, sample_boxes(area)) if to_segment else None
-            return cls(slide.grid, slide.resampled, glass, area, sample_tissue(slide, area), quality)
-
-    def fitted(self, settings: Settings) -> Fitted:
-        """What the workflow would learn from the image, with `settings`."""
-        return fit(self.samples, self.glass, self.grid, settings, self.quality)
+            surveyed = survey(slide, settings, refuse_unsuitable=False)
+            examined = examine(slide, surveyed, settings, to_segment=to_segment)
+            return cls(**vars(examined), rgb=slide.resampled)
 
     @property
     def analysed(self) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.masks import Masks
 from nucleiflow.errors import InputError
-from nucleiflow.segmentation import Segmenter, type_head
+from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 
 
@@ -15,7 +15,7 @@ def segment(
     method: str | None = None,
     settings: Settings | None = None,
 ) -> np.ndarray:
-    """Finds the nuclei of an H&E image: those that the workflow finds in the same image saved as PNG.
+    """Finds the nuclei of an H&E or H-DAB image: those that the workflow finds in it, if saved as PNG.
 
     Args:
         rgb: 8-bit, of shape (height, width, 3). An alpha channel is ignored.
@@ -37,11 +37,11 @@ def segment(
 
 def find_nuclei(
     rgb: np.ndarray, mpp: float | tuple[float, float], settings: Settings
-) -> tuple[np.ndarray, np.ndarray]:
-    """The labels that `segment` gives for `rgb`, `mpp` and `settings`; and their appearances, by id."""
-    image = InspectedImage.of(rgb, mpp, settings.slide)
-    grid, parts, appearances = image.grid, [], []
-    segmenter = Segmenter(image.fitted(settings), settings, grid)
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """The labels that `segment` gives for `rgb`, `mpp` and `settings`; appearances, by id; and the stain."""
+    image = InspectedImage.of(rgb, mpp, settings)
+    grid, stain_type, parts, appearances = image.grid, image.stain_type.name, [], []
+    segmenter = image.segmenter(image.fitted(settings), settings)
     for core in image.area.tiles(settings.tile_px):
         window = segmenter.window_around(core)
         found = segmenter.find(image.rgb[window.slices], image.area.mask(window), window, core)
@@ -49,8 +49,12 @@ def find_nuclei(
         appearances.append(found.appearance[found.owned])
     shape = grid.height_px, grid.width_px
     if not parts:
-        head = type_head(settings)
-        return np.zeros(shape, np.int32), np.empty((0, len(head.weights) if head else 0), np.uint8)
+        head = type_head(image.stain_type.adapted(settings))
+        return (
+            np.zeros(shape, np.int32),
+            np.empty((0, len(head.weights) if head else 0), np.uint8),
+            stain_type,
+        )
     masks = Masks(np.concatenate([p.boxes for p in parts]), np.concatenate([p.pixels for p in parts]))
     order = np.lexsort(masks.boxes.T[::-1])
-    return masks.take(order).to_labels(shape), np.concatenate(appearances)[order]
+    return masks.take(order).to_labels(shape), np.concatenate(appearances)[order], stain_type

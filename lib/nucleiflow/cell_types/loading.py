@@ -8,9 +8,19 @@ from nucleiflow.cell_types.model import Layer, TypeModel
 from nucleiflow.cell_types.model_file import read_model
 from nucleiflow.cell_types.palette import type_colours
 from nucleiflow.errors import InputError
-from nucleiflow.segmentation import TypeHead
+from nucleiflow.segmentation import TypeHead, type_head
+from nucleiflow.settings import Settings
+from nucleiflow.stain_types import HE, STAIN_TYPES
 
 BUILTIN = "builtin"
+
+
+def model_in(settings: Settings) -> TypeModel | None:
+    """The model that `settings` name, if any. Raises InputError if it cannot serve its stain's network."""
+    if not (model := settings.types.model):
+        return None
+    stain_type = HE if model == BUILTIN else STAIN_TYPES[read_model(Path(model)).stain_type]
+    return load_model(model, type_head(stain_type.adapted(settings)))
 
 
 def load_model(model: str | Path, head: TypeHead | None) -> TypeModel:

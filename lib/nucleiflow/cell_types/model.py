@@ -40,6 +40,8 @@ class TypeModel:
     """The digest of the network whose appearance follows the features. Empty if the model reads none."""
     layer: Layer
     """Its softmax is the chance of each type."""
+    stain_type: str = "he"
+    """That of the slides that it can type."""
 
     @property
     def columns(self) -> list[str]:

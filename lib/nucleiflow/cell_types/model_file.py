@@ -11,6 +11,7 @@ from nucleiflow.core.files import write_text
 from nucleiflow.core.user_files import read_text
 from nucleiflow.errors import InputError
 from nucleiflow.features.catalogue import NUMERIC
+from nucleiflow.stain_types import STAIN_TYPES
 
 FORMAT: Final = "nucleiflow cell types"
 MAX_TYPES = 12
@@ -26,13 +27,17 @@ class _File(BaseModel):
     names: list[Annotated[str, Field(min_length=1)]] = Field(min_length=2, max_length=MAX_TYPES)
     colours: list[tuple[Byte, Byte, Byte]]
     network: str
+    stain_type: str = "he"
     features: list[Feature]
     weights: list[list[float]] = Field(min_length=1)
     biases: list[float]
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        if unknown := [feature.column for feature in self.features if feature.column not in NUMERIC]:
+        if self.stain_type not in STAIN_TYPES:
+            raise ValueError(f"it is for the unknown stain {self.stain_type!r}")
+        known = {*NUMERIC} & {*STAIN_TYPES[self.stain_type].columns}
+        if unknown := [feature.column for feature in self.features if feature.column not in known]:
             raise ValueError(f"it reads the unknown column {unknown[0]!r}")
         counts = {len(set(self.names)), len(self.colours), len(self.biases), *map(len, self.weights)}
         if counts != {len(self.names)} or np.sign(len(self.weights) - len(self.features)) != bool(
@@ -56,6 +61,7 @@ def write_model(model: TypeModel, path: Path) -> None:
         names=list(model.names),
         colours=list(model.colours),
         network=model.network,
+        stain_type=model.stain_type,
         features=list(model.features),
         weights=model.layer.weights.tolist(),
         biases=model.layer.biases.tolist(),
@@ -77,5 +83,10 @@ def read_model(path: Path) -> TypeModel:
         ) from error
     layer = Layer(np.array(stored.weights), np.array(stored.biases))
     return TypeModel(
-        tuple(stored.names), tuple(stored.colours), tuple(stored.features), stored.network, layer
+        tuple(stored.names),
+        tuple(stored.colours),
+        tuple(stored.features),
+        stored.network,
+        layer,
+        stored.stain_type,
     )

@@ -14,6 +14,7 @@ from nucleiflow.evaluation.fields import read_fields
 from nucleiflow.segmentation import check, type_head
 from nucleiflow.settings import Settings
 from nucleiflow.settings.loading import load_settings
+from nucleiflow.stain_types import HE, STAIN_TYPES
 from nucleiflow.training.network import held_out
 
 
@@ -65,8 +66,9 @@ def command(
     if not (find_spec("torch") and find_spec("onnx")):
         raise InputError('Training needs PyTorch and onnx. In a clone, run: pip install ".[train]"')
     settings = load_settings(config, overrides)
-    if all(member.kind != "network" for member in settings.recipe.members):
+    if not settings.recipe.has_network:
         raise InputError(f"The members of method={settings.method} include no network. Set method=hybrid.")
+    settings = STAIN_TYPES.get(settings.stain_type, HE).adapted(settings)
     check(settings)
     corrected = corrected_fields(sources, annotations, mpp, settings)
     files = [boxes[0].slide.file for boxes in corrected.values()]
@@ -87,7 +89,9 @@ def command(
     after = held_out.try_on(held, tuned) if held else None
     if before and after:
         click.echo("\n".join([*held_out.comparison(before, after), ""]))
-    click.echo(f"Wrote {out}. Use it with: --set {shlex.quote(f'segmentation.network_weights={out}')}")
+    for_stain = f" --set stain_type={settings.stain_type}" if settings.stain_type != "auto" else ""
+    chosen = shlex.quote(f"segmentation.network_weights={out}")
+    click.echo(f"Wrote {out}. Use it with: --set {chosen}{for_stain}")
     _note_types(settings, tuned)
     if before and after and after.merit < before.merit:
         click.echo(

@@ -11,12 +11,14 @@ import shapely
 from nucleiflow.core.files import write_text
 from nucleiflow.core.tables import csv_text
 from nucleiflow.demo.field import draw_field
+from nucleiflow.demo.immunostain import draw_immunostain
 from nucleiflow.demo.layout import Tissue, draw_layout
 from nucleiflow.demo.slide import save_slide
 from nucleiflow.export import geojson
 from nucleiflow.training.tissue_model import train_model
 
 SLIDES, SHAPE, MPP = 20, (704, 960), 0.5
+IMMUNOSTAIN_SHAPE = (1200, 1700)  # larger than the window of a hotspot
 FINER = 1.6  # patches of tissue are drawn smaller than life, so that each little slide has several
 NEW_STAIN_BATCH = 13  # the first slide stained with fresh haematoxylin
 # Patients have one to three slides each. Those with even numbers have carcinomas.
@@ -56,6 +58,7 @@ def write_cohort(folder: Path) -> tuple[Path, Path]:
         site = ("north", "east", "south")[patient % 3]
         rows.append([slide, regions, f"P{patient:02}", "carcinoma" if is_tumour else "benign", site])
 
+    rows.append([_write_immunostain(folder), "", f"P{max(PATIENTS) + 1:02}", "carcinoma", "north"])
     train_model(clicked, folder / "tissue-model.json")
     write_text(folder / "samples.csv", csv_text([_HEADINGS, *rows]))
     (folder / "config.yaml").write_text(_CONFIG, encoding="utf-8")
@@ -82,6 +85,18 @@ def _draw(number: int, layout: np.ndarray, is_tumour: bool) -> np.ndarray:
         cover = cv2.GaussianBlur(stroke, (0, 0), 4)[..., None] / 255
         rgb = (rgb * (1 - cover * (0.9, 0.35, 0.55))).astype(np.uint8)
     return rgb
+
+
+def _write_immunostain(folder: Path) -> Path:
+    """Ki-67, which is commonest in the epithelium of one corner."""
+    slide, (height, width) = Path("slides", "ki67-01.svs"), IMMUNOSTAIN_SHAPE
+    layout = draw_layout(IMMUNOSTAIN_SHAPE, MPP * FINER, 0, margin=0.02, epithelium=0.6)
+    rows, columns = np.ogrid[:height, :width]
+    heat = np.exp(-((np.hypot(rows - 0.45 * height, columns - 0.68 * width) / (0.35 * height)) ** 2))
+    share = np.where(layout == Tissue.EPITHELIUM, 0.1 + 0.65 * heat, 0.02)
+    rgb = draw_immunostain(IMMUNOSTAIN_SHAPE, MPP, tissue=layout, positive_share=share)[0]
+    save_slide(folder / slide, rgb, MPP)
+    return slide
 
 
 def _regions() -> list[tuple[str, str, shapely.Geometry]]:

@@ -14,12 +14,11 @@ from nucleiflow.core.masks import Masks
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.corrections_file import REACH_UM, Corrections, read_corrections
 from nucleiflow.evaluation.corrections_shapes import cut_up
-from nucleiflow.segmentation import Fitted, Segmenter, fit
+from nucleiflow.segmentation import Fitted
 from nucleiflow.settings import Settings
-from nucleiflow.slides.compression import compression_quality
+from nucleiflow.slides.examination import examine
 from nucleiflow.slides.slide import Slide, open_slide
-from nucleiflow.slides.survey import sample_boxes, sample_tissue, survey
-from nucleiflow.tissue.area import AnalysedArea
+from nucleiflow.slides.survey import survey
 from nucleiflow.tissue.regions import paint
 
 FIELD_UM = 512  # a larger box is cut into fields
@@ -48,10 +47,8 @@ class CorrectedSlide:
             self.grid, self.origin_px = slide.grid, slide.origin_px
             self.corrections: Corrections = read_corrections(corrections, slide, settings.slide)
             self._require_fit(slide)
-            _, self.glass, squares, _ = survey(slide, settings.slide)
-            self.area = AnalysedArea(squares, self.grid, [], settings.slide)
-            self.samples = sample_tissue(slide, self.area)
-            self._quality = compression_quality(slide, sample_boxes(self.area))
+            self.examined = examine(slide, survey(slide, settings), settings)
+        self.glass, self.area = self.examined.glass, self.examined.area
         self._centres = shapely.get_coordinates(shapely.centroid(self.corrections.outlines))
         self._tree = shapely.STRtree(self.corrections.outlines)
         self._fitted: dict[str, Fitted] = {}
@@ -90,12 +87,12 @@ class CorrectedSlide:
     def fitted(self, settings: Settings) -> Fitted:
         """What a run with `settings` learns from the slide as a whole."""
         if (key := settings.model_dump_json()) not in self._fitted:
-            self._fitted[key] = fit(self.samples, self.glass, self.grid, settings, self._quality)
+            self._fitted[key] = self.examined.fitted(settings)
         return self._fitted[key]
 
     def find(self, core: Box, settings: Settings) -> Masks:
         """The nuclei that a run with `settings` finds in `core`, which is in analysis pixels."""
-        segmenter = Segmenter(self.fitted(settings), settings, self.grid)
+        segmenter = self.examined.segmenter(self.fitted(settings), settings)
         window = segmenter.window_around(core)
         with self._open() as slide:
             slide.set_glass(self.glass)

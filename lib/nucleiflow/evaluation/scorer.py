@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nucleiflow.api.describe import describe_nuclei
-from nucleiflow.cell_types import load_model
+from nucleiflow.cell_types import model_in
 from nucleiflow.cell_types.names import Agreement, agree
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.centres import MATCHING_UM, Detection, centres_px, match_centres
@@ -16,7 +16,6 @@ from nucleiflow.evaluation.labelled_set import LabelledSet
 from nucleiflow.evaluation.scores import Scores, score
 from nucleiflow.evaluation.sizes import Fates, fates
 from nucleiflow.evaluation.type_scores import Verdict, verdicts
-from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 
 
@@ -54,7 +53,8 @@ class Scorer:
         if not labelled.types:
             self.notes.append(f"Types are not scored: that needs a {POINTS} with a type column.")
             return
-        self._model = load_model(settings.types.model, type_head(settings))
+        self._model = model_in(settings)
+        assert self._model
         self.agreement = agree(labelled.types, self._model.names, renames or {})
         if not self.agreement.scored:
             raise InputError(
@@ -84,6 +84,11 @@ class Scorer:
             return outcome
         centres_um = centres_px(found.labels) * field.mpp
         partners = match_centres(places_px * field.mpp, centres_um, self.radius_um)
+        if model and model.stain_type != found.stain_type:
+            raise InputError(
+                f"{field.image} was taken for the stain {found.stain_type}, but the model of types is for "
+                f"{model.stain_type}. Unset types.model, or set stain_type if that is a mistake."
+            )
         if model:
             chances = model.chances(found.columns, found.appearance)
             outcome.verdicts.extend(verdicts(points.types, partners, chances, self.agreement))

@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
 from roifile import ROI_TYPE, ImagejRoi
 
+from nucleiflow.export.classes import CLASS_COLUMNS, classes_of
 from nucleiflow.features.legend import CellType
 from nucleiflow.features.outlines import Outlines
 
@@ -28,25 +30,33 @@ def write_roi_set(
         path: The zip file to write.
         batches: Tables with a `nucleus_id` column, each with its outlines in level-0 pixels.
         origin_px: The x and y in level 0 at which ImageJ's image starts.
-        legend: With it, the tables' type columns give each ROI a colour and properties.
+        legend: The tables' cell types. Types and positivity give each ROI a colour and properties.
     """
-    types = {one.name: one for one in legend}
     with ZipFile(path, "w") as archive:
         for table, outlines in batches:
-            for row, rings in zip(table.to_pylist(), _rings(outlines, origin_px), strict=True):
+            classes, indices = classes_of(table, legend)
+            for row, index, rings in zip(
+                table.to_pylist(), indices, _rings(outlines, origin_px), strict=True
+            ):
                 roi = _roi(rings, str(row["nucleus_id"]))
-                if legend:
-                    _classify(roi, types[row["cell_type"]], row["cell_type_confidence"])
+                if classes:
+                    _classify(roi, classes[index], row)
                 # Opening by name gives the entry a fixed date, so the same nuclei give the same bytes.
                 with archive.open(f"{roi.name}.roi", "w") as entry:
                     entry.write(roi.tobytes())
 
 
-def _classify(roi: ImagejRoi, cell_type: CellType, confidence: float) -> None:
+def _classify(roi: ImagejRoi, shown_as: CellType, row: dict[str, Any]) -> None:
     # It gets no group, since ImageJ would paint it in that group's colour.
-    roi.stroke_color = bytes([255, *cell_type.colour])
+    roi.stroke_color = bytes([255, *shown_as.colour])
     # Java reads these as a properties file, which takes JSON's escapes and only ASCII.
-    roi.props = f"cell_type: {json.dumps(cell_type.name)[1:-1]}\ncell_type_confidence: {confidence:.3f}\n"
+    roi.props = "".join(f"{name}: {_property(row[name])}\n" for name in CLASS_COLUMNS if name in row)
+
+
+def _property(value: str | float) -> str:
+    if isinstance(value, str):
+        return json.dumps(value)[1:-1]
+    return f"{value:.3f}" if isinstance(value, float) else json.dumps(value)
 
 
 def _rings(outlines: Outlines, origin_px: tuple[int, int]) -> Iterator[list[np.ndarray]]:

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from isal.igzip import IGzipFile
 
 from nucleiflow.export import geojson
+from nucleiflow.export.classes import classes_of
 from nucleiflow.export.text import all_bytes, format_columns, format_rows, join, join_groups
 from nucleiflow.features.catalogue import ANY_COLUMN
 from nucleiflow.features.legend import CellType
 from nucleiflow.features.outlines import DECIMALS, Outlines
+
+_OF_CLASSES = ("dab_mean_od", "dab_grade", "cell_type_confidence")
 
 
 def detections(
@@ -30,13 +32,13 @@ def detections(
     Args:
         table: The nuclei's rows.
         outlines: Theirs, in level-0 pixels.
-        measurements: The numeric columns to show in QuPath. Missing values are left out.
+        measurements: The numeric columns to show in QuPath. Missing values and columns are left out.
         origin_px: The x and y in level 0 at which QuPath's frame starts.
-        legend: With it, each gets its `cell_type` as its class, and `cell_type_confidence` as a measurement.
+        legend: The table's cell types. Types and positivity become classes, and are measured too.
     """
     # QuPath takes only a UUID as a feature's id, so it gets ours as a measurement.
-    names = [name for name in dict.fromkeys(["nucleus_id", *measurements]) if name != "cell_type_confidence"]
-    names += ["cell_type_confidence"] if legend else []
+    wanted = ["nucleus_id", *(name for name in measurements if name not in _OF_CLASSES), *_OF_CLASSES]
+    names = [name for name in dict.fromkeys(wanted) if name in table.column_names]
     prefixes = ['"nucleus_id":', ',"measurements":{"nucleus_id":', *(f',"{name}":' for name in names[1:])]
     columns = [ANY_COLUMN[name] for name in ("nucleus_id", *names)]
     properties = format_columns(table, columns, prefixes, skip_missing=True)
@@ -45,7 +47,7 @@ def detections(
             geojson.BEFORE_GEOMETRY,
             _geometries(outlines, origin_px),
             geojson.BEFORE_PROPERTIES + b'{"objectType":"detection",',
-            _classifications(table, legend) if legend else b"",
+            _classifications(*classes_of(table, legend)),
             properties,
             b"}}" + geojson.AFTER_PROPERTIES,
         )
@@ -63,10 +65,12 @@ def feature_collection(path: Path) -> Iterator[Callable[[pa.Buffer], None]]:
             yield lambda lines: append(memoryview(lines))
 
 
-def _classifications(table: pa.Table, legend: Sequence[CellType]) -> pa.Array:
+def _classifications(legend: Sequence[CellType], indices: np.ndarray) -> pa.Array | bytes:
+    if not legend:
+        return b""
     classes = [json.dumps({"name": one.name, "color": one.colour}, separators=(",", ":")) for one in legend]
     texts = pa.array([f'"classification":{text},'.encode() for text in classes], pa.large_binary())
-    return texts.take(pc.index_in(table["cell_type"].combine_chunks(), pa.array(one.name for one in legend)))
+    return texts.take(indices)
 
 
 def _geometries(outlines: Outlines, origin_px: tuple[int, int]) -> pa.Array:

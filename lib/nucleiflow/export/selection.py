@@ -11,6 +11,7 @@ import shapely
 
 from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import InputError
+from nucleiflow.export.classes import CLASS_COLUMNS
 from nucleiflow.export.geoparquet import FORMAT_VERSION, METADATA_KEY, TYPES_KEY, About
 from nucleiflow.features.catalogue import MEASUREMENTS, TYPE_COLUMNS
 from nucleiflow.features.legend import legend_in
@@ -36,14 +37,27 @@ class SavedNuclei:
         self.about, self.schema = About(**about), self._dataset.schema
         self.legend = legend_in(json.loads(self.schema.metadata.get(TYPES_KEY, "{}")))
 
+    @property
+    def stain_type(self) -> str:
+        """The stain that the slide was analysed as."""
+        return "hdab" if "dab_grade" in self.schema.names else "he"
+
+    def held(self, names: Sequence[str]) -> list[str]:
+        """Those of the columns `names` that the file has."""
+        return [name for name in names if name in self.schema.names]
+
     def measurements(self, wanted: Sequence[str]) -> list[str]:
         """The numeric columns `wanted`, where `all` stands for those that the file has."""
-        held = [name for name in MEASUREMENTS if name in self.schema.names]
+        held = self.held(MEASUREMENTS)
         if "all" in wanted:
             return held
         for name in wanted:
             if name in TYPE_COLUMNS:
                 self._require_types()
+            if name not in held and ("dab" in name or self.stain_type != "he"):
+                raise InputError(
+                    f"{self.path} has no column {name}, which is of another stain. Leave it out."
+                )
             if name not in held:
                 raise InputError(
                     f"{self.path} was written by an earlier nucleiflow, and has no column {name}. "
@@ -88,10 +102,8 @@ class SavedNuclei:
         return self._dataset.count_rows(filter=where)
 
     def read(self, columns: Sequence[str], where: ds.Expression) -> Iterator[tuple[pa.Table, Outlines]]:
-        """Batches of the nuclei that pass `where`: their ids, `columns` and any types, and their outlines."""
-        names = list(
-            dict.fromkeys(["nucleus_id", *columns, *(TYPE_COLUMNS if self.legend else ()), "geometry"])
-        )
+        """Batches of the nuclei that pass `where`: their ids, `columns` and classes, and their outlines."""
+        names = list(dict.fromkeys(["nucleus_id", *columns, *self.held(CLASS_COLUMNS), "geometry"]))
         for batch in self.read_columns(names, where):
             yield pa.table(batch), _outlines(batch["geometry"])
 

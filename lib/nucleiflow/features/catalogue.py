@@ -190,8 +190,19 @@ TYPE_COLUMNS = {
     )
 }
 """They follow the others when `types.model` is set."""
-ANY_COLUMN = COLUMNS | TYPE_COLUMNS
-MEASUREMENTS = (*NUMERIC, "cell_type_confidence")
+DAB_COLUMNS = {
+    column.name: column
+    for column in (
+        *_stain("dab"),
+        _density("ring_dab_mean", "Mean DAB in the ring"),
+        _density("ring_dab_sd", "Its standard deviation"),
+        _flag("dab_positive", "`dab_mean_od` reaches the first of `dab.thresholds_od`"),
+        Column("dab_grade", "", "How many of those thresholds it reaches, from 0 to 3", 0, "int64"),
+    )
+}
+"""An H-DAB slide has these, and none for eosin."""
+ANY_COLUMN = COLUMNS | DAB_COLUMNS | TYPE_COLUMNS
+MEASUREMENTS = (*NUMERIC, *DAB_COLUMNS, "cell_type_confidence")
 """What QuPath can be given."""
 FLAGS = ("on_edge", "out_of_focus", "in_fold")
 SUMMARISED = (
@@ -202,6 +213,7 @@ SUMMARISED = (
     "solidity",
     "haematoxylin_mean_od",
     "eosin_mean_od",
+    "dab_mean_od",
     "glcm_fine_contrast",
     "glcm_fine_entropy",
     "chromatin_fraction",
@@ -212,6 +224,7 @@ SUMMARISED = (
     "nearest_neighbour_um",
     "agreement",
 )
+"""Those of them that a slide has."""
 SUMMARISED_BY_TYPE = ("area_um2", "circularity", "eccentricity", "haematoxylin_mean_normalised")
 PLEOMORPHIC = ("area_um2", "perimeter_um", "circularity", "eccentricity", "solidity")
 """Size and shape, whose summaries also say how much they vary."""

@@ -10,7 +10,7 @@ from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
 from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.core.masks import Masks, box_starts
 from nucleiflow.features.catalogue import RING_UM
-from nucleiflow.stain.density import UNMIX, Glass, density_table
+from nucleiflow.stain.density import Dyes, Glass, density_table
 
 # A cutout has a margin as wide as the ring, so no kernel has to mind its borders.
 _MARGIN_PX = round(RING_UM / ANALYSIS_MPP)
@@ -47,7 +47,7 @@ class Cutouts:
     starts: np.ndarray  # (n + 1,): into the stains
     widths: np.ndarray
     haematoxylin: np.ndarray  # flat float32 optical density
-    eosin: np.ndarray
+    second: np.ndarray  # eosin, or DAB
     nuclei: Pixels
     rims: Pixels
     rings: Pixels
@@ -64,17 +64,25 @@ class Scene:
         window: In analysis pixels.
         grid: The slide's grid.
         glass: The colour at which optical density is zero.
+        dyes: The colours of the slide's stains.
     """
 
     def __init__(
-        self, masks: Masks, rgb: np.ndarray, analysed: np.ndarray, window: Box, grid: Grid, glass: Glass
+        self,
+        masks: Masks,
+        rgb: np.ndarray,
+        analysed: np.ndarray,
+        window: Box,
+        grid: Grid,
+        glass: Glass,
+        dyes: Dyes,
     ) -> None:
         self._masks = _on_analysis_grid(masks, window, grid)
         self._rgb = np.require(rgb, np.uint8, ["C", "W"]).reshape(-1)
         self._ground = np.logical_not(analysed, order="C").view(np.uint8)
         _mark_taken(self._masks.boxes, self._masks.starts, self._masks.pixels, self._ground)
-        # Each channel's share of haematoxylin and of eosin, as one complex number: one look-up gets both.
-        shares = density_table(glass) * (UNMIX[:, :1] + 1j * UNMIX[:, 1:2])
+        # Each channel's share of both dyes, as one complex number: one look-up gets both.
+        shares = density_table(glass) * (dyes.unmix[:, :2] @ [[1], [1j]])
         self._shares = (np.rint(shares / QUANTUM_OD) * QUANTUM_OD).astype(np.complex64).ravel()
 
     def cutouts(self, indices: np.ndarray) -> Cutouts:
@@ -165,10 +173,10 @@ def _cut(
         starts: int64 (n + 1,), into the results.
         rgb: uint8 (h * w * 3,).
         ground: uint8 (h, w).
-        shares: complex64 (3 * 256,), the haematoxylin and eosin in each value of each channel.
+        shares: complex64 (3 * 256,), the two dyes in each value of each channel.
 
     Returns:
-        Haematoxylin and eosin, float32 (2, starts[-1]); and the ground, uint8 (starts[-1],).
+        The two dyes, float32 (2, starts[-1]); and the ground, uint8 (starts[-1],).
     """
     stains, grounds = np.empty((2, starts[-1]), np.float32), np.empty(starts[-1], np.uint8)
     height, width = ground.shape

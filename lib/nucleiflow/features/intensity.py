@@ -18,18 +18,18 @@ def intensity_features(
     cutouts: Cutouts, area_um2: np.ndarray, reference: StainReference
 ) -> dict[str, np.ndarray]:
     """The stain, chromatin and ring columns for `cutouts`, given their level-0 `area_um2` and `reference`."""
-    haematoxylin, eosin = cutouts.haematoxylin, cutouts.eosin
+    haematoxylin, second, name = cutouts.haematoxylin, cutouts.second, reference.dyes.second_name
     nuclei, rims, rings = cutouts.nuclei, cutouts.rims, cutouts.rings
     ranked = _ranked(haematoxylin, nuclei)
     features = {
         **_distribution("haematoxylin", ranked, nuclei, area_um2),
-        **_distribution("eosin", _ranked(eosin, nuclei), nuclei, area_um2),
+        **_distribution(name, _ranked(second, nuclei), nuclei, area_um2),
     }
     mean = features["haematoxylin_mean_od"]
     fraction, dense, pale = _otsu_classes(ranked, nuclei.starts, mean)
     offset_px = _mass_offset(haematoxylin, nuclei.at, nuclei.starts, cutouts.starts, cutouts.widths)
     ring_mean, ring_sd = _mean_and_sd(haematoxylin, rings.at, rings.starts)
-    ring_eosin_mean, ring_eosin_sd = _mean_and_sd(eosin, rings.at, rings.starts)
+    ring_second_mean, ring_second_sd = _mean_and_sd(second, rings.at, rings.starts)
     return features | {
         "chromatin_fraction": fraction,
         "chromatin_dense_od": dense,
@@ -39,13 +39,13 @@ def intensity_features(
         "ring_area_um2": rings.sizes * ANALYSIS_MPP**2,
         "ring_haematoxylin_mean_od": ring_mean,
         "ring_haematoxylin_sd_od": ring_sd,
-        "ring_eosin_mean_od": ring_eosin_mean,
-        "ring_eosin_sd_od": ring_eosin_sd,
+        f"ring_{name}_mean_od": ring_second_mean,
+        f"ring_{name}_sd_od": ring_second_sd,
         "ring_contrast_od": mean - ring_mean,
         "haematoxylin_mean_normalised": mean / reference.haematoxylin_od,
         "haematoxylin_sd_normalised": features["haematoxylin_sd_od"] / reference.haematoxylin_od,
-        "eosin_mean_normalised": features["eosin_mean_od"] / reference.eosin_od,
-        "eosin_p25_normalised": features["eosin_p25_od"] / reference.eosin_od,
+        f"{name}_mean_normalised": features[f"{name}_mean_od"] / reference.second_od,
+        f"{name}_p25_normalised": features[f"{name}_p25_od"] / reference.second_od,
     }
 
 

@@ -25,6 +25,10 @@ class CellType(NamedTuple):
         return f"rgb{self.colour}"
 
 
+POSITIVITY = CellType("Negative", (30, 110, 255), "negative"), CellType("Positive", (235, 40, 40), "positive")
+"""How the nuclei of an immunostain are shown, by `dab_positive`."""
+
+
 def legend_for(names: Sequence[str], colours: Sequence[tuple[int, int, int]]) -> list[CellType]:
     """The types of a model with these distinct `names` and their RGB `colours`.
 

@@ -35,12 +35,12 @@ def measure_nuclei(
         window: In analysis pixels.
         grid: The slide's grid.
         glass: The colour at which optical density is zero.
-        reference: The slide's strength of each stain, for the normalised columns.
+        reference: The slide's stains, and their strength for the normalised columns.
 
     Returns:
         Unrounded columns, in the order of `wanted`.
     """
-    scene = Scene(masks, rgb, analysed, window, grid, glass)
+    scene = Scene(masks, rgb, analysed, window, grid, glass, reference.dyes)
     batches = []
     for indices in np.array_split(wanted, len(wanted) // NUCLEI_AT_ONCE + 1):
         own, cutouts = masks.take(indices), scene.cutouts(indices)

@@ -1,11 +1,18 @@
 """Exact summaries of the main features, gathered batch by batch."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from nucleiflow.features.catalogue import ANY_COLUMN, FLAGS, PLEOMORPHIC, SUMMARISED, SUMMARISED_BY_TYPE
+from nucleiflow.features.catalogue import (
+    ANY_COLUMN,
+    COLUMNS,
+    FLAGS,
+    PLEOMORPHIC,
+    SUMMARISED,
+    SUMMARISED_BY_TYPE,
+)
 from nucleiflow.features.legend import CellType
 from nucleiflow.features.tally import Tally
 
@@ -13,10 +20,14 @@ Row = dict[str, float | None]
 
 
 class Summary:
-    """The counts, densities and features of some nuclei: in all, and for each type in the `legend`."""
+    """The counts, densities and features of some nuclei: in all, and for each type in the `legend`.
 
-    def __init__(self, legend: Sequence[CellType] = ()) -> None:
-        self.all = Group(SUMMARISED)
+    `columns` names those that the nuclei have, which depend on their stain.
+    """
+
+    def __init__(self, legend: Sequence[CellType] = (), columns: Collection[str] = COLUMNS) -> None:
+        self._features = [name for name in SUMMARISED if name in columns]
+        self.all = Group(self._features)
         self._by_type = {one: Group((*SUMMARISED_BY_TYPE, "cell_type_confidence")) for one in legend}
 
     @property
@@ -43,7 +54,7 @@ class Summary:
             "nuclei_per_mm2": _ratio(self.all.usable, usable_mm2, 1),
             "usable_nuclei": self.all.usable,
             "nuclei_flagged": self.all.counts["flagged"],
-            **self.all.statistics(SUMMARISED),
+            **self.all.statistics(self._features),
         }
         for name, class_mm2 in class_areas_mm2.items():
             row[f"class_{name}_area_mm2"] = round(class_mm2, 6)

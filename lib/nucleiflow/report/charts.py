@@ -29,12 +29,17 @@ def histogram(values: np.ndarray) -> Markup:
     counts, edges = np.histogram(
         values.astype(float), int(np.clip(len(values) ** 0.5, 8, 40)), _padded(low, high, 0)
     )
+    return bars(edges, counts, [median])
+
+
+def bars(edges: np.ndarray, counts: np.ndarray, levels: Sequence[float]) -> Markup:
+    """A chart of the `counts` between `edges`, with a line at each of the `levels`."""
     top = 1.05 * max(counts.max(), 1)
-    bars = [
+    shapes = [
         [(a, 0), (a, count), (b, count), (b, 0)]
         for a, b, count in zip(edges, edges[1:], counts, strict=False)
     ]
-    marks = [_Mark("bars", bars), _Mark("level", [[(median, 0), (median, top)]])]
+    marks = [_Mark("bars", shapes), _Mark("level", [[(level, 0), (level, top)] for level in levels])]
     return _draw(marks, _Scale(edges[0], edges[-1]), _Scale(0, top), (_WIDTH, 160), ([0], lambda _: ""))
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nucleiflow.features.catalogue import FLAGS
+from nucleiflow.features.legend import POSITIVITY
 
 
 class OutlineClass(NamedTuple):
@@ -19,6 +20,9 @@ class OutlineClass(NamedTuple):
 
 def outline_classes(columns: Collection[str]) -> list[OutlineClass]:
     """The classes for a table that has these `columns`. A nucleus is of the first that fits it."""
+    if "dab_positive" in columns:  # Those on an edge are scored too.
+        signs = (OutlineClass(one.name, one.css, ["dab_positive"], i) for i, one in enumerate(POSITIVITY))
+        return [OutlineClass("Out of focus, so not scored", "#ffe11f", ["out_of_focus", "in_fold"]), *signs]
     flagged = OutlineClass("Cut by an edge, out of focus or in a fold", "#ffe11f", FLAGS)
     return [flagged, OutlineClass("Nucleus", "#2dff6b")]
 

@@ -60,8 +60,7 @@ def check(settings: Settings) -> None:
 
 def type_head(settings: Settings) -> TypeHead | None:
     """What turns appearances into the built-in types, if `settings` run a network that has it."""
-    has_network = any(spec.kind == "network" for spec in settings.recipe.members)
-    return open_network(settings.segmentation).type_head if has_network else None
+    return open_network(settings.segmentation).type_head if settings.recipe.has_network else None
 
 
 def fit(
@@ -84,7 +83,10 @@ def fit(
     # `compress` picks whole pixels several times faster than a boolean index does.
     picked = (rgb[::2, ::2].reshape(-1, 3).compress(on[::2, ::2].ravel(), 0) for rgb, on in samples)
     pixels = np.concatenate([np.empty((0, 3), np.uint8), *picked])
-    stain = StainStatistics.of(pixels[:: len(pixels) // STATISTICS_PIXELS + 1], glass)
+    statistics = (
+        StainStatistics.of if settings.recipe.signal == "haematoxylin" else StainStatistics.of_any_colour
+    )
+    stain = statistics(pixels[:: len(pixels) // STATISTICS_PIXELS + 1], glass)
     preparation = Preparation(stain, settings.recipe)
     patches = [preparation.patch(rgb, analysed) for rgb, analysed in samples]
     members = [voter(spec, settings.segmentation).fit(patches) for spec in settings.recipe.members]

@@ -1,10 +1,11 @@
 """Every setting, with its unit, default and meaning. Importing this loads no numerical library."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from nucleiflow.settings.cell_types import TypeSettings
+from nucleiflow.settings.dab import DabSettings
 from nucleiflow.settings.neighbourhoods import NeighbourhoodSettings
 from nucleiflow.settings.outputs import OutputSettings
 from nucleiflow.settings.report import ReportSettings
@@ -20,6 +21,8 @@ from nucleiflow.settings.tissue_classes import TissueClassSettings
 class Settings(Section):
     method: Annotated[Literal["hybrid", "classical"], Affects("inspect")] = "hybrid"
     """`hybrid` adds a small network's votes to the ensemble; `classical` uses no training data."""
+    stain_type: Annotated[Literal["auto", "he", "hdab"], Affects("inspect")] = "auto"
+    """`he` is haematoxylin and eosin, and `hdab` haematoxylin and DAB. `auto` decides for each slide."""
     tile_px: Annotated[int, Affects("segment", numbers=False)] = Field(1536, ge=128, le=8192)
     """The side of a tile, in analysis pixels. It changes speed and memory, not results."""
     # It counts only for the slides that use it, as one of their inputs.
@@ -33,8 +36,14 @@ class Settings(Section):
     types: Annotated[TypeSettings, Affects("merge")] = TypeSettings()
     neighbourhoods: Annotated[NeighbourhoodSettings, Affects(None)] = NeighbourhoodSettings()
     study: Annotated[StudySettings, Affects(None)] = StudySettings()
+    dab: Annotated[DabSettings, Affects("merge")] = DabSettings()
     report: Annotated[ReportSettings, Affects(None)] = ReportSettings()
     run: Annotated[RunSettings, Affects(None)] = RunSettings()
+
+    @field_validator("stain_type", mode="before")
+    @classmethod
+    def _in_any_spelling(cls, name: Any) -> Any:
+        return "".join(filter(str.isalpha, name.lower())) if isinstance(name, str) else name
 
     @property
     def recipe(self) -> Recipe:

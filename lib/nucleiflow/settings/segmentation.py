@@ -24,6 +24,8 @@ class Recipe(Section):
     )
     """Who votes on which pixels are nuclear, and with what weight."""
 
+    signal: Literal["haematoxylin", "darkness"] = "haematoxylin"
+    """What marks a nucleus. H-DAB slides take `darkness`, which counts any colour."""
     eosin_weight: float = Field(-0.35, ge=-2, le=2)
     """How much eosin adds to haematoxylin in the nuclear signal."""
     residual_weight: float = Field(-0.65, ge=-2, le=2)
@@ -94,6 +96,11 @@ class Recipe(Section):
     """The pooled vote along which outlines run."""
     outline_smoothing_um: LengthUm = 0.5
     """The Gaussian applied to the pooled vote before outlines are drawn."""
+
+    @property
+    def has_network(self) -> bool:
+        """Whether the network is among the members."""
+        return any(member.kind == "network" for member in self.members)
 
 
 HYBRID: dict[str, Any] = {

@@ -9,17 +9,19 @@ import numpy as np
 from nucleiflow.core.boxes import blocks, scaled, within
 from nucleiflow.core.grid import Box
 from nucleiflow.errors import SlideError
-from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.settings import Settings
 from nucleiflow.slides.slide import Slide
 from nucleiflow.stain.density import Glass
+from nucleiflow.stain_types import HE, Samples, StainType, choose_stain_type
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.colours import DETAIL_PER_SQUARE, DETAIL_UM, summarise
 from nucleiflow.tissue.false_colours import false_colours
-from nucleiflow.tissue.glass import estimate_glass
 from nucleiflow.tissue.mask import REACH_SQUARES, classify, is_bare_glass
 from nucleiflow.tissue.squares import (
+    SQUARE_PX,
     SQUARE_UM,
     TISSUE,
+    block_counts,
     has,
     is_analysed,
     squares_under,
@@ -33,8 +35,9 @@ Result = TypeVar("Result")
 FIELD_PX = 2048 * 2048
 CLASSIFIED_SQUARES, CLOSE_SQUARES = 512, 64  # the sides of the blocks that are mapped, and read in detail
 SAMPLE_PATCHES, SAMPLE_PATCH_PX, SAMPLE_SEED = 24, 256, 0
+STAIN_PATCHES, LEAST_TEXTURE = 12, 8  # the latter in the steps of `colours.summarise`
 
-_USE_HE = "Use a colour bright-field scan of an H&E slide."
+_USE_COLOUR = "Use a colour bright-field scan of an H&E or H-DAB slide."
 
 
 class Survey(NamedTuple):
@@ -44,16 +47,15 @@ class Survey(NamedTuple):
     glass: Glass
     squares: np.ndarray  # uint8: the bits of `tissue.squares`
     inked_tissue_mm2: float
+    stain_type: StainType
 
 
-def survey(
-    slide: Slide, settings: SlideSettings, threads: int = 1, *, refuse_unsuitable: bool = True
-) -> Survey:
-    """Maps a slide's tissue, ink, padding and folds.
+def survey(slide: Slide, settings: Settings, threads: int = 1, *, refuse_unsuitable: bool = True) -> Survey:
+    """Finds a slide's stain, and maps its tissue, ink, padding and folds.
 
     Args:
         slide: It is told the colour of its glass, which its unscanned parts take from then on.
-        settings: What counts as tissue.
+        settings: What counts as tissue, and the stain if that is given.
         threads: How many blocks are worked on at once.
         refuse_unsuitable: Whether impossible colours, fluorescence and greyscale raise SlideError.
     """
@@ -61,37 +63,43 @@ def survey(
     if refuse_unsuitable and (cause := false_colours(overview.rgb)):
         raise SlideError(f"{slide.path.name}: {cause}")
     if refuse_unsuitable and is_dark_field(overview.rgb):
-        raise SlideError(f"{slide.path.name}: the image is dark, as fluorescence is. {_USE_HE}")
+        raise SlideError(f"{slide.path.name}: the image is dark, as fluorescence is. {_USE_COLOUR}")
     glass = find_glass(slide, overview.rgb)
     slide.set_glass(glass)
     squares = np.zeros(overview.frame.shape, np.uint8)
 
     def map_block(block: Box) -> tuple[int, int]:
         context = block.grown(REACH_SQUARES).clipped(squares.shape)
-        layers = classify(overview.rgb[context.slices], overview.roughness[context.slices], glass, settings)
+        rgb, roughness = overview.rgb[context.slices], overview.roughness[context.slices]
+        layers = classify(rgb, roughness, glass, settings.slide, stain_type.tissue)
         squares[block.slices], is_grey = (layer[within(block, context)] for layer in layers)
         return int(np.count_nonzero(is_grey)), int(np.count_nonzero(has(TISSUE, squares[block.slices])))
 
     def not_bare(box: Box, side: int) -> list[Box]:
-        return [b for b in blocks(box, side) if not is_bare_glass(overview.rgb[b.slices], glass, settings)]
+        return [
+            b for b in blocks(box, side) if not is_bare_glass(overview.rgb[b.slices], glass, settings.slide)
+        ]
 
     occupied = not_bare(overview.frame, CLASSIFIED_SQUARES)
     if not overview.is_detailed:
         parts = [part for block in occupied for part in not_bare(block, CLOSE_SQUARES)]
         _for_each(overview.look_closely, parts, threads)
+    stain_type = choose_stain_type(settings.stain_type, _sample_anything(slide, overview, threads), glass)
+    if stain_type is not HE:
+        slide.set_glass(glass := find_glass(slide, overview.rgb, stain_type))
     grey_squares, tissue_squares = np.sum([(0, 0), *_for_each(map_block, occupied, threads)], axis=0)
     if refuse_unsuitable and grey_squares > tissue_squares:
-        raise SlideError(f"{slide.path.name}: the image is greyscale, though saved as RGB. {_USE_HE}")
+        raise SlideError(f"{slide.path.name}: the image is greyscale, though saved as RGB. {_USE_COLOUR}")
     mark_strokes(squares, overview.rgb, overview.roughness, glass)
-    return Survey(overview.rgb, glass, squares, inked_tissue_mm2(squares, overview.roughness))
+    return Survey(overview.rgb, glass, squares, inked_tissue_mm2(squares, overview.roughness), stain_type)
 
 
-def find_glass(slide: Slide, overview: np.ndarray | None = None) -> Glass:
-    """The colour of the glass of `slide`. A large one needs its `overview`, which is read if not given."""
+def find_glass(slide: Slide, overview: np.ndarray | None = None, stain_type: StainType = HE) -> Glass:
+    """The glass of a `slide` of this `stain_type`. A large one needs its `overview`, or else that is read."""
     height, width = slide.grid.shape
     if height * width <= FIELD_PX:
-        return estimate_glass(slide.read_analysis(Box(0, 0, height, width)))
-    return estimate_glass(_Overview(slide, 1).rgb if overview is None else overview)
+        return stain_type.tissue.glass(slide.read_analysis(Box(0, 0, height, width)))
+    return stain_type.tissue.glass(_Overview(slide, 1).rgb if overview is None else overview)
 
 
 def sample_tissue(slide: Slide, area: AnalysedArea, threads: int = 1) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -117,9 +125,26 @@ def sample_boxes(area: AnalysedArea) -> list[Box]:
     patches = area.tiles(SAMPLE_PATCH_PX)
     if len(patches) <= SAMPLE_PATCHES:
         return patches
-    ends = np.cumsum([np.count_nonzero(is_analysed(area.squares[squares_under(p).slices])) for p in patches])
-    strata = np.arange(SAMPLE_PATCHES) + np.random.default_rng(SAMPLE_SEED).random(SAMPLE_PATCHES)
-    return [patches[i] for i in np.unique(np.searchsorted(ends, strata * ends[-1] / SAMPLE_PATCHES))]
+    sizes = [np.count_nonzero(is_analysed(area.squares[squares_under(p).slices])) for p in patches]
+    return [patches[i] for i in _spread_over(np.array(sizes), SAMPLE_PATCHES)]
+
+
+def _sample_anything(slide: Slide, overview: "_Overview", threads: int) -> Samples:
+    """Patches of whatever has texture. They tell the stain, on which the map of tissue depends."""
+    sizes = block_counts(overview.roughness >= LEAST_TEXTURE, SAMPLE_PATCH_PX // SQUARE_PX)
+    chosen = np.flatnonzero(sizes)
+    if len(chosen) > STAIN_PATCHES:
+        chosen = chosen[_spread_over(sizes.ravel()[chosen], STAIN_PATCHES)]
+    corners = (divmod(index, sizes.shape[1]) for index in chosen.tolist())
+    patches = [scaled(Box(y, x, y + 1, x + 1), SAMPLE_PATCH_PX).clipped(slide.grid.shape) for y, x in corners]
+    return [(rgb, np.ones(rgb.shape[:2], bool)) for rgb in _for_each(slide.read_analysis, patches, threads)]
+
+
+def _spread_over(sizes: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` indices into `sizes`, evenly spread, and each as likely as its size."""
+    ends = np.cumsum(sizes)
+    strata = np.arange(count) + np.random.default_rng(SAMPLE_SEED).random(count)
+    return np.unique(np.searchsorted(ends, strata * ends[-1] / count))
 
 
 class _Overview:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nucleiflow.stain.density import UNMIX, Glass, density_table, is_pigment
+from nucleiflow.stain.density import H_AND_E, Dyes, Glass, density_table, is_pigment
 
 LEAST_OD = 0.02  # a reference below this would be mostly noise
 # Lengths are in pixels of 1 um, which are two of the analysis grid's.
@@ -27,15 +27,19 @@ class StainReference(NamedTuple):
     """The optical densities that normalised columns are divided by."""
 
     haematoxylin_od: float
-    eosin_od: float
+    second_od: float
+    dyes: Dyes = H_AND_E  # whose densities they are
 
 
-def estimate_reference(samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: Glass) -> StainReference:
+def estimate_reference(
+    samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: Glass, dyes: Dyes = H_AND_E
+) -> StainReference:
     """The haematoxylin at the centre of a typical distinct nucleus, and the eosin of the tissue round it.
 
     Args:
         samples: Patches of the analysis grid, each as uint8 RGB and a mask of its analysed pixels.
         glass: The colour of the slide's glass.
+        dyes: The colours of its stains. Another second dye is measured as eosin is.
     """
     table = np.ascontiguousarray(density_table(glass).T[None], np.float32)
     spots, pixels = [np.empty((2, 0), np.float32)], [np.empty((2, 0), np.float32)]
@@ -45,7 +49,7 @@ def estimate_reference(samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: 
         red, green, blue = cv2.split(density)
         near_pigment = cv2.dilate(is_pigment(red, green, blue).view(np.uint8), _SPOT_APART).view(bool)
         # Not a matrix product, whose last bits differ between CPUs.
-        planes = (r * red + g * green + b * blue for r, g, b in UNMIX.T[:2].tolist())
+        planes = (r * red + g * green + b * blue for r, g, b in dyes.unmix.T[:2].tolist())
         stains = np.array([cv2.GaussianBlur(plane, (5, 5), _SMOOTHING_PX) for plane in planes])
         spots.append(_spots(stains[0], counted & ~near_pigment))
         pixels.append(stains[:, ::2, ::2][:, counted[::2, ::2]])
@@ -57,7 +61,7 @@ def estimate_reference(samples: Sequence[tuple[np.ndarray, np.ndarray]], glass: 
     haematoxylin, eosin = np.hstack(pixels).astype(float)
     eosin = eosin[haematoxylin < _BETWEEN_NUCLEI * nuclear]
     # Weighted by the stain itself, so that fat and lumina have no say.
-    return StainReference(round(nuclear, 4), round(max(_weighted_median(eosin, eosin), LEAST_OD), 4))
+    return StainReference(round(nuclear, 4), round(max(_weighted_median(eosin, eosin), LEAST_OD), 4), dyes)
 
 
 def _spots(haematoxylin: np.ndarray, counted: np.ndarray) -> np.ndarray:

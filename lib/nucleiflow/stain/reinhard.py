@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import BaseModel
 
-from nucleiflow.stain.density import Glass, density_table, is_pigment
+from nucleiflow.stain.density import STAINS, Glass, density_table, is_pigment
 
 Triple = tuple[float, float, float]
 
@@ -19,7 +19,7 @@ TARGET_SPREAD = (0.42, 0.062, 0.0155)
 STRENGTH_GAINS = (0.5, 2.0)
 STRENGTH_POWER = 0.3
 LEEWAY = (0.85, 1.15)
-NUCLEAR_PERCENTILE = 98
+NUCLEAR_PERCENTILE, COUNTERSTAIN_PERCENTILE = 98, 90
 MOST_PIGMENT = 0.25  # any more is the slide's stain
 STAINED_SHARE = 0.06  # of the darkest pixels' density; paler ones are fat, lumen or glass
 
@@ -42,6 +42,8 @@ class StainStatistics(BaseModel, frozen=True):
     spread: Triple
     nuclear_od: Triple
     """The optical density of red, green and blue that only the darkest few pixels exceed, pigment apart."""
+    counterstain_od: float | None = None
+    """Where nuclei may be of any colour: the mean density of the blue ones."""
 
     @classmethod
     def of(cls, pixels: np.ndarray, glass: Glass) -> "StainStatistics":
@@ -59,8 +61,19 @@ class StainStatistics(BaseModel, frozen=True):
         ).tolist()
         return cls(glass=glass, mean=mean, spread=spread, nuclear_od=nuclear_od)
 
+    @classmethod
+    def of_any_colour(cls, pixels: np.ndarray, glass: Glass) -> "StainStatistics":
+        """Likewise, for a slide on which faint blue nuclei lie among black ones."""
+        red, green, blue = density_table(glass)[np.arange(3), pixels].T
+        grey = ((red + green + blue) / 3)[(red > 1.2 * blue + 0.03) & (blue < 0.5)]
+        usual = np.percentile(grey, COUNTERSTAIN_PERCENTILE) if len(grey) > 0.01 * len(red) else 0.25
+        return cls.of(pixels, glass).model_copy(update={"counterstain_od": round(max(float(usual), 0.08), 5)})
+
     def normalised(self, light: np.ndarray) -> np.ndarray:
         """(n, 3) RGB `light`, which is 1 on glass, as it would be on the target section."""
+        if self.counterstain_od:  # All turns to haematoxylin, and black is hardly more of it than blue.
+            amount = -np.log10(light).mean(1, keepdims=True) / self.counterstain_od
+            return 10 ** -(0.4 * np.arcsinh(2 * amount) * STAINS[0]).astype(np.float32)
         gains = np.divide(TARGET_SPREAD, np.maximum(self.spread, 1e-6))
         strength_gain = np.clip(
             (TARGET_MEAN[0] / min(self.mean[0], -1e-3)) ** STRENGTH_POWER, *STRENGTH_GAINS

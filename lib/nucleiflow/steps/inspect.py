@@ -1,4 +1,4 @@
-"""Finds a slide's pixel size, tissue, ink and regions, and fits the stain and the ensemble to it."""
+"""Finds a slide's pixel size, stain, tissue, ink and regions, and fits the ensemble to it."""
 
 import math
 
@@ -8,18 +8,16 @@ import numpy as np
 
 from nucleiflow.cohort.records.work import FACTS, Facts
 from nucleiflow.errors import SlideError
-from nucleiflow.segmentation import fit
 from nucleiflow.slides.annotations import Drawing, read_drawing
 from nucleiflow.slides.annotations.unused import describe_unused
-from nucleiflow.slides.compression import compression_quality
 from nucleiflow.slides.content import slide_sha256
-from nucleiflow.slides.survey import sample_boxes, sample_tissue, survey
+from nucleiflow.slides.examination import examine
+from nucleiflow.slides.survey import survey
+from nucleiflow.stain_types import HE
 from nucleiflow.stores.findings import Findings
 from nucleiflow.stores.inspection import open_job_slide, save
 from nucleiflow.stores.job import SlideJob
-from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.cellularity import stained_share
-from nucleiflow.tissue.staining import describe_staining
 from nucleiflow.tissue.swapped_colours import SWAPPED, judge_swap
 
 OVERVIEW_PX = 1600
@@ -27,20 +25,13 @@ OVERVIEW_PX = 1600
 
 def inspect(job: SlideJob) -> None:
     """Writes the findings, the map of squares and the overview of `job`'s slide."""
-    settings = job.settings.slide
     with open_job_slide(job) as slide:
         annotations, unused = read_drawing(job.annotations, slide) if job.annotations else Drawing([], {})
-        overview, glass, squares, inked_mm2 = survey(slide, settings, job.threads)
-        area = sampled = AnalysedArea(squares, slide.grid, annotations, settings)
-        if area.region_map.restricted:  # A nucleus must measure the same whatever is drawn round it.
-            labelling = settings.model_copy(update={"regions": "label"})
-            sampled = AnalysedArea(squares.copy(), slide.grid, annotations, labelling)
-            sampled.mark_excluded()
-        area.mark_excluded()
-        samples = sample_tissue(slide, sampled, job.threads)
-        quality = compression_quality(slide, sample_boxes(sampled))
-        area.mark_damaged(slide.damaged)
-    swap = judge_swap(samples, glass)
+        surveyed = survey(slide, job.settings, job.threads)
+        examined = examine(slide, surveyed, job.settings, annotations, job.threads)
+    overview, glass, squares, inked_mm2, stain_type = surveyed
+    samples = examined.samples
+    swap = judge_swap(samples, glass) if stain_type is HE else None
     if swap == "certain":
         raise SlideError(f"{job.path.name}: {SWAPPED}")
 
@@ -51,11 +42,13 @@ def inspect(job: SlideJob) -> None:
         other_scenes=slide.source.other_scenes,
         glass=glass,
         inked_tissue_mm2=inked_mm2,
-        staining=describe_staining(samples, glass),
+        stain_type=stain_type.name,
+        is_other_stain=stain_type.is_ruled_out(samples, glass),
+        staining=examined.staining,
         has_doubtful_colours=swap == "suspected",
-        compression_quality=quality,
+        compression_quality=examined.quality,
         stained_share=stained_share(samples, glass),
-        fitted=fit(samples, glass, slide.grid, job.settings, quality),
+        fitted=examined.fitted(job.settings),
         annotations=[(a.name, a.class_name, a.geometry.wkb_hex, a.negative) for a in annotations],
         unused_shapes=describe_unused(unused),
         overview_step=min(math.ceil(max(squares.shape) / OVERVIEW_PX), *squares.shape),
@@ -66,7 +59,7 @@ def inspect(job: SlideJob) -> None:
     save(folder, findings, squares)
     Facts(
         sha256=slide_sha256(job.path),
-        tissue_mm2=area.total.tissue_mm2,
+        tissue_mm2=examined.area.total.tissue_mm2,
         fitted=findings.fitted.model_dump(mode="json"),
     ).write(folder / FACTS)
 

@@ -19,12 +19,14 @@ from nucleiflow.export import csv_file, geoparquet, qupath
 from nucleiflow.export.appearance import appearance_writer
 from nucleiflow.export.areas import write_areas
 from nucleiflow.export.roi_archive import RoiSink
-from nucleiflow.features.catalogue import ANY_COLUMN, COLUMNS, Column
+from nucleiflow.features.catalogue import TYPE_COLUMNS, Column
+from nucleiflow.features.immunoscores import grade_columns
 from nucleiflow.features.legend import legend_as_json
 from nucleiflow.features.summary import Summary
 from nucleiflow.stores.bands import plan_bands, read_band
 from nucleiflow.stores.cell_types import Typist
 from nucleiflow.stores.checkpoints import Checkpoints
+from nucleiflow.stores.immunostain import Immunostain
 from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tissue_classes import load_classes
@@ -49,21 +51,26 @@ class _Batch:
 def merge(job: SlideJob) -> None:
     """Writes nuclei.*, appearance.arrow, rois.nfroi, regions.csv and the summary of `job`'s slide."""
     inspection, classes = Inspection.load(job), load_classes(job)
-    checkpoints = Checkpoints(job.folders["segment"])
+    checkpoints = Checkpoints(job.folders["segment"], inspection.stain_type.columns)
     strip_counts = checkpoints.strip_counts()
     bands, regions = plan_bands(strip_counts), inspection.regions
     searched = inspection.area.with_surroundings
-    typist = Typist(job.settings)
-    legend = typist.legend
-    written = tuple((ANY_COLUMN if legend else COLUMNS).values())
-    whole, by_region = Summary(legend), defaultdict[int, Summary](lambda: Summary(legend))
+    typist, immunostain = (
+        Typist(job.settings, inspection.stain_type),
+        Immunostain(job.settings.dab, inspection),
+    )
+    legend, names = typist.legend, inspection.stain_type.columns
+    written = (*names.values(), *(TYPE_COLUMNS.values() if legend else ()))
+    whole, by_region = Summary(legend, names), defaultdict[int, Summary](lambda: Summary(legend, names))
 
     def prepare(index: int) -> _Batch:
         nuclei = read_band(checkpoints, bands[index], searched)
         x_px, y_px = nuclei.columns["x_px"], nuclei.columns["y_px"]
         tissue_class = classes.at(x_px, y_px) if classes else np.full(len(x_px), "", object)
         columns = {**nuclei.columns, **inspection.nucleus_columns(x_px, y_px), "tissue_class": tissue_class}
-        columns |= typist.columns(columns, nuclei.appearance)
+        columns |= typist.columns(columns, nuclei.appearance) | grade_columns(
+            columns, job.settings.dab.thresholds_od
+        )
         table = geoparquet.nucleus_table(written, columns, job.name, nuclei.outlines)
         measurements = job.settings.outputs.qupath_measurements
         detections = qupath.detections(table, nuclei.outlines, measurements, inspection.origin_px, legend)
@@ -76,6 +83,7 @@ def merge(job: SlideJob) -> None:
         whole.add(batch.columns, np.arange(len(region_ids)))
         for region_id in np.unique(region_ids[region_ids > 0]).tolist():
             by_region[region_id].add(batch.columns, np.flatnonzero(region_ids == region_id))
+        immunostain.add(batch.columns)
         job.progress(whole.all.nuclei, sum(strip_counts.values()))
 
     with ExitStack() as files:
@@ -89,10 +97,12 @@ def merge(job: SlideJob) -> None:
             _identity(region)
             | {"area_mm2": round(region.area_mm2, 6), "usable_mm2": round(region.usable_mm2, 6)}
             | by_region[region.id].row(region.usable_mm2, areas)
+            | immunostain.region_row(region.id)
             for region, areas in zip(regions, class_areas, strict=True)
         ]
         write_text(job.folders["merge"] / "regions.csv", csv_text([rows[0], *(row.values() for row in rows)]))
     summary = _slide_summary(inspection, whole, classes.area_mm2 if classes else {}) | legend_as_json(legend)
+    summary |= immunostain.slide_row() | {"flags": [*summary["flags"], *immunostain.flags, *typist.flags]}
     write_text(job.folders["merge"] / SUMMARY, json.dumps(summary, allow_nan=False))
 
 

@@ -20,6 +20,7 @@ from nucleiflow.report.field_choice import FIELD_UM
 from nucleiflow.report.fields import sample_fields
 from nucleiflow.report.flags import explain
 from nucleiflow.report.gallery import gallery
+from nucleiflow.report.immunostain import immunostain_panel
 from nucleiflow.report.outline_classes import outline_classes
 from nucleiflow.report.page import THUMBNAIL, write_page
 from nucleiflow.report.scan import PLOTTED, scan
@@ -48,6 +49,7 @@ def report(job: SlideJob) -> None:
         fields = sample_fields(slide, table, found, inspection, overview, outlined)
         rgb = _sharper(overview, slide)
         panels = type_panels(slide, table, legend, analysed, overview.um_per_px)
+        immunostain = immunostain_panel(slide, table, summary, job.settings.dab, analysed, overview.um_per_px)
 
     extent_um = np.array(analysed.shape) * overview.um_per_px
     frame_px = (extent_um / (grid.mpp_y, grid.mpp_x)).tolist()
@@ -74,6 +76,7 @@ def report(job: SlideJob) -> None:
         class_map=_class_map(classes, overview) if classes else None,
         types=legend,
         type_panels=panels,
+        immunostain=immunostain,
         fields=fields,
         outline_classes=outlined,
         gallery=gallery(job.folders["merge"] / "rois.nfroi", grid.mpp_x),

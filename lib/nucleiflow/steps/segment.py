@@ -22,7 +22,7 @@ def segment(job: SlideJob) -> None:
     if not finished or not finished.issubset(cores):
         checkpoints.clear()
         finished = set()
-    segmenter = Segmenter(inspection.fitted, job.settings, inspection.grid)
+    segmenter = Segmenter(inspection.fitted, inspection.stain_type.adapted(job.settings), inspection.grid)
     analyse = _TileAnalysis(inspection, inspection.tile_store, segmenter)
     left = [core for core in cores if core not in finished]
     run_tiles(analyse, left, checkpoints.add_tile, job.threads, job.progress, job.settings.run.dask_address)
@@ -46,4 +46,5 @@ class _TileAnalysis:
         columns = measure_nuclei(masks, owned, rgb, analysed, window, grid, glass, reference)
         columns |= {name: values[owned] for name, values in found.columns.items()}
         is_inside = area.allows(columns["x_px"], columns["y_px"], window)
-        return cut_into_pieces(columns, masks.take(owned), found.appearance[owned], is_inside, grid)
+        names = self.inspection.stain_type.columns
+        return cut_into_pieces(columns, masks.take(owned), found.appearance[owned], is_inside, grid, names)

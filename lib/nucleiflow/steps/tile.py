@@ -8,9 +8,10 @@ import numpy as np
 from nucleiflow.core.boxes import blocks, scaled, within
 from nucleiflow.core.grid import ANALYSIS_MPP, Box
 from nucleiflow.slides.slide import Slide
+from nucleiflow.stain.brown import brown_in_pixels
 from nucleiflow.stores.inspection import Inspection, save
 from nucleiflow.stores.job import SlideJob
-from nucleiflow.stores.tiles import CHUNK_PX, TileStore
+from nucleiflow.stores.tiles import CHUNK_PX
 from nucleiflow.tissue import focus
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.squares import BLURRED, SQUARE_PX, is_analysed, occupied_blocks
@@ -23,16 +24,19 @@ def tile(job: SlideJob) -> None:
     inspection = Inspection.load(job, after="inspect")
     inspection.tile_store.create()
     with inspection.open_slide() as slide:
-        contrast = _copy(slide, inspection.tile_store, job)
+        contrast, brown_od_um2 = _copy(slide, inspection, job)
     area = inspection.area
     area.squares = area.squares.copy()
     area.mark_damaged(slide.damaged)
     sharpness = _mark_blurred(area, contrast, job.settings.slide.focus_threshold)
-    save(job.folders["tile"], inspection.findings.model_copy(update={"focus": sharpness}), area.squares)
+    findings = inspection.findings.model_copy(update={"focus": sharpness, "brown_od_um2": brown_od_um2})
+    save(job.folders["tile"], findings, area.squares)
 
 
-def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
-    """Returns the sums that `focus` needs, for the whole slide."""
+def _copy(slide: Slide, inspection: Inspection, job: SlideJob) -> tuple[np.ndarray, float | None]:
+    """Returns the sums that `focus` needs, for the whole slide; and its brown, if it has DAB."""
+    store, dyes = inspection.tile_store, inspection.findings.staining.reference.dyes
+    has_dab, brown = dyes.second_name == "dab", np.zeros(store.stored.shape)
     per_chunk = CHUNK_PX // focus.ZONE_PX
     contrast = np.zeros((*(per_chunk * side for side in store.stored.shape), focus.SUMS), np.float32)
 
@@ -42,6 +46,8 @@ def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
             rgb = slide.read_analysis(window)
             store.write(row, column, rgb)
             contrast[scaled(window, 1 / focus.ZONE_PX).slices] = focus.contrast_sums(rgb, slide.grid)
+            if has_dab:
+                brown[row, column] = brown_in_pixels(rgb, inspection.analysed(window), inspection.glass, dyes)
 
     # A file in strips is read across, or each strip would be decoded many times.
     width = max(TASK_CHUNKS, math.ceil(slide.block_shape(ANALYSIS_MPP)[1] / CHUNK_PX))
@@ -50,7 +56,7 @@ def _copy(slide: Slide, store: TileStore, job: SlideJob) -> np.ndarray:
     with ThreadPoolExecutor(job.threads) as pool:
         for done, _ in enumerate(pool.map(copy, tasks), 1):
             job.progress(done, len(tasks))
-    return contrast
+    return contrast, round(brown.sum(), 1) if has_dab else None
 
 
 def _mark_blurred(area: AnalysedArea, contrast: np.ndarray, threshold: float) -> float | None:

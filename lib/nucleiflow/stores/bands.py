@@ -9,7 +9,7 @@ from nucleiflow.core.masks import Masks
 from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.features.neighbours import nearest_neighbour_um, neighbour_features
 from nucleiflow.features.outlines import Outlines, trace_outlines
-from nucleiflow.stores.checkpoints import STORED, STRIP_UM, Checkpoints
+from nucleiflow.stores.checkpoints import STRIP_UM, Checkpoints
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.discs import ground_of
 
@@ -65,7 +65,7 @@ def read_band(checkpoints: Checkpoints, band: Band, searched: AnalysedArea) -> N
     _look_farther(checkpoints, centroids, neighbours["nearest_neighbour_um"])
     columns = {
         "nucleus_id": band.first_id + np.arange(len(records)),
-        **{column.name: np.ascontiguousarray(records[column.name]) for column in STORED},
+        **{name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()},
         **{name: COLUMNS[name].rounded(values) for name, values in neighbours.items()},
     }
     outlines = trace_outlines(masks, indices, (grid.height_px, grid.width_px))

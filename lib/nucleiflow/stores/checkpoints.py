@@ -6,7 +6,7 @@ strips that cross the slide, so the merge can read them from the top down withou
 
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -15,15 +15,14 @@ import numpy as np
 
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.core.masks import Masks, box_starts
-from nucleiflow.features.catalogue import COLUMNS, DENSITY_UM, GROUPS
+from nucleiflow.features.catalogue import ANY_COLUMN, COLUMNS, DENSITY_UM, GROUPS
 
 # A nucleus's neighbours all lie in its own strip and the two beside it.
 STRIP_UM = max(64.0, DENSITY_UM)
 
-_ADDED_IN_MERGE = {"nucleus_id", *(c.name for c in GROUPS["Neighbours"] + GROUPS["Places"])}
-STORED = [column for column in COLUMNS.values() if column.name not in _ADDED_IN_MERGE]
-_RECORD = np.dtype([(column.name, column.kind) for column in STORED])
-_FORMAT_VERSION = zlib.crc32(f"3 {STRIP_UM} {_RECORD}".encode()) >> 1
+_ADDED_IN_MERGE = {"nucleus_id", "dab_positive", "dab_grade"}
+_ADDED_IN_MERGE |= {column.name for column in GROUPS["Neighbours"] + GROUPS["Places"]}
+_FORMAT_VERSION = zlib.crc32(f"4 {STRIP_UM} {[(c.name, c.kind) for c in ANY_COLUMN.values()]}".encode()) >> 1
 _PAGE_BYTES = 16384
 _SCHEMA = f"""
     PRAGMA page_size = {_PAGE_BYTES};
@@ -49,8 +48,18 @@ class Piece(NamedTuple):
     outsiders: bytes  # the centroids of nuclei that the annotations leave out, but that are neighbours
 
 
+def _record_of(names: Collection[str]) -> np.dtype:
+    """What is kept of a nucleus whose table will have the columns `names`."""
+    return np.dtype([(name, ANY_COLUMN[name].kind) for name in names if name not in _ADDED_IN_MERGE])
+
+
 def cut_into_pieces(
-    columns: dict[str, np.ndarray], masks: Masks, appearance: np.ndarray, is_inside: np.ndarray, grid: Grid
+    columns: dict[str, np.ndarray],
+    masks: Masks,
+    appearance: np.ndarray,
+    is_inside: np.ndarray,
+    grid: Grid,
+    names: Collection[str] = COLUMNS,
 ) -> list[Piece]:
     """Files a tile's nuclei by strips.
 
@@ -60,10 +69,11 @@ def cut_into_pieces(
         appearance: uint8 (nuclei, bytes), with no bytes if the method describes none.
         is_inside: Which of them the annotations leave in. Of the others only the centroids are kept.
         grid: The slide's grid.
+        names: The columns of its stain.
     """
-    records = np.empty(len(masks), _RECORD)
-    for column in STORED:
-        records[column.name] = column.rounded(columns[column.name])
+    records = np.empty(len(masks), _record_of(names))
+    for name in records.dtype.names or ():
+        records[name] = ANY_COLUMN[name].rounded(columns[name])
     centroids_um = np.column_stack([records["x_px"] * grid.mpp_x, records["y_px"] * grid.mpp_y])
     strips = (centroids_um[:, 1] // STRIP_UM).astype(np.int64)
     pieces = []
@@ -80,9 +90,9 @@ def cut_into_pieces(
 class Checkpoints:
     """Any number of threads may read, or one may write."""
 
-    def __init__(self, folder: Path) -> None:
-        """`folder` is the segment stage's."""
-        self.path = folder / "nuclei.sqlite"
+    def __init__(self, folder: Path, names: Collection[str] = COLUMNS) -> None:
+        """`folder` is the segment stage's, and `names` are the columns of the slide's stain."""
+        self.path, self._record = folder / "nuclei.sqlite", _record_of(names)
 
     def finished_tiles(self) -> set[Box]:
         """None counts if the file has been cut or is of another format."""
@@ -127,7 +137,7 @@ class Checkpoints:
 
     def records(self, strips: range) -> np.ndarray:
         """The stored columns of the nuclei in `strips`, as a structured array."""
-        return np.frombuffer(b"".join(self._blobs("records", strips)), _RECORD)
+        return np.frombuffer(b"".join(self._blobs("records", strips)), self._record)
 
     def appearance(self, strips: range) -> np.ndarray:
         """The bytes that describe the nuclei in `strips`, end to end in the order of `records`."""

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 from nucleiflow.core.grid import Grid
 from nucleiflow.segmentation import Fitted
 from nucleiflow.slides.compression import is_overcompressed
-from nucleiflow.stain.density import Glass
+from nucleiflow.stain.density import H_AND_E, Glass
+from nucleiflow.stain.reference import StainReference
 from nucleiflow.tissue import squares as bits
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.squares import has
@@ -21,13 +22,15 @@ LEAST_USABLE_SHARE = 1 / 3
 class Findings(BaseModel):
     """Nothing here is copied from the slide's header but its geometry."""
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     grid: Grid
     mpp_source: str
     origin_px: tuple[int, int]
     other_scenes: int
     glass: Glass
     inked_tissue_mm2: float
+    stain_type: str
+    is_other_stain: bool
     staining: Staining
     has_doubtful_colours: bool
     compression_quality: int | None
@@ -37,13 +40,14 @@ class Findings(BaseModel):
     unused_shapes: str
     overview_step: int  # squares for each pixel of overview.png
     focus: float | None = None  # this, and the map's blurred and damaged squares, come from `tile`
+    brown_od_um2: float | None = None  # likewise, where there is DAB
 
     def columns(self, area: AnalysedArea) -> dict[str, Any]:
         """The slide's columns in cohort.csv that need no nuclei, given its analysed `area`."""
-        areas = _areas_mm2(area)
+        areas, dyes = _areas_mm2(area), self.staining.reference.dyes
         section_mm2 = areas["tissue"] + (0 if area.region_map.restricted else self.inked_tissue_mm2)
         flags = {
-            "not_he": not self.staining.is_he,
+            f"not_{self.stain_type}": self.is_other_stain,
             "doubtful_colours": self.has_doubtful_colours,
             "compressed": is_overcompressed(self.compression_quality),
             "no_tissue": not areas["tissue"],
@@ -57,6 +61,7 @@ class Findings(BaseModel):
         }
         return {
             **{f"{name}_mm2": round(area_mm2, 6) for name, area_mm2 in areas.items()},
+            "stain_type": "other" if self.is_other_stain else self.stain_type,
             "analysed_extent": "regions" if area.region_map.restricted else "whole",
             "unused_shapes": self.unused_shapes,
             "mpp": round(self.grid.mpp_x, 6),
@@ -67,12 +72,24 @@ class Findings(BaseModel):
             "compression_quality": self.compression_quality,
             "focus": self.focus,
             "haematoxylin_od": self.staining.haematoxylin_od,
-            "eosin_od": self.staining.eosin_od,
+            f"{dyes.second_name}_od": self.staining.second_od,
             "haematoxylin_reference_od": self.staining.reference.haematoxylin_od,
-            "eosin_reference_od": self.staining.reference.eosin_od,
+            **_dye_columns(self.staining.reference),
             **dict(zip(("glass_red", "glass_green", "glass_blue"), self.glass, strict=True)),
             "flags": [flag for flag, raised in flags.items() if raised],
         }
+
+
+def _dye_columns(reference: StainReference) -> dict[str, Any]:
+    """H&E's dyes are fixed, and its eosin is normalised. Another stain's dyes are the slide's own."""
+    dyes = reference.dyes
+    if dyes == H_AND_E:
+        return {"eosin_reference_od": reference.second_od}
+    names = "haematoxylin_vector", f"{dyes.second_name}_vector"
+    return {
+        name: " ".join(map(str, dye))
+        for name, dye in zip(names, (dyes.haematoxylin, dyes.second), strict=True)
+    }
 
 
 def layers_of(squares: np.ndarray) -> dict[str, np.ndarray]:

@@ -13,6 +13,7 @@ from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import Box
 from nucleiflow.segmentation.members.network_file import MAX_REACH_PX
 from nucleiflow.slides.slide import Slide, open_slide
+from nucleiflow.stain_types import STAIN_TYPES
 from nucleiflow.stores.findings import Findings, layers_of
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tiles import CHUNK_PX, TileStore
@@ -51,7 +52,7 @@ class Inspection:
         """The `findings` on `job`'s slide, and the stage's `folder` that holds its map."""
         self._job, self.findings, self._folder = replace(job, progress=SlideJob.progress), findings, folder
         self.grid, self.glass, self.fitted = findings.grid, findings.glass, findings.fitted
-        self.origin_px = findings.origin_px
+        self.origin_px, self.stain_type = findings.origin_px, STAIN_TYPES[findings.stain_type]
 
     @classmethod
     def load(cls, job: SlideJob, after: Literal["inspect", "tile"] = "tile") -> Self:

@@ -1,7 +1,14 @@
 """What each of a slide's quality flags means, in plain words. The pages fill in the amounts."""
 
 FLAGS = {
-    "not_he": "The colours are not those of H&E; it may be an immunostain. Do not trust the numbers.",
+    "not_he": "The colours are not those of H&E, and it was not analysed as H-DAB. Do not trust the numbers.",
+    "not_hdab": "It was analysed as H-DAB, as stain_type asks, but has much pink or red. Do not trust the "
+    "numbers.",
+    "dab_outside_nuclei": "The brown lies mostly outside nuclei, as with a marker of membranes or cytoplasm "
+    "such as HER2 or CD3. An index of nuclei would mean nothing, so none is given.",
+    "nothing_to_score": "No usable nucleus is of the regions and types that the dab settings name, so no "
+    "index is given.",
+    "untyped": "The model of cell types was trained on another stain, so these nuclei have no types.",
     "doubtful_colours": "Red and blue may be swapped, so the slide is not pooled. See whether nuclei are "
     "bluer than the stroma.",
     "compressed": "Compression is heavy enough to lose many nuclei, so the slide is not "

@@ -14,13 +14,35 @@ WHITE, DIMMEST_BESIDE_WHITE = 253, 215
 SCANNER_GLASS = 240  # scanners set glass close to this
 DIMMEST_SCANNER = 185  # anything dimmer was taken with a camera's own exposure
 STRONGEST_CAST = 0.7  # the glass's weakest channel, over its strongest
+PALEST_SHARE, CLEAREST_CAST = 0.05, 0.82  # likewise, of tissue that may stand in for glass
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def estimate_glass(rgb: np.ndarray) -> Glass:
     """The colour of the brightest flat area of `rgb`, whatever its tint; if there is none, a grey."""
-    channels = cv2.split(_sample(rgb))
+    sample = _sample(rgb)
+    if seen := _plateau(sample):
+        return seen
+    # Eosin lets nearly all red through, so even solid tissue shows how bright the lamp is.
+    level = _quantile(np.maximum.reduce(cv2.split(sample)).ravel(), 0.999)
+    return (float(max(level, SCANNER_GLASS if level >= DIMMEST_SCANNER else 1)),) * 3
+
+
+def glass_or_palest(rgb: np.ndarray) -> Glass:
+    """As `estimate_glass`, for tissue that is colourless between its nuclei: its palest parts will serve."""
+    sample = _sample(rgb)
+    if seen := _plateau(sample):
+        return seen
+    pixels = sample.reshape(-1, 3)
+    light = pixels.sum(1)
+    red, green, blue = np.median(pixels[light >= np.quantile(light, 1 - PALEST_SHARE)], 0).tolist()
+    is_clear = min(red, green, blue) > max(CLEAREST_CAST * max(red, green, blue), DIMMEST_SCANNER)
+    return (red, green, blue) if is_clear else estimate_glass(rgb)
+
+
+def _plateau(sample: np.ndarray) -> Glass | None:
+    channels = cv2.split(sample)
     brightest, darkest = np.maximum.reduce(channels), np.minimum.reduce(channels)
     light = (np.add.reduce(channels, dtype=np.uint16) // 3).astype(np.uint8)
     spread = cv2.morphologyEx(light, cv2.MORPH_GRADIENT, _NEIGHBOURS)
@@ -38,10 +60,7 @@ def estimate_glass(rgb: np.ndarray) -> Glass:
                 red, green, blue = (float(_quantile(channel[plateau], 0.5)) for channel in channels)
                 if seen is not scanned or _is_padding(white, plateau, (red, green, blue)):
                     return red, green, blue
-
-    # Eosin lets nearly all red through, so even solid tissue shows how bright the lamp is.
-    level = _quantile(brightest.ravel(), 0.999)
-    return (float(max(level, SCANNER_GLASS if level >= DIMMEST_SCANNER else 1)),) * 3
+    return None
 
 
 def _sample(rgb: np.ndarray) -> np.ndarray:

@@ -1,13 +1,14 @@
 """Tells tissue from glass, ink and padding on an overview of 8 um squares."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.stain.density import Glass
 from nucleiflow.tissue.colours import Colours
-from nucleiflow.tissue.folds import find_folds
-from nucleiflow.tissue.ink import find_ink
 from nucleiflow.tissue.morphology import grow, joined_to, local_mean, shrink, without_gaps, without_specks
 from nucleiflow.tissue.outline import fringe_of, with_gaps
 from nucleiflow.tissue.squares import FOLD, FRINGE, INK, PADDING, SQUARE_UM, TISSUE
@@ -15,6 +16,20 @@ from nucleiflow.tissue.squares import FOLD, FRINGE, INK, PADDING, SQUARE_UM, TIS
 REACH_SQUARES = 80  # the context that a block of the overview needs
 PADDING_LIGHT = 3
 DARKEST_SHADE = 0.85  # of the glass's brightness
+
+
+class TissueRule(NamedTuple):
+    """How one stain's tissue is told from what else is on a slide. Masks have a value for each square."""
+
+    glass: Callable[[np.ndarray], Glass]
+    """The colour of the glass in an RGB picture."""
+    stained: Callable[[Colours, float], np.ndarray]
+    """What holds stain, given `slide.tissue_threshold`."""
+    padding: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    """Which of the black squares of an overview were not scanned."""
+    ink: Callable[[Colours], np.ndarray]
+    folds: Callable[[Colours, np.ndarray, np.ndarray], np.ndarray]
+    """What is folded, given which squares are stained and which are glass."""
 
 
 def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -> bool:
@@ -35,7 +50,7 @@ def is_bare_glass(overview: np.ndarray, glass: Glass, settings: SlideSettings) -
 
 
 def classify(
-    overview: np.ndarray, roughness: np.ndarray, glass: Glass, settings: SlideSettings
+    overview: np.ndarray, roughness: np.ndarray, glass: Glass, settings: SlideSettings, rule: TissueRule
 ) -> tuple[np.ndarray, np.ndarray]:
     """Maps a block of squares. Those within REACH_SQUARES of a cut through the slide may be wrong.
 
@@ -44,18 +59,19 @@ def classify(
         roughness: Their roughness, likewise.
         glass: The colour of the slide's glass.
         settings: What counts as tissue, and whether ink is looked for.
+        rule: That of the slide's stain.
 
     Returns:
         The map: uint8, with the bits TISSUE, INK, PADDING, FRINGE and FOLD. And which squares are textured
         but grey, as tissue is in a greyscale image.
     """
     black = cv2.inRange(overview, (0, 0, 0), (PADDING_LIGHT,) * 3) > 0
-    padding = grow(without_specks(black, 1), 1)
+    padding = grow(rule.padding(without_specks(black, 1), overview), 1)
     colours = Colours(overview | (padding * np.uint8(255))[..., None], roughness, glass)
-    ink = find_ink(colours) if settings.exclude_ink else np.zeros_like(black)
+    ink = rule.ink(colours) if settings.exclude_ink else np.zeros_like(black)
 
     grey_texture = shrink((colours.chroma < 0.004) & (colours.mean > 0.02), 1) & ~colours.smooth & ~ink
-    stained = _stained(colours, settings.tissue_threshold) & ~ink
+    stained = rule.stained(colours, settings.tissue_threshold) & ~ink
     # A cast can cancel a pale stain's colour where there is no glass to measure it on, but not its texture.
     textured = (colours.roughness > 2) & (colours.mean > 3 * settings.tissue_threshold) & ~grey_texture
     stained = joined_to(stained, without_specks(local_mean(textured, 2) > 0.7, 3) & textured & ~ink)
@@ -65,23 +81,7 @@ def classify(
         INK: ink,
         PADDING: padding,
         FRINGE: fringe_of(tissue, ink | padding, colours),
-        FOLD: find_folds(colours, stained, ~(tissue | ink | padding)) & tissue,
+        FOLD: rule.folds(colours, stained, ~(tissue | ink | padding)) & tissue,
     }
     squares = np.bitwise_or.reduce([mask * np.uint8(bit) for bit, mask in layers.items()])
     return squares, shrink(without_gaps(grey_texture, 1), 4)
-
-
-def _stained(colours: Colours, threshold: float) -> np.ndarray:
-    """Faint H&E counts where it forms an area or a mesh; other colours only in broad, textured areas."""
-    excess = colours.purple - 0.13 * colours.mean
-    # Texture tells the thinnest cell walls from a tint of the glass, so rough squares need less colour.
-    roughness = np.maximum(colours.roughness, local_mean(colours.roughness, 1))
-    least = threshold * np.clip(0.7 / (roughness + 0.01), 0.3, 2.5)
-    least += 0.04 * cv2.dilate(colours.chroma, np.ones((5, 5), np.uint8))  # JPEG smears colour over glass
-    faint = (excess > least) & (colours.green > threshold)
-    coloured = (colours.chroma > 2 * least + 0.15 * colours.mean) & ~colours.smooth
-    broad = grow(local_mean(faint | coloured, 4) > 0.5, 4)
-    stained = (excess > 3 * threshold + least) | (faint & (local_mean(faint, 4) > 0.07)) | (coloured & broad)
-    # The edge of a coverslip is a dull line, often with a fringe of colour.
-    dull = (colours.chroma < 0.3 * colours.mean) & (colours.mean > 0.1)
-    return stained & ~(grow(dull, 1) & ~grow(local_mean(stained, 6) > 0.6, 6))

@@ -37,7 +37,7 @@ def labelled_patches(
     rng, samples = np.random.default_rng(0), []
     for field in fields:
         rgb, labels = field.read()
-        image = InspectedImage.of(rgb, field.mpp, settings.slide)
+        image = InspectedImage.of(rgb, field.mpp, settings)
         grid = image.grid
         nuclear = resample_image(np.dstack([np.uint8(255) * (labels > 0)] * 3), grid)[..., 0] > 127
         _, patch = prepared(image, settings)

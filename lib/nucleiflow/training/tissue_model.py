@@ -11,7 +11,7 @@ from nucleiflow.core.files import write_text, written_whole
 from nucleiflow.core.threads import limit_opencv
 from nucleiflow.errors import InputError
 from nucleiflow.report.preview import draw_preview
-from nucleiflow.settings.slide import SlideSettings
+from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations import read_annotations
 from nucleiflow.slides.slide import open_slide
 from nucleiflow.slides.survey import survey
@@ -52,9 +52,9 @@ def train_model(
         for slide_path, annotations_path in annotated:
             slide = slides.enter_context(open_slide(slide_path, mpp))
             labelled = _labelled(read_annotations(annotations_path, slide), annotations_path)
-            _, glass, squares, _ = survey(slide, SlideSettings())
-            picture = Picture(slide.read_analysis, slide.grid.shape, glass)
-            tissue[picture] = is_analysed(squares)
+            surveyed = survey(slide, Settings())
+            picture = Picture(slide.read_analysis, slide.grid.shape, surveyed.glass)
+            tissue[picture] = is_analysed(surveyed.squares)
             for annotation in labelled:
                 examples += examples_of(picture, slide.grid, annotation, window_squares)
         trained = train(examples, texture, window_squares)

@@ -45,12 +45,13 @@ class Trial:
 
     def __init__(self, field: LabelledField, settings: Settings) -> None:
         rgb, self.truth = field.read()
-        self.image = InspectedImage.of(rgb, field.mpp, settings.slide)
+        self.image = InspectedImage.of(rgb, field.mpp, settings)
         self._votes: dict[str, Vote] = {}
         self._seen: tuple[list[float], Patch, Fitted] | None = None
 
     def labels(self, settings: Settings) -> np.ndarray:
         """The label image that the recipe of `settings` gives, with the field as one tile."""
+        settings = self.image.stain_type.adapted(settings)
         recipe, signal = settings.recipe, [getattr(settings.recipe, key) for key in SIGNAL_KEYS]
         if not self._seen or self._seen[0] != signal:
             self._votes = {name: vote for name, vote in self._votes.items() if '"network"' in name}

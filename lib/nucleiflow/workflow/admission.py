@@ -135,7 +135,7 @@ def check_means(settings: Settings, is_local: bool) -> None:
         from nucleiflow.tissue.classes.model import load_model
 
         load_model(settings.tissue_classes)
-    if settings.types.model:
+    if settings.types.model or settings.dab.cell_types:
         from nucleiflow.stores.cell_types import Typist
 
         Typist(settings)

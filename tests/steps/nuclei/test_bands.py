@@ -4,9 +4,10 @@ from scipy.spatial import KDTree
 
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.core.masks import Masks
+from nucleiflow.features.catalogue import COLUMNS
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.stores import bands
-from nucleiflow.stores.checkpoints import STORED, Checkpoints, cut_into_pieces
+from nucleiflow.stores.checkpoints import Checkpoints, cut_into_pieces
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.squares import TISSUE
 
@@ -21,7 +22,7 @@ def test_ids_and_neighbours_are_those_of_the_whole_slide(tmp_path, monkeypatch, 
     checkpoints = Checkpoints(tmp_path)
     checkpoints.clear()
     for number, tile in enumerate(np.array_split(corners, 5)):
-        columns = {column.name: np.zeros(len(tile)) for column in STORED}
+        columns = {name: np.zeros(len(tile)) for name in COLUMNS}
         columns["y_px"], columns["x_px"] = tile.T + 0.5
         masks = Masks(np.hstack([tile, tile + 1]), np.ones(len(tile), np.uint8))
         pieces = cut_into_pieces(

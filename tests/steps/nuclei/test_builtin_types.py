@@ -45,7 +45,7 @@ def typed(rgb, tmp_path_factory):
 
 def test_each_row_has_its_own_appearance_and_the_head_s_verdict_on_it(rgb, typed):
     table, head = pd.read_parquet(typed.folders["merge"] / "nuclei.parquet"), type_head(Settings())
-    labels, expected = find_nuclei(rgb, 0.5, Settings())
+    labels, expected, _ = find_nuclei(rgb, 0.5, Settings())
     centres = np.array(ndimage.center_of_mass(labels > 0, labels, range(1, len(expected) + 1))).round(3)
     expected = expected[np.lexsort(centres.T[::-1])]
     network, appearance = read_appearance(typed.folders["merge"])

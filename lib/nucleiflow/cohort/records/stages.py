@@ -21,12 +21,12 @@ class Stage(NamedTuple):
 
 # Each is the function of that name in the module of that name in `nucleiflow.steps`.
 STAGES = {
-    "inspect": Stage(version=2),
-    "tile": Stage(version=2, needs=("inspect",)),
+    "inspect": Stage(version=3),
+    "tile": Stage(version=3, needs=("inspect",)),
     "classify": Stage(version=2, needs=("tile",)),
     "segment": Stage(version=2, needs=("tile",)),
-    "merge": Stage(version=2, needs=("classify", "segment")),
-    "report": Stage(version=2, needs=("merge",)),
+    "merge": Stage(version=3, needs=("classify", "segment")),
+    "report": Stage(version=3, needs=("merge",)),
 }
 EVERY_STAGE = (*STAGES, "publish")
 READ_TILES = frozenset({"classify", "segment"})
@@ -36,6 +36,7 @@ _LEARNED = {
     "network": ("segmentation.network_weights", "network.onnx"),
     "dictionary": ("segmentation.dictionary_atoms", "dictionary.npz"),
 }
+_HDAB_WEIGHTS = "network_hdab.onnx"
 _MEMBERS_FOLDER = Path(nucleiflow.__file__).parent / "segmentation" / "members"
 
 
@@ -54,6 +55,8 @@ class Fingerprint(BaseModel):
         """For `settings`, with today's algorithms and the files as they are now."""
         kinds = {member.kind for member in settings.recipe.members}
         shipped = {key: _MEMBERS_FOLDER / name for kind, (key, name) in _LEARNED.items() if kind in kinds}
+        if "network" in kinds and settings.stain_type != "he":
+            shipped[_HDAB_WEIGHTS] = _MEMBERS_FOLDER / _HDAB_WEIGHTS
         files = {key: file_sha256(path) for key, path in (shipped | named_files(settings)).items()}
         return cls.recorded(settings, files, {name: stage.version for name, stage in STAGES.items()})
 
@@ -66,6 +69,7 @@ class Fingerprint(BaseModel):
             (key, files.get(key, value), affects) for key, value, affects in changed_settings(settings)
         ]
         weights = [files.get(key) for key, _ in _LEARNED.values()]
+        weights += [files[_HDAB_WEIGHTS]] if _HDAB_WEIGHTS in files else []
         hashes: dict[str, str] = {}
         for name, stage in STAGES.items():
             if name != "classify" or settings.tissue_classes.model:

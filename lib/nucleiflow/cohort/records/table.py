@@ -23,10 +23,21 @@ Row = dict[str, Any]
 QUEUED = Setback(status="waiting", reason="Queued. If no run is going, the same command resumes it.")
 
 FIRST_COLUMNS = ("slide", "status", "reason", "flags", "nuclei", "tissue_mm2", "nuclei_per_mm2", "mpp")
-LAST_COLUMNS = ("pooled", "settings_hash", "duplicate_of", "identity", "path", "sha256", "arrived", "log")
+LAST_COLUMNS = (
+    "pooled",
+    "pool",
+    "settings_hash",
+    "duplicate_of",
+    "identity",
+    "path",
+    "sha256",
+    "arrived",
+    "log",
+)
 _NOT_POOLED = {
     "old_settings",
     "not_he",
+    "not_hdab",
     "no_tissue",
     "little_usable",
     "doubtful_colours",
@@ -63,7 +74,9 @@ class CohortTable:
             if results and results.page:
                 self.pages[record.name] = results.page
         if not registry.settings["report"].get("pool_whole_with_regions"):
-            _pool_one_extent(self.rows, StudySettings(**registry.settings.get("study", {})).wants_regions)
+            wants_regions = StudySettings(**registry.settings.get("study", {})).wants_regions
+            for pool in set(map(pool_of, self.rows)):
+                _pool_one_extent([row for row in self.rows if pool_of(row) == pool], wants_regions)
         _pool_each_content_once(self.rows)
         own = dict.fromkeys([*FIRST_COLUMNS, *(key for row in self.rows for key in row), *LAST_COLUMNS])
         self.sheet_columns = _add_sheet_columns(self.rows, records, reserved={*own, "new", LEGEND})
@@ -71,10 +84,20 @@ class CohortTable:
         self.columns = [*FIRST_COLUMNS, *self.sheet_columns, *measured, *LAST_COLUMNS]
 
     def text(self) -> str:
+        """In the file, `pooled` marks one pool only, so that no script mixes stains: H&E's, if any."""
+        first = min(
+            filter(None, map(pool_of, self.rows)), key=lambda pool: (pool != "he", pool), default="he"
+        )
         rows = [
-            row | {"flags": ";".join(row["flags"])} for row in sorted(self.rows, key=lambda row: row["slide"])
+            row | {"flags": ";".join(row["flags"]), "pool": pool_of(row), "pooled": pool_of(row) == first}
+            for row in sorted(self.rows, key=lambda row: row["slide"])
         ]
         return csv_text([self.columns, *(map(row.get, self.columns) for row in rows)])
+
+
+def pool_of(row: Row) -> str:
+    """The stain with whose other slides the slide of `row` may be compared. Empty if it is not pooled."""
+    return row["stain_type"] if row["pooled"] else ""
 
 
 def whole_results(folder: OutputFolder, slide: str) -> Published | None:
@@ -120,6 +143,7 @@ def _row(
         settings = NeighbourhoodSettings(**registry.settings["neighbourhoods"])
         nearby = Neighbourhoods.current(folder.neighbourhoods / record.name, published, settings)
     return {
+        "stain_type": "other" if "not_he" in flags else "he",  # Older results do not say.
         **published.summary,
         **(measures(nearby.whole) if nearby else {}),
         **row,

@@ -16,6 +16,7 @@ from nucleiflow.stain.reinhard import StainStatistics
 # Each slide is brought to a staining strength in the middle of what the network was trained on.
 TARGET_NUCLEAR_OD = 0.6
 GAINS = (0.4, 3.0)
+TARGET_COUNTERSTAIN_OD, COUNTERSTAIN_GAINS = 0.35, (0.8, 2.2)  # more would turn brown nuclei black
 
 _LEVELS = np.arange(256)
 _CHANCES = np.rint(255 / (1 + np.exp((coding.LOGIT_ZERO - _LEVELS) * coding.LOGIT_SCALE))).astype(np.uint8)
@@ -53,6 +54,8 @@ def restained_levels(state: State, stain: StainStatistics) -> np.ndarray:
 
 
 def _gain(stain: StainStatistics) -> float:
+    if stain.counterstain_od:
+        return round(float(np.clip(TARGET_COUNTERSTAIN_OD / stain.counterstain_od, *COUNTERSTAIN_GAINS)), 3)
     return round(float(np.clip(TARGET_NUCLEAR_OD / max(sum(stain.nuclear_od) / 3, 1e-3), *GAINS)), 3)
 
 

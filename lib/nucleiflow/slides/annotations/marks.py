@@ -10,6 +10,7 @@ import shapely
 
 from nucleiflow.core.tables import TABLE_SUFFIXES, parse_number
 from nucleiflow.errors import InputError
+from nucleiflow.features.legend import POSITIVITY
 from nucleiflow.slides.annotations import explained
 from nucleiflow.slides.annotations.point_table import PointTable, read_point_table, tidy_name
 from nucleiflow.slides.annotations.qupath import Plane, is_ignored, object_kind, one_plane_of, read_object
@@ -103,6 +104,8 @@ class _Objects:
 
     def add(self, node: Any, number: int) -> None:
         kind, properties, left_out = object_kind(node), node.get("properties") or {}, self._read.left_out
+        if "dab_grade" in str(properties.get("measurements")):
+            node = node | {"properties": (properties := _without_positivity(properties))}
         if kind == "tile" or (kind != "annotation" and not properties.get("classification")):
             left_out["tiles" if kind == "tile" else "detections without a class"] += 1
             return
@@ -152,6 +155,16 @@ class _Objects:
         read.left_out["marks in ignored areas"] += int(are_ignored.sum())
         read.marks = [mark for mark, is_out in zip(read.marks, are_ignored, strict=True) if not is_out]
         return read
+
+
+def _without_positivity(properties: dict[str, Any]) -> dict[str, Any]:
+    """Our own export of an immunostain classes every nucleus as positive or negative. That is no type."""
+    label = properties.get("classification")
+    if not isinstance(label, dict):
+        return properties
+    parts = label.get("names") or str(label.get("name", "")).split(": ")
+    kept = [part for part in parts if part not in [sign.name for sign in POSITIVITY]]
+    return properties | {"classification": label if kept == parts else kept and {"names": kept}}
 
 
 def _colour(stated: Any) -> Colour | None:

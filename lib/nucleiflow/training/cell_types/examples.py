@@ -8,6 +8,7 @@ import pandas as pd
 
 from nucleiflow.cell_types.model import Colour
 from nucleiflow.core.tables import column_key
+from nucleiflow.errors import InputError
 from nucleiflow.segmentation import TypeHead
 from nucleiflow.training.cell_types.linking import Ledger
 
@@ -37,6 +38,7 @@ class Examples(NamedTuple):
     ledger: Ledger
     unit: str = "slide"
     """What messages call one."""
+    stain_type: str = "he"
 
     def without_appearance(self) -> "Examples":
         """With the table's columns alone."""
@@ -71,6 +73,14 @@ def joined(parts: Sequence[Part]) -> Part:
     """`parts` one after another, with the columns that all have: older results lack some."""
     table = pd.concat([part.table for part in parts], join="inner", ignore_index=True)
     return Part(table, np.concatenate([part.appearance for part in parts]))
+
+
+def one_stain(examples: Mapping[str, str]) -> str:
+    """The only key of `examples`, which names a slide or field for each stain. More is an error."""
+    if len(examples) > 1:
+        which = ", and ".join(f"{name} is {stain_type}" for stain_type, name in examples.items())
+        raise InputError(f"A model of types serves one stain, but {which}. Train one for each.")
+    return next(iter(examples), "he")
 
 
 def patient_in(columns: Mapping[str, str]) -> str:

@@ -16,7 +16,8 @@ from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import marks_in_table
 from nucleiflow.slides.annotations.point_table import PointTable
-from nucleiflow.training.cell_types.examples import Examples, joined, part_of, patient_in
+from nucleiflow.stain_types import STAIN_TYPES
+from nucleiflow.training.cell_types.examples import Examples, joined, one_stain, part_of, patient_in
 from nucleiflow.training.cell_types.linking import Ledger, MarkedNuclei, polygons
 
 
@@ -39,13 +40,14 @@ def examples_in_folder(
     if not (folder / POINTS).exists():
         raise InputError(f"{folder} has no {POINTS}. If it holds results, name the files of marks after it.")
     labelled = read_set(folder, mpp or settings.mpp, where, renames, VALIDATION_SPLITS)
-    head, ledger, parts = type_head(settings), Ledger(notes=list(labelled.notes)), []
+    ledger, parts, stains = Ledger(notes=list(labelled.notes)), [], {}
     for field in with_progress(labelled.fields, "Measuring"):
         points, rgb = labelled.points[field.image], field.read_image()
         points.places_px(rgb.shape)  # Refuses those outside the image.
         read = marks_in_table(PointTable(points.points, is_qupaths=False), points.path.name)
         ledger.left_out += read.left_out
         found = describe_nuclei(rgb, field.mpp, settings, with_columns=True)
+        stains[found.stain_type] = field.columns["image"]
         _, masks = Masks.from_labels(found.labels)
         shapes = polygons(trace_outlines(masks, np.arange(len(masks)), rgb.shape[:2]))
         places_px = np.reshape([mark[:2] for mark in read.marks], (-1, 2))
@@ -54,4 +56,6 @@ def examples_in_folder(
         )
         nuclei, patient = pd.DataFrame(found.columns), patient_in(field.columns)
         parts.append(part_of(nuclei, found.appearance, types, field.columns["image"], patient))
-    return Examples(*joined(parts), head.network if head else "", head, {}, ledger, "field")
+    stain_type = one_stain(stains)
+    head = type_head(STAIN_TYPES[stain_type].adapted(settings))
+    return Examples(*joined(parts), head.network if head else "", head, {}, ledger, "field", stain_type)

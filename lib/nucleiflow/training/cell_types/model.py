@@ -71,7 +71,8 @@ def train(examples: Examples, renames: Mapping[str, str] | None = None) -> Train
     counterparts = _counterparts(names, examples.head, renames or {})
     layer, chances = fit(Lessons(inputs, targets, len(features), examples.head, counterparts), folds)
     colours = type_colours(names, examples.colours)
-    return Trained(TypeModel(tuple(names), colours, features, examples.network, layer), folds, chances)
+    model = TypeModel(tuple(names), colours, features, examples.network, layer, examples.stain_type)
+    return Trained(model, folds, chances)
 
 
 def _counterparts(names: list[str], head: TypeHead | None, renames: Mapping[str, str]) -> np.ndarray:

@@ -33,15 +33,17 @@ def _redrawn(crop: Crop, chance: Chance) -> np.ndarray:
         structure = structure * vesicular(crop, np.ones_like(structure, bool), chance)
     inside = blurred(crop.foreground)
     blue = structure ** chance.between(1, 1.6) * (inside + chance.between(0.35, 1) * (1 - inside))
-    brown = _nuclear_brown(crop, structure, chance) + _stray_brown(crop, structure, chance) * (1 - inside)
+    brown = _stray_brown(crop, structure, chance) * (1 - chance.between(0.75, 1) * inside)
+    if not brown.any() or chance.happens(0.5):
+        brown += _nuclear_brown(crop, structure, chance)
     counterstain, dab = (low + chance.between(0, 1) * (high - low) for low, high in (COUNTERSTAINS, BROWNS))
     unstained = chance.between(0, 0.15) * np.tanh(3 * structure) * (CARBON + dab) / 2
-    return chance.factor(0.14, 1.1) * blue * counterstain + brown * dab + unstained
+    return chance.factor(0.16, 1.2) * blue * counterstain + brown * dab + unstained
 
 
 def _nuclear_brown(crop: Crop, structure: np.ndarray, chance: Chance) -> np.ndarray:
     count = len(crop.centres) + 1
-    amounts = chance.factor(0.5, 3.5) * chance.rng.lognormal(0, chance.between(0.3, 0.9), count)
+    amounts = chance.factor(0.4, 6) * chance.rng.lognormal(0, chance.between(0.3, 0.9), count)
     amounts = (amounts * (chance.rng.random(count) < chance.between(-0.1, 1))).astype(np.float32)
     grains = np.exp(chance.between(0, 0.45) * chance.noise(chance.factor(2, 6), CROP_PX))
     brown = amounts[crop.nearest] * crop.foreground * structure ** chance.between(0.3, 1.8) * grains
@@ -50,8 +52,13 @@ def _nuclear_brown(crop: Crop, structure: np.ndarray, chance: Chance) -> np.ndar
 
 def _stray_brown(crop: Crop, structure: np.ndarray, chance: Chance) -> np.ndarray:
     """Now and then, brown in the cytoplasm or the membranes of some cells."""
-    if not chance.happens(0.25):
+    if not chance.happens(0.35):
         return np.zeros_like(structure)
+    if chance.happens(0.35):  # a thin collar, as a lymphocyte's is
+        stained = (chance.rng.random(len(crop.centres) + 1) < chance.between(0.2, 1))[crop.nearest]
+        collars = cv2.GaussianBlur(crop.foreground * stained, (0, 0), chance.between(1, 2.5))
+        uneven = np.exp(0.35 * chance.noise(6, CROP_PX))
+        return chance.factor(0.6, 3) * (3.5 * collars).clip(max=1) * uneven
     rims = cv2.morphologyEx(crop.cytoplasm, cv2.MORPH_BLACKHAT, np.ones((3, 3), np.uint8))
     where = 2.5 * rims if chance.happens(0.4) else crop.cytoplasm * structure
-    return chance.factor(0.15, 1.5) * blurred(where) * (chance.noise(32, CROP_PX) + 0.7).clip(0, 1)
+    return chance.factor(0.15, 2.5) * blurred(where) * (chance.noise(32, CROP_PX) + 0.7).clip(0, 1)
