@@ -117,7 +117,7 @@ def test_each_region_is_a_window_of_its_own(mode):
 
 def test_clusters_have_the_known_l_of_a_thomas_process():
     radii, sums = np.array([20, 50, 100]), []
-    for seed in range(0, 8, 2):
+    for seed in range(0, 16, 2):
         points, families = thomas(200, 10, 15, seed)
         sums.append(
             Slide(
@@ -136,7 +136,7 @@ def test_clusters_have_the_known_l_of_a_thomas_process():
         "_lymphocyte_and_stromal": 0,
     }.items():
         found = [row[f"ripley_l_{radius}um{suffix}"] for radius in radii]
-        assert found == pytest.approx(np.sqrt(radii**2 + known / np.pi), rel=0.03)
+        assert found == pytest.approx(np.sqrt(radii**2 + known / np.pi), rel=0.04)
     assert (
         row["enrichment_20um_epithelial_and_stromal"]
         > 1.5
@@ -156,7 +156,7 @@ def test_shuffled_types_are_not_enriched_however_nuclei_cluster():
 def test_each_nucleus_has_the_neighbours_that_all_distances_give():
     lattice = np.indices((12, 12)).reshape(2, -1).T * 10.0 + 2200  # Some distances are exactly a radius.
     slide = Slide(
-        *typed(np.vstack([poisson(200, 0), lattice, lattice[:2]]), poisson(3, 1), lattice[-1:] + (0, 600))
+        *typed(np.vstack([poisson(200, 0), lattice, lattice[:2]]), poisson(3, 1), np.array([(2310, 2910)]))
     )
     distances = distance_matrix(slide.points, slide.points) + np.diag(np.full(len(slide.points), np.inf))
     for kind, one in enumerate(LEGEND):

@@ -1,8 +1,10 @@
 """Checks on the images and labels that users give."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from nucleiflow.core.grid import Grid
+from nucleiflow.core.grid import Box, Grid
 from nucleiflow.errors import InputError
 
 # Wider than what slides may have, but a size in other units still falls outside.
@@ -64,3 +66,23 @@ def checked_glass(glass: tuple[float, float, float]) -> tuple[float, float, floa
     if np.shape(glass) != (3,) or not all(1 < value <= 255 for value in glass):
         raise InputError(f"glass is {glass!r}. Pass its red, green and blue, each above 1 and up to 255.")
     return glass
+
+
+def checked_box(box: Sequence[int], grid: Grid) -> Box:
+    """The part that lies on the slide of `grid`, of a level-0 `box` given as x, y, width and height."""
+    numbers = np.asarray(box)
+    if (
+        numbers.shape != (4,)
+        or numbers.dtype.kind not in "iuf"
+        or (numbers % 1).any()
+        or min(numbers[2:]) < 1
+    ):
+        raise InputError(f"The box is {box!r}. Give x, y, width and height, in whole pixels of level 0.")
+    x, y, width, height = map(int, numbers)
+    inside = Box(y, x, y + height, x + width).clipped((grid.height_px, grid.width_px))
+    if min(inside.shape) < 1:
+        raise InputError(
+            f"The box lies outside the slide, which is {grid.width_px} x {grid.height_px} pixels. "
+            "Give x, y, width and height at level 0."
+        )
+    return inside

@@ -20,7 +20,7 @@ METADATA_KEY, TYPES_KEY = b"nucleiflow", b"nucleiflow_types"
 
 # A null CRS says that these are not longitudes and latitudes.
 _GEOMETRY = {"encoding": "WKB", "geometry_types": ["Polygon", "MultiPolygon"], "crs": None}
-_GEO = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": _GEOMETRY}}
+GEO = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": _GEOMETRY}}
 _WKB_POLYGON, _WKB_MULTIPOLYGON = b"\1\3\0\0\0", b"\1\6\0\0\0"
 
 
@@ -69,7 +69,7 @@ def open_writer(
 
 def _schema(columns: Sequence[Column]) -> pa.Schema:
     fields = [(column.name, column.kind) for column in columns]
-    return pa.schema([*fields, ("slide", "string"), ("geometry", "binary")], {"geo": json.dumps(_GEO)})
+    return pa.schema([*fields, ("slide", "string"), ("geometry", "binary")], {"geo": json.dumps(GEO)})
 
 
 def _wkb(outlines: Outlines) -> pa.Array:
