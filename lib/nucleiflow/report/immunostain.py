@@ -19,7 +19,7 @@ from nucleiflow.stores.immunostain import is_scored
 from nucleiflow.tissue.squares import block_counts
 
 _MAP_PX, _SMOOTHING_UM, _FEWEST_NEAR = 500, 50, 10
-_COLOURS = cv2.applyColorMap(np.linspace(25, 255, 255).astype(np.uint8), cv2.COLORMAP_PLASMA)[:, 0, ::-1]
+_COLOURS = cv2.applyColorMap(np.arange(255, dtype=np.uint8)[:, None], cv2.COLORMAP_PLASMA)[:, 0, ::-1]
 _HOTSPOT_PX, _MAX_DOTS = 1000, 20_000
 _BIN_OD, _BINS = 0.025, (-8, 80)  # The first and the last take in all that lies beyond them.
 

@@ -27,10 +27,11 @@ def _resembles(samples: Samples, glass: Glass) -> bool:
     if len(spots.density) < FEWEST_SPOTS or _pink_share(spots.surroundings) > MOST_PINK:
         return False
     density = spots.density.mean(1)
-    (cool, purple), ground = hues(spots.detail), np.median(spots.ground, 0)
+    (cool, purple), ground = hues(spots.density), np.median(spots.ground, 0)
     is_brown = (cool < -0.1) & (purple < 0.1) & (density > 0.2)
+    cool, purple = hues(spots.detail)  # A faint nucleus may be bluer than its ground, and yet not blue.
     is_blue = (cool > 0.08) & (purple > -0.12)
-    if np.mean(is_brown | is_blue) < 0.25:
+    if np.mean(is_brown | is_blue) < 0.2:
         return False
     # Other dyes colour the ground as deeply as the nuclei, in blue or green.
     if ground[0] - ground[2] > 0.15 or _purple_od(ground) < -0.06:
