@@ -37,7 +37,7 @@ def said(tmp_path):
             for i in range(30)
         ]
         settings = Settings(report=report or {})
-        lines = write_cohort_report(tmp_path, rows, settings, list(columns))
+        lines = write_cohort_report(tmp_path, rows, settings, list(columns)).drift
         (tmp_path / "cohort.csv").write_text(csv_text([rows[0], *(row.values() for row in rows)]))
         registry = Registry(records=[], settings=settings.model_dump(), fingerprint=Fingerprint.of(settings))
         registry.write(tmp_path / "registry.json")
@@ -109,10 +109,12 @@ def test_undated_slides_are_left_out_of_drift_and_are_no_outliers(said, tmp_path
     assert "unusually" not in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("shown", [(), ("scanned",)])
-def test_the_page_shows_the_sheets_dates_only_on_request(said, tmp_path, shown):
-    said(report={"columns": shown}, scanned=dates(NUMBERS // 5 + 365, "%d %b %Y"))
-    assert ("Mar 2026" in (tmp_path / "report.html").read_text()) == bool(shown)
+@pytest.mark.parametrize(
+    ("column", "asked", "is_shown"), [("scanned", (), True), ("born", (), False), ("born", ["born"], True)]
+)
+def test_the_page_shows_a_persons_dates_only_on_request(said, tmp_path, column, asked, is_shown):
+    said(report={"date_column": column, "columns": asked}, **{column: dates(NUMBERS // 5 + 365, "%d %b %Y")})
+    assert ("2026-03-0" in (tmp_path / "report.html").read_text()) == is_shown
 
 
 def test_a_slide_with_an_old_date_arrives_when_it_is_copied_in(tmp_path):

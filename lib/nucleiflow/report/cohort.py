@@ -1,61 +1,41 @@
 """The cohort's page. It is rewritten on every run, so it loads no compiled kernels and opens no slide."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from typing import Any, NamedTuple
 
 import numpy as np
+from markupsafe import Markup
 
+from nucleiflow.core.tables import find_column
 from nucleiflow.drift import ARRIVED, MIN_SERIES, TimeOrder
-from nucleiflow.features.legend import CellType, legend_in
+from nucleiflow.features.legend import legend_in
 from nucleiflow.report import charts
 from nucleiflow.report.flags import explain
-from nucleiflow.report.groupings import find_column, groupings
-from nucleiflow.report.page import THUMBNAIL, data_uri, number, write_page
-from nucleiflow.report.patients import patient_figures
-from nucleiflow.report.privacy import without_folders
-from nucleiflow.report.trends import (
-    NUCLEI,
-    STAIN_AND_FOCUS,
-    WATCHED,
-    Trend,
-    class_measures,
-    class_names,
-    type_measures,
-)
+from nucleiflow.report.group_charts import Stratum, panels
+from nucleiflow.report.groupings import grouping_columns
+from nucleiflow.report.listing import has_current_settings, list_slides
+from nucleiflow.report.page import filled, write_page
+from nucleiflow.report.patients import Study, patient_panels
+from nucleiflow.report.trends import INDEX, NUCLEI, Pool, Trend, class_measures, class_names, type_measures
 from nucleiflow.settings import Settings
 from nucleiflow.tissue.classes.palette import css_colours
 
 Row = dict[str, Any]
 
-_STATES = ("failed", "waiting", "flagged", "outlying", "done")  # the most pressing first
-_TABLE_COLUMNS = {
-    "nuclei": "Nuclei",
-    "tissue_mm2": "Tissue, mm²",
-    "nuclei_per_mm2": "Nuclei per mm²",
-    "area_um2_median": "Median area, µm²",
-    "haematoxylin_od": "Haematoxylin, OD",
-    "focus": "Focus",
-}
+# A slide is given these by comparison with the others, so its published page cannot know of them.
+_FLAGS_FROM_COHORT = ("other_extent", "duplicate")
 
 
-@dataclass(frozen=True)
-class ListedSlide:
-    """One slide as the page shows it."""
+class Told(NamedTuple):
+    """What the cohort's page says that belongs elsewhere too."""
 
-    name: str
-    state: str
-    notes: list[str]
-    new: bool
-    link: str | None
-    thumbnail: str | None
-    texts: list[str]
-    numbers: list[float | None]
-    shares: list[float | None]
+    drift: list[str]
+    """A line on the latest lasting change of each measure that has one, or on why none was looked for."""
+    notes: dict[str, str]
+    """By slide, the HTML with which its own page ends: its groups, and how it stands out. May be empty."""
 
 
 def write_cohort_report(
@@ -63,8 +43,8 @@ def write_cohort_report(
     rows: list[Row],
     settings: Settings,
     sheet_columns: Sequence[str] = (),
-    patient_charts: Sequence[Row] | None = None,
-) -> list[str]:
+    study: Study | None = None,
+) -> Told:
     """Writes the cohort's report.html.
 
     Args:
@@ -73,115 +53,82 @@ def write_cohort_report(
             `annotations` and `sheet` are cut to file names wherever a reason quotes them.
         settings: Its `report` section says which of the sheet's columns may be shown.
         sheet_columns: The keys of `rows` that came from a sample sheet.
-        patient_charts: The study's, if it has patients. They take the place of the slides' groups.
-
-    Returns:
-        A line on the latest lasting change of each measure that has one, or on why none was looked for.
+        study: What has been written of patients and regions, if the cohort has any.
     """
     named = settings.report.date_column
-    order = TimeOrder.of(rows, sheet_columns, named and (find_column(named, sheet_columns) or named))
-    pooled, dated = order.rows + order.undated, slice(len(order.rows))
-    names = np.array([row["slide"] for row in pooled], object)
+    orders = TimeOrder.by_stain(rows, sheet_columns, named and (find_column(named, sheet_columns) or named))
+    pools = [Pool.of(stain, order, is_named=list(orders) != ["he"]) for stain, order in orders.items()]
+    pooled, date_column = [row for pool in pools for row in pool.rows], pools[0].order.column
     classes = class_names(pooled)
-    legend = next(filter(None, map(legend_in, filter(_has_current_settings, rows))), [])
-    measures = STAIN_AND_FOCUS + NUCLEI + class_measures(classes) + type_measures(legend)
-    trends = {measure: Trend.of(measure, order) for measure in measures}
-    watched = [trends[measure] for measure in WATCHED if np.isfinite(trends[measure].values[dated]).any()]
-    compared = [trend for measure, trend in trends.items() if trend.known and measure not in STAIN_AND_FOCUS]
-
-    oddities = _oddities([trends[measure] for measure in STAIN_AND_FOCUS + NUCLEI], names)
+    legend = next(filter(None, map(legend_in, filter(has_current_settings, rows))), [])
     asked = {
         name: find_column(name, sheet_columns)
         for name in filter(None, (settings.report.group_by, *settings.report.columns))
     }
     shown_columns = list(dict.fromkeys(filter(None, asked.values())))
-    groupable = [column for column in sheet_columns if column != order.column or column in shown_columns]
-    entries = [_listed(out, row, oddities[row["slide"]], shown_columns, classes, legend) for row in rows]
-    entries.sort(key=lambda entry: (_STATES.index(entry.state), not entry.new))
-    changes = sorted(
-        ((change, trend) for trend in watched for change in trend.changes), key=lambda pair: -pair[0].began
-    )
+    shows_dates = pools[0].order.dates_the_slides or date_column in shown_columns
+    listing = list_slides(out, rows, pools, shown_columns, classes, legend)
+
+    groupable = [column for column in sheet_columns if column != date_column or column in shown_columns]
+    wanted = list(filter(None, (settings.report.group_by, *settings.study.compare)))
+    measures = INDEX + NUCLEI + class_measures(classes) + type_measures(legend)
+    if study and study.has_patients:
+        groupings = patient_panels(out, study, rows, groupable, wanted, measures)
+    else:
+        groupings = panels([_slides_of(pool) for pool in pools if pool.rows], groupable, wanted, measures)
+
     write_page(
         out / "report.html",
-        "cohort.html",
+        "cohort/page.html",
         title=out.resolve().name,
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
-        entries=entries,
-        states=Counter(entry.state for entry in entries),
-        pooled=pooled,
-        changes=[(change.describe(trend.measure.title), change.began) for change, trend in changes],
-        order=order,
-        is_by_arrival=order.column == ARRIVED,
-        shows_dates=order.column in (ARRIVED, *shown_columns),
-        min_series=MIN_SERIES,
-        headings=[*shown_columns, *_TABLE_COLUMNS.values(), *(f"{one.name}, %" for one in legend)],
-        has_builtin_types=bool(legend) and settings.types.model == "builtin",
+        tables=["cohort.csv", *(name for name in (study.files if study else ()) if "/" not in name)],
+        listing=listing,
+        table=[vars(slide) for slide in listing.slides],
+        states=Counter(slide.state for slide in listing.slides),
         absent_columns=[name for name, column in asked.items() if not column],
-        text_columns=len(shown_columns),
-        table=[vars(entry) for entry in entries],
         classes=css_colours(classes),
-        timelines=[
-            (
-                trend,
-                charts.timeline(
-                    trend.values[dated], names, trend.outlying[dated], trend.changes, order.batches
-                ),
-            )
-            for trend in watched
-        ],
-        groupings={
-            column: [(trend, charts.boxes(groups, trend.values, names, trend.outlying)) for trend in compared]
-            for column, groups in groupings(pooled, groupable, settings.report.group_by).items()
-            if patient_charts is None
-        },
-        charts=patient_charts,
-        patient_figures=patient_figures(out, patient_charts or (), shown_columns),
+        has_builtin_types=bool(legend) and settings.types.model == "builtin",
+        pools=pools,
+        is_by_arrival=date_column == ARRIVED,
+        shows_dates=shows_dates,
+        min_series=MIN_SERIES,
+        timelines={pool.stain: _timelines(pool, shows_dates) for pool in pools if pool.watched},
+        study=study,
+        region_classes=settings.study.region_classes,
+        groupings=groupings,
     )
-    return order.notes + [
-        f"Drift: {latest.describe(trend.measure.column)}, from {order.describe_batch(latest.began)} on."
-        for trend in watched
-        for latest in trend.changes[-1:]
+    slide_columns = list(dict.fromkeys([*groupings, *grouping_columns(rows, groupable, wanted)]))
+    oddities = {name: notes for pool in pools for name, notes in pool.oddities.items()}
+    return Told(
+        [line for pool in pools for line in pool.drift_lines()],
+        {row["slide"]: _note(row, slide_columns, oddities.get(row["slide"], [])) for row in rows},
+    )
+
+
+def _slides_of(pool: Pool) -> Stratum:
+    outlying = {trend.measure.column: trend.outlying for trend in pool.trends}
+    return Stratum(pool.title, pool.rows, [[row["slide"]] for row in pool.rows], outlying)
+
+
+def _timelines(pool: Pool, shows_dates: bool) -> list[tuple[Trend, Markup]]:
+    names, days = np.array([row["slide"] for row in pool.order.rows], object), pool.order.days
+    titles = names + [f", {day}" for day in days] if shows_dates else names
+    dots = (
+        charts.Dots(trend.values[: len(names)], titles, names, trend.outlying[: len(names)])
+        for trend in pool.watched
+    )
+    return [
+        (trend, charts.timeline(own, trend.changes, pool.order.batches, days if shows_dates else []))
+        for trend, own in zip(pool.watched, dots, strict=True)
     ]
 
 
-def _has_current_settings(row: Row) -> bool:
-    return "old_settings" not in (row.get("flags") or ())
-
-
-def _oddities(trends: list[Trend], names: np.ndarray) -> dict[str, list[str]]:
-    """For each slide, a sentence on each measure in which it lies far from the others."""
-    notes = defaultdict(list)
-    for trend in trends:
-        for i in np.flatnonzero(trend.outlying):
-            side = "high" if trend.deviations[i] > 0 else "low"
-            value = f"{number(trend.values[i])} {trend.measure.unit}".strip()
-            notes[names[i]].append(f"{trend.measure.title} is unusually {side} ({value}).")
-    return notes
-
-
-def _listed(
-    out: Path,
-    row: Row,
-    oddities: list[str],
-    sheet_columns: list[str],
-    classes: list[str],
-    legend: list[CellType],
-) -> ListedSlide:
-    done, folder = row["status"] == "done", f"slides/{row['slide']}"
-    flags = [explain(flag, row) for flag in row.get("flags") or ()]
-    thumbnail = Path(out, folder, THUMBNAIL)
-    link = f"{folder}/report.html" if done else row.get("log")
-    paths = [row.get("path"), row.get("annotations"), row.get("sheet"), out.absolute()]
-    # Another model's types may have the same names.
-    type_shares = [row.get(f"{one.prefix}_percent") if _has_current_settings(row) else None for one in legend]
-    return ListedSlide(
-        name=row["slide"],
-        state=("flagged" if flags else "outlying" if oddities else "done") if done else row["status"],
-        notes=[without_folders(note, paths) for note in (row.get("reason"), *flags, *oddities) if note],
-        new=row["new"],
-        link=quote(str(link), errors="surrogateescape") if link else None,
-        thumbnail=data_uri(thumbnail.read_bytes(), "webp") if done and thumbnail.exists() else None,
-        texts=[row.get(column) or "" for column in sheet_columns],
-        numbers=[row.get(column) for column in _TABLE_COLUMNS] + type_shares,
-        shares=[row.get(f"class_{name}_percent") for name in classes],
-    )
+def _note(row: Row, columns: Sequence[str], oddities: list[str]) -> str:
+    """It holds nothing that every new slide would change, so few pages are written on any night."""
+    groups = {column: row[column] for column in columns if row.get(column)}
+    flags = [flag for flag in row.get("flags") or () if flag in _FLAGS_FROM_COHORT and not row["pooled"]]
+    remarks = oddities + [explain(flag, row) for flag in flags]
+    if not (groups or remarks):
+        return ""
+    return filled("slide/note.html", groups=groups, remarks=remarks, is_outlying=bool(oddities))

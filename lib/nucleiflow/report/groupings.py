@@ -1,52 +1,63 @@
-"""Which columns of the sample sheet the cohort's page shows, and how they divide the slides."""
+"""Which columns of the sample sheet the pages show as groups, and how they divide slides or patients."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nucleiflow.core.tables import find_column
+from nucleiflow.core.tables import column_key, find_column
+from nucleiflow.report.ordering import in_order
 from nucleiflow.report.privacy import is_identifying
 
 Groups = dict[str, np.ndarray]
-"""The slides' indices, by their value in a column."""
+"""The indices of slides or patients, by their value in a column."""
 
-_MAX_GROUPS, _MAX_GROUPINGS = 12, 4
+SEVERAL = "(differs between slides)"
 _EMPTY = "(empty)"
+_MAX_GROUPS, _MAX_GROUPINGS = 12, 4
+_PLAINLY_A_GROUP = re.compile("(.*_)?(group|arm)")
 
 
-def groupings(
-    rows: Sequence[Mapping[str, Any]], sheet_columns: Sequence[str], group_by: str | None
-) -> dict[str, Groups]:
-    """The ways to compare the slides.
+def grouping_columns(
+    rows: Sequence[Mapping[str, Any]], columns: Sequence[str], asked: Sequence[str]
+) -> list[str]:
+    """The columns to group by.
 
     Args:
-        rows: The pooled slides.
-        sheet_columns: Each is offered if it makes a few groups and identifies nobody.
-        group_by: The column that the user asked for. It comes first, whatever it holds.
-
-    Returns:
-        The groups of each column. If there is none, one group of all slides under an empty name.
+        rows: Slides or patients.
+        columns: Each is offered if it makes a few groups and identifies nobody.
+        asked: Names from the settings. Those columns come first, whatever they hold.
     """
-    first = find_column(group_by, sheet_columns) if group_by else None
-    values = {column: [row.get(column) or _EMPTY for row in rows] for column in sheet_columns}
-    offered = [column for column in sheet_columns if column == first or _divides(column, values[column])]
-    offered.sort(key=lambda column: column != first)
-    found = {column: _groups(values[column]) for column in offered[:_MAX_GROUPINGS]}
-    return found or {"": {"All slides": np.arange(len(rows))}}
+    columns = [column for column in columns if any(row.get(column) for row in rows)]
+    first = list(dict.fromkeys(filter(None, (find_column(name, columns) for name in asked))))
+    others = [column for column in columns if column not in first and _divides(column, _cells(rows, column))]
+    others.sort(key=lambda column: not _PLAINLY_A_GROUP.fullmatch(column_key(column)))
+    return first + others[: max(_MAX_GROUPINGS - len(first), 0)]
+
+
+def groups_of(rows: Sequence[Mapping[str, Any]], column: str) -> Groups:
+    """The commonest groups of `rows` by `column`, and the rest as one. With no column, one group of all."""
+    if not column:
+        return {"All": np.arange(len(rows))}
+    values = _cells(rows, column)
+    counts, cells = Counter(values), np.array(values, object)
+    commonest = {value for value, _ in counts.most_common(_MAX_GROUPS)}
+    named = in_order(commonest - {_EMPTY, SEVERAL}) + sorted(commonest & {_EMPTY, SEVERAL})
+    groups = {value: np.flatnonzero(cells == value) for value in named}
+    if len(counts) > _MAX_GROUPS:
+        groups["(others)"] = np.setdiff1d(np.arange(len(values)), np.concatenate([*groups.values()]))
+    return groups
+
+
+def _cells(rows: Sequence[Mapping[str, Any]], column: str) -> list[str]:
+    return [row.get(column) or _EMPTY for row in rows]
 
 
 def _divides(column: str, values: list[str]) -> bool:
     counts = Counter(values)
-    singles_out = any(count == 1 for value, count in counts.items() if value != _EMPTY)
-    return 1 < len(counts) <= _MAX_GROUPS and not singles_out and not is_identifying(column, counts)
-
-
-def _groups(values: list[str]) -> Groups:
-    counts, cells = Counter(values), np.array(values, object)
-    commonest = sorted(value for value, _ in counts.most_common(_MAX_GROUPS))
-    groups = {value: np.flatnonzero(cells == value) for value in commonest}
-    if len(counts) > _MAX_GROUPS:
-        groups["(others)"] = np.setdiff1d(np.arange(len(values)), np.concatenate([*groups.values()]))
-    return groups
+    named = [count for value, count in counts.items() if value not in (_EMPTY, SEVERAL)]
+    is_shared = len(counts) > 1 and 1 not in named
+    is_group = is_shared or bool(_PLAINLY_A_GROUP.fullmatch(column_key(column)))
+    return bool(named) and is_group and len(counts) <= _MAX_GROUPS and not is_identifying(column, counts)

@@ -12,7 +12,7 @@ from nucleiflow.report.scan import Tally
 from nucleiflow.tissue.regions import Annotation
 
 # For each mask: its label, its colour, and whether it is filled rather than outlined.
-_MASKS = {
+MASKS = {
     "tissue": ("Analysed tissue", (0, 170, 90), False),
     "ink": ("Ink", (255, 140, 0), True),
     "excluded": ("Left out by annotations", (110, 110, 110), True),
@@ -48,7 +48,7 @@ class DensityMap(NamedTuple):
 def mask_layers(masks: dict[str, np.ndarray]) -> list[MaskOverlay]:
     """An overlay for each of the overview's `masks` that is not empty."""
     layers = []
-    for name, (label, colour, filled) in _MASKS.items():
+    for name, (label, colour, filled) in MASKS.items():
         if masks[name].any():
             mask = masks[name] if filled else _border(masks[name])
             layers.append(

@@ -30,6 +30,11 @@ def quoted(name: str) -> str:
     return quote(name, safe="", errors="surrogateescape")
 
 
+def page_of(slide: str) -> str:
+    """The address of the page of a `slide`, from the cohort's."""
+    return f"slides/{quoted(slide)}/report.html"
+
+
 def data_uri(image: bytes, kind: str) -> str:
     """The file `image` as text that a page can hold. `kind` is its format, such as png."""
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
@@ -42,7 +47,9 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(number=number, file_name=file_name, quoted=quoted, shell_word=shlex.quote)
+_TEMPLATES.filters.update(
+    number=number, file_name=file_name, quoted=quoted, page_of=page_of, shell_word=shlex.quote
+)
 
 
 def filled(template: str, **context: Any) -> str:

@@ -1,17 +1,21 @@
 """What the cohort page says about each per-slide measure: its changes over time, and its outliers."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nucleiflow.drift import Change, TimeOrder, find_changes
 from nucleiflow.features.legend import CellType
+from nucleiflow.report.page import number
 
 OUTLIER_DEVIATIONS = 4.5
 _MIN_SLIDES_FOR_OUTLIERS = 8
+_STAIN_TITLES = {"he": "H&E", "hdab": "H-DAB"}
 
 
 class Measure(NamedTuple):
@@ -36,6 +40,12 @@ NUCLEI = [
     Measure("nearest_neighbour_um_median", "Nearest neighbour", "µm"),
 ]
 WATCHED = STAIN_AND_FOCUS + NUCLEI[:3]
+# These are findings, which differ between patients without any fault, so no slide is outlying in them.
+INDEX = [
+    Measure("positive_percent", "Positive nuclei", "%"),
+    Measure("h_score", "H-score"),
+    Measure("hotspot_positive_percent", "Positive in the hotspot", "%"),
+]
 
 
 @dataclass(frozen=True)
@@ -56,14 +66,82 @@ class Trend:
         return cls(measure, values, changes, _deviations(values, changes, dated))
 
     @property
-    def known(self) -> bool:
-        """Whether any slide has a value."""
-        return bool(np.isfinite(self.values).any())
-
-    @property
     def outlying(self) -> np.ndarray:
         """Whether each slide lies far from the others of its period."""
         return np.abs(self.deviations) > OUTLIER_DEVIATIONS
+
+
+class Period(NamedTuple):
+    """The slides from a lasting change to the next, as indices of their order in time."""
+
+    start: int
+    end: int
+    changes: list[str]
+    """A clause on each measure that changed at its start."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The pooled slides of one type of stain. They are judged only against one another."""
+
+    stain: str
+    title: str
+    """Empty in a cohort that has only H&E."""
+    order: TimeOrder
+    trends: list[Trend]
+
+    @classmethod
+    def of(cls, stain: str, order: TimeOrder, is_named: bool) -> "Pool":
+        """For the slides of a `stain` in their `order`. It has a title if it `is_named`."""
+        trends = [Trend.of(measure, order) for measure in STAIN_AND_FOCUS + NUCLEI]
+        return cls(stain, stain_title(stain) if is_named else "", order, trends)
+
+    @property
+    def rows(self) -> list[Mapping[str, Any]]:
+        """The slides, in the order of the trends' values."""
+        return self.order.rows + self.order.undated
+
+    @property
+    def watched(self) -> list[Trend]:
+        """The trends in which drift is looked for, as far as slides with a date have values."""
+        dated = slice(len(self.order.rows))
+        return [one for one in self.trends if one.measure in WATCHED and np.isfinite(one.values[dated]).any()]
+
+    @cached_property
+    def oddities(self) -> dict[str, list[str]]:
+        """For each outlying slide, a sentence on each measure in which it lies far from the others."""
+        notes, rows = defaultdict(list), self.rows
+        for trend in self.trends:
+            for i in np.flatnonzero(trend.outlying):
+                side = "high" if trend.deviations[i] > 0 else "low"
+                value = f"{number(trend.values[i])} {trend.measure.unit}".strip()
+                notes[rows[i]["slide"]].append(f"{trend.measure.title} is unusually {side} ({value}).")
+        return dict(notes)
+
+    @cached_property
+    def periods(self) -> list[Period]:
+        """Those after each lasting change, the latest first."""
+        clauses = defaultdict(list)
+        for trend in self.watched:
+            ends = [*(change.began for change in trend.changes[1:]), len(self.order.rows)]
+            for change, end in zip(trend.changes, ends, strict=False):
+                clauses[change.began, end].append(change.describe(trend.measure.title))
+        return [Period(*span, clauses[span]) for span in sorted(clauses, reverse=True)]
+
+    def drift_lines(self) -> list[str]:
+        """A line on the latest lasting change of each measure that has one, or on why none was looked for."""
+        among = self.title and f" in {self.title} slides"
+        return [f"{self.title}: {note}" if self.title else note for note in self.order.notes] + [
+            f"Drift: {latest.describe(trend.measure.column)}{among}, "
+            f"from {self.order.describe_batch(latest.began)} on."
+            for trend in self.watched
+            for latest in trend.changes[-1:]
+        ]
+
+
+def stain_title(stain: str) -> str:
+    """What the pages call a type of `stain`."""
+    return _STAIN_TITLES.get(stain, stain)
 
 
 def class_names(rows: Sequence[Mapping[str, Any]]) -> list[str]:

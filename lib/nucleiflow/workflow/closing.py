@@ -32,7 +32,7 @@ def write_study(folder: OutputFolder) -> Study:
 
 
 def write_cohort(folder: OutputFolder, new: Collection[str], unfinished: Setback = QUEUED) -> None:
-    """Writes the table, the report and the manifest.
+    """Writes the table, the report, its notes on the slides' pages, and the manifest.
 
     Args:
         folder: The output folder.
@@ -48,9 +48,10 @@ def write_cohort(folder: OutputFolder, new: Collection[str], unfinished: Setback
     write_text(folder.table, table.text())
     for row, record in zip(table.rows, registry.records, strict=True):
         row.update(new=record.name in new, annotations=record.annotations, sheet=record.sheet)
-    charts = study.model_dump()["charts"] if study and study.has_patients else None
     settings = Settings(**registry.settings)
-    drift = write_cohort_report(folder.root, table.rows, settings, table.sheet_columns, charts)
+    drift, notes = write_cohort_report(folder.root, table.rows, settings, table.sheet_columns, study)
+    for name, page in table.pages.items():
+        page.put_note(folder.slides / name, notes[name])
     files = {path.name: file_sha256(path) for path in (folder.table, folder.report, folder.config)}
     if study:
         files |= study.files | {folder.study.name: file_sha256(folder.study)}

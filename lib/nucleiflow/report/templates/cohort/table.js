@@ -1,13 +1,11 @@
-// Only a page of rows is ever in the document, which keeps thousands of slides quick.
-const PAGE_ROWS = 100;
+// Draws the table of slides.
 const byId = (id) => document.getElementById(id);
 const collator = new Intl.Collator("en", { numeric: true });
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
 const precise = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3, roundingMode: "halfEven" });
-let shown = PAGE_ROWS;
 
 slides.forEach((slide, rank) => {
-  slide.keys = [slide.name, rank, ...slide.texts, ...slide.numbers];
+  slide.keys = [slide.name, rank, ...slide.ranks, ...slide.numbers];
   slide.words = [slide.name, slide.state, ...slide.notes, ...slide.texts].join("\n").toLowerCase();
 });
 
@@ -42,36 +40,21 @@ function row(slide) {
     classes.length && shareBar(slide.shares));
 }
 
-function draw() {
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const onlyNew = byId("only-new").checked;
-  const found = slides.filter((slide) => (slide.new || !onlyNew) && words.every((word) => slide.words.includes(word)));
+function isIn(slide, period) {
+  const [stain, start, end] = period.split(" ");
+  return slide.place?.[0] === stain && slide.place[1] >= start && slide.place[1] < end;
+}
+
+// Only `shown` rows are ever in the document, which keeps thousands of slides quick.
+function drawTable({ search, onlyNew, period, column, sign, shown }) {
+  const words = search.toLowerCase().split(/\s+/);
+  const found = slides.filter((slide) =>
+    (slide.new || !onlyNew) && (!period || isIn(slide, period)) && words.every((word) => slide.words.includes(word)));
+  if (column !== null) {
+    found.sort(({ keys: { [column]: a } }, { keys: { [column]: b } }) =>
+      (a === null) - (b === null) || sign * (typeof a === "string" ? collator.compare(a, b) : a - b));
+  }
   byId("table").tBodies[0].replaceChildren(...found.slice(0, shown).map(row));
   byId("count").textContent = `${whole.format(found.length)} of ${whole.format(slides.length)} slides`;
   byId("more").hidden = found.length <= shown;
 }
-
-function sortBy(column, heading) {
-  const sign = heading.ariaSort === "ascending" ? -1 : 1;
-  for (const other of heading.parentElement.cells) other.ariaSort = null;
-  heading.ariaSort = sign > 0 ? "ascending" : "descending";
-  slides.sort(({ keys: { [column]: a } }, { keys: { [column]: b } }) =>
-    (a === null) - (b === null) || sign * (typeof a === "string" ? collator.compare(a, b) : a - b));
-  draw();
-}
-
-document.querySelectorAll("#table th button").forEach((button, column) => {
-  button.onclick = () => sortBy(column, button.parentElement);
-});
-byId("search").oninput = byId("only-new").onchange = () => {
-  shown = PAGE_ROWS;
-  draw();
-};
-byId("more").onclick = () => {
-  shown += 5 * PAGE_ROWS;
-  draw();
-};
-byId("grouping")?.addEventListener("change", ({ target }) => {
-  document.querySelectorAll(".grouping").forEach((charts, i) => (charts.hidden = i !== target.selectedIndex));
-});
-draw();
