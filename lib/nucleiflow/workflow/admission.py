@@ -20,6 +20,7 @@ from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.cohort.records.verification import faults_in_cohort
 from nucleiflow.cohort.records.work import Failure, Work
 from nucleiflow.cohort.study.neighbourhoods import Neighbourhoods
+from nucleiflow.cohort.study.record import wants_patients
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
 from nucleiflow.settings.run import RunSettings
@@ -121,7 +122,17 @@ def intentions(plan: Plan) -> Iterator[str]:
         elif ticket := plan.tickets.get(record.work_id):
             yield f"{record.name}: {', '.join(ticket.stages) or 'publish'}"
     yield from (f"Error: {complaint}" for complaint in plan.complaints)
+    yield from forewarnings(plan)
     yield f"Slides to analyse: {len(plan.tickets)} of {len(plan.registry.records)}."
+
+
+def forewarnings(plan: Plan) -> Iterator[str]:
+    """What will stop the study after the slides of `plan`, so that it can be mended meanwhile."""
+    if plan.tickets and wants_patients(plan.registry):
+        from nucleiflow.cohort.study.writing import foreseen_error
+
+        if error := foreseen_error(OutputFolder(plan.out), plan.registry):
+            yield f"The slides can run, but patients.csv cannot be made: {error}"
 
 
 def check_means(settings: Settings, is_local: bool) -> None:

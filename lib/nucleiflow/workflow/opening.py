@@ -15,6 +15,7 @@ from nucleiflow.cohort.study.neighbourhoods import SUMS
 from nucleiflow.cohort.study.record import clear_study
 from nucleiflow.core.checksums import file_sha256
 from nucleiflow.core.files import write_text
+from nucleiflow.workflow.admission import forewarnings
 from nucleiflow.workflow.locks import end_jobs
 from nucleiflow.workflow.plan import PLAN, Plan
 
@@ -58,7 +59,8 @@ def open_run(proposal: Path, wanted: Collection[str]) -> None:
             manifest.write(folder.manifest)
     plan.tickets = {work_id: plan.tickets[work_id] for work_id in wanted}
     plan.write(folder.runs / plan.run / PLAN)
-    print(f"Slides to analyse: {len(plan.tickets)} of {len(registry.records)}.", flush=True)
+    count = f"Slides to analyse: {len(plan.tickets)} of {len(registry.records)}."
+    print(*forewarnings(plan), count, sep="\n", flush=True)
 
 
 def _clear_neighbourhoods(plan: Plan, folder: OutputFolder) -> None:

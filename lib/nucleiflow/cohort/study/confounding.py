@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nucleiflow.cohort.records.table import Row
+from nucleiflow.cohort.records.table import CohortTable, Row
 from nucleiflow.cohort.study.cases import Case
 from nucleiflow.cohort.study.statistics import ALPHA, contrast
+from nucleiflow.core.tables import find_column
+from nucleiflow.drift import TimeOrder, find_changes
 
 Period = dict[str, bool]
 """Whether each slide that has a place in time came after one lasting change."""
@@ -17,8 +19,18 @@ _SCAN_FACTORS = {
     "haematoxylin_reference_od": ("stain strength", 0.1),
     "eosin_reference_od": ("stain strength", 0.1),
 }
-"""What each column stands for, and the least share by which the groups' means must differ."""
+"""What each column stands for, and the least share by which the groups' geometric means must differ."""
 _LEAST_SHARE_OF_PERIOD = 0.25
+
+
+def drift_periods(cohort: CohortTable, date_column: str | None, watched: Sequence[str]) -> list[Period]:
+    """One for each lasting change in the `watched` columns of `cohort`, in the order of `date_column`."""
+    named, periods = date_column and (find_column(date_column, cohort.sheet_columns) or date_column), []
+    for order in TimeOrder.by_stain(cohort.rows, cohort.sheet_columns, named).values():
+        series = (np.array([row.get(column) for row in order.rows], float) for column in watched)
+        for start in {change.began for values in series for change in find_changes(values, order.batches)}:
+            periods.append({row["slide"]: place >= start for place, row in enumerate(order.rows)})
+    return periods
 
 
 def confounders(a: dict[Case, Row], b: dict[Case, Row], periods: Sequence[Period]) -> list[str]:
@@ -27,7 +39,7 @@ def confounders(a: dict[Case, Row], b: dict[Case, Row], periods: Sequence[Period
     def found() -> Iterator[str]:
         for column, (factor, share) in _SCAN_FACTORS.items():
             first, second = (_known([row.get(column) for row in group.values()]) for group in (a, b))
-            if _differ(first, second, least=share * np.append(first, second).sum() / (len(a) + len(b))):
+            if _differ(np.log(first), np.log(second), np.log1p(share)):
                 yield factor
         for period in periods:
             first, second = (_known([_share_after(period, case) for case in group]) for group in (a, b))

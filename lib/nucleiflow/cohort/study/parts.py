@@ -8,11 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.provenance import Published
-from nucleiflow.cohort.records.table import Row, written_rows
+from nucleiflow.cohort.records.registry import Registry
+from nucleiflow.cohort.records.table import CohortTable, Row, written_rows
 from nucleiflow.cohort.study.labels import folded
 from nucleiflow.core.checksums import digest
 from nucleiflow.core.tables import parse_number
+from nucleiflow.drift import stain_type_of
 
 _AMOUNT = re.compile(r"(?!.*per_mm2).*_mm2|dab_grade_\d_count", re.DOTALL)
 
@@ -39,7 +42,7 @@ class Slide:
 
     @property
     def stain_type(self) -> str:
-        return self.row.get("stain_type") or "he"
+        return stain_type_of(self.row)
 
     def whole(self) -> "Part":
         return Part.of(self, [self.summary])
@@ -94,6 +97,22 @@ class Part:
         """Changes whenever its nuclei do."""
         assert self.slide.published
         return digest([self.slide.published.outputs["nuclei.parquet"].sha256, self.region_ids])
+
+
+def slides_of(
+    cohort: CohortTable, registry: Registry, folder: OutputFolder, results: Iterable[Published | None]
+) -> list[Slide]:
+    """The slides of `cohort` by name. It was made from this `registry` and `folder`, and these `results`."""
+    slides = (
+        Slide(
+            row,
+            published if row["status"] == "done" else None,
+            folder.slides / record.name,
+            folder.work / record.work_id / "tallies",
+        )
+        for row, published, record in zip(cohort.rows, results, registry.records, strict=True)
+    )
+    return sorted(slides, key=lambda slide: slide.name)
 
 
 def heat(row: Mapping[str, Any]) -> float:

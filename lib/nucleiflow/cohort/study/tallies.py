@@ -3,9 +3,10 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from nucleiflow.cohort.study.parts import Part
 from nucleiflow.core.files import written_whole
@@ -25,7 +26,7 @@ def summary_of(part: Part, others: Sequence[Part]) -> Summary:
     """The summary of `part`. If its slide's table must be read, its `others` are tallied too."""
     try:
         return _load(part)
-    except (OSError, ValueError, EOFError, BadZipFile):
+    except (OSError, ValueError, pa.ArrowException):
         missing = {part, *(other for other in others if not _path(other).exists())}
     summaries = _tally(part.slide.results / "nuclei.parquet", list(missing))
     for one, summary in summaries.items():
@@ -38,13 +39,10 @@ def _empty(part: Part) -> Summary:
 
 
 def _path(part: Part) -> Path:
-    return part.slide.tallies / f"{VERSION}-{part.key}.npz"
+    return part.slide.tallies / f"{VERSION}-{part.key}.parquet"
 
 
 def _tally(table: Path, parts: Sequence[Part]) -> dict[Part, Summary]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     summaries = {part: _empty(part) for part in parts}
     features = {name for group in summaries[parts[0]].groups for name in group.tallies}
     needed = {*features, *FLAGS, "region_id", "tissue_class", "cell_type"}
@@ -66,21 +64,28 @@ def _tally(table: Path, parts: Sequence[Part]) -> dict[Part, Summary]:
 
 def _save(part: Part, summary: Summary) -> None:
     tallies = [tally for group in summary.groups for tally in group.tallies.values()]
-    steps, counts = map(np.concatenate, zip(*tallies, strict=True))
-    counters = json.dumps([(group.counts, group.classes) for group in summary.groups]).encode()
+    counters = [(group.counts, group.classes) for group in summary.groups]
+    about = json.dumps({"sizes": [len(tally.steps) for tally in tallies], "counters": counters})
+    columns = [np.concatenate(column) for column in zip(*tallies, strict=True)]
+    table = pa.table(columns, Tally._fields, metadata={"about": about})
     with written_whole(_path(part)) as partial:
-        np.savez(
-            partial, steps=steps, counts=counts, sizes=[len(one.steps) for one in tallies], counters=counters
+        pq.write_table(
+            table,
+            partial,
+            use_dictionary=False,
+            column_encoding="DELTA_BINARY_PACKED",
+            write_page_checksum=True,
         )
 
 
 def _load(part: Part) -> Summary:
     summary = _empty(part)
-    with np.load(_path(part)) as kept:
-        ends = kept["sizes"].cumsum()[:-1]
-        tallies = map(Tally, np.split(kept["steps"], ends), np.split(kept["counts"], ends))
-        counters = json.loads(kept["counters"].item())
-    for group, (counts, classes) in zip(summary.groups, counters, strict=True):
+    with pq.ParquetFile(_path(part), page_checksum_verification=True) as file:
+        table = file.read(use_threads=False)
+    about = json.loads(table.schema.metadata[b"about"])
+    ends = np.cumsum(about["sizes"])[:-1]
+    tallies = map(Tally, *(np.split(column.to_numpy(), ends) for column in table.columns))
+    for group, (counts, classes) in zip(summary.groups, about["counters"], strict=True):
         group.counts.update(counts)
         group.classes.update(classes)
         group.tallies = {name: next(tallies) for name in group.tallies}

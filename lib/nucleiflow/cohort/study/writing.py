@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.registry import Registry
 from nucleiflow.cohort.records.table import CohortTable, whole_results
 from nucleiflow.cohort.study.cases import sort_into_cases
 from nucleiflow.cohort.study.labels import folded, listed
-from nucleiflow.cohort.study.parts import Part, Slide
+from nucleiflow.cohort.study.parts import Part, Slide, slides_of
 from nucleiflow.cohort.study.pooling import Pooler
 from nucleiflow.cohort.study.record import Study, StudyWriter, wants_patients
 from nucleiflow.cohort.study.specimens import find_specimens
 from nucleiflow.cohort.study.tables import patient_row, patients_text, regions_text
-from nucleiflow.core.tables import find_column
-from nucleiflow.drift import TimeOrder, find_changes
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
 
@@ -32,23 +28,25 @@ def write_study(folder: OutputFolder, watched: Sequence[str]) -> Study:
     writer.study.has_patients = wants_patients(registry)
     results = [whole_results(folder, record.name) for record in registry.records]
     cohort = CohortTable(folder, registry, published=results)
-    slides = [
-        Slide(
-            row,
-            one if row["status"] == "done" else None,
-            folder.slides / record.name,
-            folder.work / record.work_id / "tallies",
-        )
-        for row, one, record in zip(cohort.rows, results, registry.records, strict=True)
-    ]
+    slides = slides_of(cohort, registry, folder, results)
     try:
-        _write_regions_and_patients(
-            writer, sorted(slides, key=lambda slide: slide.name), cohort, settings, watched
-        )
+        _write_regions_and_patients(writer, slides, cohort, settings, watched)
     except InputError as error:
         writer.study.errors.append(str(error))
     writer.study.write(folder.study)
     return writer.study
+
+
+def foreseen_error(folder: OutputFolder, registry: Registry) -> str | None:
+    """What is wrong with the patients of `registry`, as far as that shows before `folder` has any results."""
+    settings, results = Settings(**registry.settings), [None] * len(registry.records)
+    cohort = CohortTable(folder, registry, published=results)
+    regions = {slide: list[Part]() for slide in slides_of(cohort, registry, folder, results)}
+    try:
+        sort_into_cases(find_specimens(regions, cohort.sheet_columns, settings, []), settings.study, [])
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _write_regions_and_patients(
@@ -71,9 +69,11 @@ def _write_regions_and_patients(
     if bare := {case.patient for case in patients} - {case.patient for case in measured}:
         study.notes.append(f"Patients with no pooled slide or region have no numbers: {listed(bare)}.")
     if measured:
-        from nucleiflow.cohort.study.groups import write_groups  # Its libraries take two seconds to load.
+        # SciPy and Matplotlib take two seconds to load.
+        from nucleiflow.cohort.study.confounding import drift_periods
+        from nucleiflow.cohort.study.groups import write_groups
 
-        periods = _drift_periods(cohort, settings.report.date_column, watched)
+        periods = drift_periods(cohort, settings.report.date_column, watched)
         write_groups(
             writer, {case: patients[case] for case in measured}, measured.values(), periods, settings
         )
@@ -101,19 +101,3 @@ def _chosen_regions(
         slide: [part for part in parts if folded(part.region_class) in chosen]
         for slide, parts in regions.items()
     }
-
-
-def _drift_periods(
-    cohort: CohortTable, date_column: str | None, watched: Sequence[str]
-) -> list[dict[str, bool]]:
-    """For each lasting change within a type of stain, whether each of its slides came after."""
-    named, periods = date_column and (find_column(date_column, cohort.sheet_columns) or date_column), []
-    for stain_type in {row.get("stain_type") for row in cohort.rows if row["pooled"]}:
-        rows = [
-            row | {"pooled": row["pooled"] and row.get("stain_type") == stain_type} for row in cohort.rows
-        ]
-        order = TimeOrder.of(rows, cohort.sheet_columns, named)
-        series = (np.array([row.get(column) for row in order.rows], float) for column in watched)
-        for start in {change.began for values in series for change in find_changes(values, order.batches)}:
-            periods.append({row["slide"]: place >= start for place, row in enumerate(order.rows)})
-    return periods
