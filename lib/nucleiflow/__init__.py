@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from nucleiflow import roi
     from nucleiflow.api.measure import measure
     from nucleiflow.api.segment import segment
+    from nucleiflow.workflow.notebook import analyse
 
-__all__ = ["SNAKEFILE", "measure", "roi", "segment"]
+__all__ = ["SNAKEFILE", "analyse", "measure", "roi", "segment"]
 __version__ = "0.1.0.dev0"
 
 _PACKAGE = Path(__file__).parent
@@ -17,7 +18,15 @@ _WORKFLOW = _PACKAGE / "snakemake_files" if (_PACKAGE / "snakemake_files").is_di
 SNAKEFILE = str(_WORKFLOW / "Snakefile")
 """For Snakemake's `module` and `include`. It lies in the package if that is a wheel, else in the checkout."""
 
-_HOMES = {"measure": "nucleiflow.api.measure", "segment": "nucleiflow.api.segment"}
+_HOMES = {
+    "analyse": "nucleiflow.workflow.notebook",
+    "measure": "nucleiflow.api.measure",
+    "segment": "nucleiflow.api.segment",
+}
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

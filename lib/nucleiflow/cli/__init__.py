@@ -15,7 +15,7 @@ COMMANDS = {
     "status": "Show done, running, waiting and failed slides.",
     "verify": "Find altered or missing outputs.",
     "reproduce": "Rerun from the recorded provenance, and compare.",
-    "export": "Write one region or slide for QuPath or ImageJ.",
+    "export": "Write nuclei for QuPath, ImageJ, Python or R, or as a picture.",
     "roi": "List, extract and check ROI archives; rank segmentations.",
     "tissue": "Train a tissue classifier from a few clicks.",
     "drift": "Find changes in a column of a table.",

@@ -21,6 +21,7 @@ def command(ctx: click.Context, folder: Path) -> None:
     names = out.published()
     with click.progressbar(names, hidden=len(names) < 2, file=sys.stderr) as slides:
         faults += [fault for name in slides for fault in faults_in_slide(out.slides / name)]
+    faults = list(dict.fromkeys(faults))  # Slides share the copy of a model.
     for fault in faults:
         click.echo(fault)
     click.echo(f"Slides checked: {len(names)}. Altered or missing: {len(faults)}.")

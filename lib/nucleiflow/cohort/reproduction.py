@@ -11,13 +11,17 @@ from typing import Any
 import yaml
 
 from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.made_with import STUDY, copy_of
 from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance
 from nucleiflow.cohort.records.recovery import known_records
-from nucleiflow.cohort.records.registry import Record
+from nucleiflow.cohort.records.registry import Record, Registry
 from nucleiflow.core.checksums import digest
 from nucleiflow.errors import InputError
+from nucleiflow.settings import Settings
+from nucleiflow.settings.loading import flattened, named_files
 
 _HOLDS_TIMINGS = "report.html"
+_OF_COHORT = ("report", "study", "neighbourhoods")
 
 
 def recorded(folder: OutputFolder) -> list[Provenance]:
@@ -49,14 +53,14 @@ def rerun(
         raise InputError(f"{new.root} already holds results. Choose a new folder.")
     new.check_safe_for([])
     known = {record.name: record for record in known_records(old)}
-    by_settings = defaultdict(list)
+    of_cohort, by_settings = _cohort_settings(old), defaultdict(list)
     for provenance in originals:
-        by_settings[digest(_result_settings(provenance))].append(provenance)
+        by_settings[yaml.safe_dump(_slide_settings(provenance, old, moved_to) | of_cohort)].append(provenance)
     _requests(new).mkdir(parents=True, exist_ok=True)
-    for key, group in by_settings.items():
-        config, sheet = _requests(new) / f"{key}.yaml", _requests(new) / f"{key}.csv"
-        config.write_text(yaml.safe_dump(_result_settings(group[0])), encoding="utf-8")
-        _write_sheet(sheet, [_sheet_row(one, moved_to, known.get(one.slide.name)) for one in group])
+    for settings, group in by_settings.items():
+        config, sheet = (_requests(new) / f"{digest(settings)}.{kind}" for kind in ("yaml", "csv"))
+        config.write_text(settings, encoding="utf-8")
+        _write_sheet(sheet, [_sheet_row(one, old, moved_to, known.get(one.slide.name)) for one in group])
         command = [sys.executable, "-m", "nucleiflow", "run", sheet, "--out", new.root, "--config", config]
         subprocess.run([*map(str, command), *run_args])
 
@@ -80,18 +84,39 @@ def _requests(folder: OutputFolder) -> Path:
     return folder.state / "reproduce"
 
 
-def _result_settings(provenance: Provenance) -> dict[str, Any]:
-    """Without those that describe the machine of the first run."""
-    return {key: value for key, value in provenance.settings.items() if key != "run"}
+def _slide_settings(provenance: Provenance, old: OutputFolder, moved_to: Path | None) -> dict[str, Any]:
+    """By dotted key, and without those of the first run's machine or of the cohort."""
+    sections = {key: value for key, value in provenance.settings.items() if key not in ("run", *_OF_COHORT)}
+    settings = dict(flattened(sections))
+    for key, path in named_files(Settings.model_validate(sections)).items():
+        settings[key] = str(copy_of(old, path, provenance.recipe.files[key]) or _find(path, moved_to))
+    return settings
 
 
-def _sheet_row(provenance: Provenance, moved_to: Path | None, record: Record | None) -> dict[str, Any]:
-    slide = provenance.slide
+def _cohort_settings(old: OutputFolder) -> dict[str, Any]:
+    """Those of the last run, since they change without any slide being published again."""
+    registry = Registry.read(old.registry)
+    settings = dict(
+        flattened(
+            {key: value for key, value in registry.settings.items() if key in _OF_COHORT} if registry else {}
+        )
+    )
+    if cores := settings.get("study.cores"):
+        copy = old.made_with / STUDY / Path(cores).name
+        settings["study.cores"] = str(copy) if copy.is_file() else cores
+    return settings
+
+
+def _sheet_row(
+    provenance: Provenance, old: OutputFolder, moved_to: Path | None, record: Record | None
+) -> dict[str, Any]:
+    slide, drawn = provenance.slide, provenance.slide.annotations
     return {
         "path": _find(slide.path, moved_to, record.path if record else None),
         "slide": slide.name,
         "mpp": slide.sheet_mpp,
-        "annotations": slide.annotations and _find(slide.annotations, moved_to),
+        "annotations": drawn
+        and (copy_of(old, drawn, slide.annotations_sha256 or "") or _find(drawn, moved_to)),
         **(record.columns if record else {}),
     }
 

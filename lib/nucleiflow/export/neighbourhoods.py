@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from nucleiflow.core.files import write_text, written_whole
 from nucleiflow.core.grid import Grid
 from nucleiflow.core.tables import csv_text
+from nucleiflow.errors import InputError
 from nucleiflow.export.areas import SavedAreas
 from nucleiflow.export.csv_file import csv_header, csv_rows
 from nucleiflow.export.geoparquet import METADATA_KEY
@@ -43,6 +44,12 @@ def describe_saved(
         summary, slide_settings: As its provenance has them.
         settings: What to measure.
     """
+    for setting in ("lymphocytes", "epithelial") if saved.legend else ():
+        if (named := getattr(settings, setting)) != getattr(NeighbourhoodSettings(), setting):
+            try:
+                saved.of_types(named)
+            except InputError as error:
+                raise InputError(f"Setting neighbourhoods.{setting}: {error}") from error
     about, names = saved.about, pa.array([one.name for one in saved.legend], pa.string())
     wanted = ["nucleus_id", "x_px", "y_px", "region_id", "out_of_focus", "in_fold"]
     table = saved.table([*wanted, "cell_type"] if saved.legend else wanted, everywhere())

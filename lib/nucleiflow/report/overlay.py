@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
+import matplotlib
 import numpy as np
 import pyarrow.dataset as ds
 from PIL import Image, ImageDraw, ImageFont
@@ -17,6 +18,7 @@ from nucleiflow.report.pictures import ScaleBar
 from nucleiflow.slides.slide import Slide
 
 MIN_SIDE_PX, MAX_SIDE_PX = 400, 4096  # of the longer side
+_FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")  # Pillow's own has no µ.
 _UNTYPED = (0, 230, 90)
 _REACH_UM = 100  # A nucleus whose centroid is outside the box may reach into it.
 _SHIFT = 4  # OpenCV takes this many bits of each coordinate as a fraction.
@@ -58,7 +60,7 @@ def write_overlay(path: Path, slide: Slide, box: Box, saved: SavedNuclei, where:
 def _annotate(image: Image.Image, pixel_um: float, legend: Sequence[CellType]) -> None:
     """Draws the scale bar at the bottom left, and the `legend` at the top left."""
     unit = max(max(image.size) // 45, 12)
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(unit)
+    pen, font = ImageDraw.Draw(image), ImageFont.truetype(_FONT, unit)
     gap, bar = unit // 2, ScaleBar.across(image.width * pixel_um)
     length, bottom = round(bar.percent / 100 * image.width), image.height - unit
     width = max(length, pen.textlength(bar.label, font))

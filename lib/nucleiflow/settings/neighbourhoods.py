@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from nucleiflow.settings.section import Section
+from nucleiflow.settings.section import Names, Section
 
 
 class NeighbourhoodSettings(Section):
@@ -20,9 +20,9 @@ class NeighbourhoodSettings(Section):
         (50, 100, 250), min_length=1, max_length=8
     )
     """Where the bands of infiltration end, both inside and outside a region's edge."""
-    lymphocytes: tuple[str, ...] = ("lymphocyte",)
+    lymphocytes: Names = ("lymphocyte",)
     """The cell types that count as lymphocytes."""
-    epithelial: tuple[str, ...] = ("epithelial",)
+    epithelial: Names = ("epithelial",)
     """The cell types that count as epithelial."""
     aggregate_per_mm2: float = Field(4000, ge=500, le=50_000)
     """The least density of lymphocytes within a lymphoid aggregate."""
@@ -36,12 +36,10 @@ class NeighbourhoodSettings(Section):
             raise ValueError("this is a group of settings; did you mean neighbourhoods.enabled?")
         return values
 
-    @field_validator("radii_um", "bands_um", "lymphocytes", "epithelial", mode="before")
+    @field_validator("radii_um", "bands_um", mode="before")
     @classmethod
     def _from_one_value(cls, values: Any) -> Any:
-        if isinstance(values, str | int | float):
-            return [value.strip() for value in str(values).split(",")]
-        return values or ()
+        return str(values).split(",") if isinstance(values, str | int | float) else values
 
     @field_validator("radii_um", "bands_um")
     @classmethod

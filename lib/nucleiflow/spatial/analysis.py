@@ -69,6 +69,8 @@ def describe(
         terms |= aggregates
     class_stems = [in_plain_words(name) or "region" for name in classes]
     terms |= describe_infiltration(pattern, window, class_stems, settings.bands_um)
+    if site.is_estimated:
+        terms["any:area_is_estimated"] = np.ones((1, window.scopes))
 
     back = np.argsort(order)
     for name, values in columns.items():

@@ -39,6 +39,7 @@ class Site:
     corner_um: np.ndarray
     edges_um: np.ndarray  # (n, 2, 2): the ends of short segments, wherever one region gives way
     usable: np.ndarray  # bool: which nuclei lie in the window
+    is_estimated: bool = False
 
 
 def mapped_site(
@@ -105,7 +106,7 @@ def estimated_site(
         nearest = ndimage.distance_transform_edt(~seeds, return_distances=False, return_indices=True)
         labels = labels[*nearest] * ndimage.binary_fill_holes(inside | seeds)
     window, corner_um = _window(inside, labels, count, box)
-    return Site(window, corner_um, _mapped_edges(window.owners), usable)
+    return Site(window, corner_um, _mapped_edges(window.owners), usable, is_estimated=True)
 
 
 def _window(inside: np.ndarray, owners: np.ndarray, count: int, box: Box) -> tuple[Window, np.ndarray]:

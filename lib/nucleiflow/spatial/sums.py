@@ -12,6 +12,7 @@ def _variation(total: float, squares: float, count: float) -> float:
 
 
 FORMULAS: dict[str, Callable[..., float]] = {
+    "any": bool,
     "count": round,
     "ratio": lambda amount, base: amount / base,
     "radius": lambda area, base: math.sqrt(area / base / math.pi),
@@ -34,7 +35,8 @@ def measures(sums: Sums) -> dict[str, float | None]:
     for key, terms in sums.items():
         formula, _, column = key.partition(":")
         try:
-            row[column] = round(FORMULAS[formula](*terms), 4)
+            value = FORMULAS[formula](*terms)
+            row[column] = value if isinstance(value, int) else round(value, 4)
         except ZeroDivisionError:
             row[column] = None
     return row

@@ -5,6 +5,7 @@ import shutil
 from datetime import UTC, datetime
 
 from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.made_with import keep_files_of_slide
 from nucleiflow.cohort.records.page_note import PAGE, PublishedPage
 from nucleiflow.cohort.records.provenance import PROVENANCE, Provenance, seal_of
 from nucleiflow.cohort.records.registry import Origin, Record
@@ -39,6 +40,7 @@ def publish(
         for stage, path in work.folders.items()
     }
     facts = Facts.model_validate_json((work.folders["inspect"] / FACTS).read_bytes())
+    copies = keep_files_of_slide(folder, record, settings, fingerprint, work.root)
     staging = work.root / "publish"
     remove(staging)
     work.folders["merge"].rename(staging)
@@ -66,6 +68,7 @@ def publish(
         algorithms={name: stage.version for name, stage in STAGES.items()},
         fitted=facts.fitted,
         timings={stage: contents.timing for stage, contents in made.items()},
+        kept=copies,
     )
     provenance.seal = seal_of(json.loads(provenance.model_dump_json()))
     provenance.write(staging / PROVENANCE)

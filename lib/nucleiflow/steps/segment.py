@@ -16,7 +16,7 @@ from nucleiflow.stores.tiles import TileStore
 def segment(job: SlideJob) -> None:
     """Checkpoints the nuclei of `job`'s slide. It carries on from the tiles that an earlier try finished."""
     inspection = Inspection.load(job)
-    cores = inspection.area.with_surroundings.tiles(job.settings.tile_px)
+    cores = inspection.cores(job.settings.tile_px)
     checkpoints = Checkpoints(job.folders["segment"])
     finished = checkpoints.finished_tiles()
     if not finished or not finished.issubset(cores):

@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 import shapely
 
-from nucleiflow.core.boxes import scaled
+from nucleiflow.core.boxes import overlap, scaled
 from nucleiflow.core.grid import Box
 from nucleiflow.segmentation.members.network_file import MAX_REACH_PX
 from nucleiflow.slides.slide import Slide, open_slide
@@ -17,6 +17,7 @@ from nucleiflow.stain_types import STAIN_TYPES
 from nucleiflow.stores.findings import Findings, layers_of
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.stores.tiles import CHUNK_PX, TileStore
+from nucleiflow.tissue import focus
 from nucleiflow.tissue import squares as bits
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.regions import Annotation, Region
@@ -93,6 +94,12 @@ class Inspection:
         """The tiles of side `tile_px` that hold analysed squares."""
         return self.area.tiles(tile_px)
 
+    def cores(self, tile_px: int) -> list[Box]:
+        """The tiles of side `tile_px` in which nuclei are looked for."""
+        part = self._job.part or Box(0, 0, *self.grid.shape)
+        cores = (overlap(tile, part) for tile in self.area.with_surroundings.tiles(tile_px))
+        return [core for core in cores if min(core.shape) > 0]
+
     def analysed(self, window: Box) -> np.ndarray:
         """Which pixels of an analysis `window` are analysed."""
         return self.area.mask(window)
@@ -133,4 +140,10 @@ class Inspection:
             for y in (tops - CONTEXT_PX, tops + SQUARE_PX - 1 + CONTEXT_PX):
                 for x in (lefts - CONTEXT_PX, lefts + SQUARE_PX - 1 + CONTEXT_PX):
                     stored[y.clip(0, shape[0] - 1) // CHUNK_PX, x.clip(0, shape[1] - 1) // CHUNK_PX] = True
+        # Cleaning makes tissue classes depend on far places, so a tissue model needs all the tiles.
+        if (part := self._job.part) and not self._job.settings.tissue_classes.model:
+            context = part.grown(max(2 * CONTEXT_PX, focus.REACH_ZONES * focus.ZONE_PX)).clipped(shape)
+            is_near = np.zeros_like(stored)
+            is_near[scaled(context, 1 / CHUNK_PX).slices] = True
+            stored &= is_near
         return stored

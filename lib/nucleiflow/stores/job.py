@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nucleiflow.core.grid import Box
 from nucleiflow.settings import Settings
 
 
@@ -27,3 +28,5 @@ class SlideJob:
     """Is told how many items are done, and of how many."""
     timings: Mapping[str, float] = field(default_factory=dict)
     """Wall seconds of the stages done so far."""
+    part: Box | None = None
+    """Only this window of the analysis grid is segmented. By default all is."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.made_with import keep_cores
 from nucleiflow.cohort.records.registry import Registry, Setback
 from nucleiflow.cohort.records.table import QUEUED, CohortTable, written_rows
 from nucleiflow.cohort.records.verification import Manifest
@@ -53,6 +54,7 @@ def write_cohort(folder: OutputFolder, new: Collection[str], unfinished: Setback
     for name, page in table.pages.items():
         page.put_note(folder.slides / name, notes[name])
     files = {path.name: file_sha256(path) for path in (folder.table, folder.report, folder.config)}
+    files |= keep_cores(folder, settings.study.cores)
     if study:
         files |= study.files | {folder.study.name: file_sha256(folder.study)}
     done = [row["slide"] for row in table.rows if row["status"] == "done"]

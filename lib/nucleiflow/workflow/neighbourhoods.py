@@ -53,11 +53,16 @@ def first_request(plan: Plan, job: str) -> dict[str, int]:
 def measure_neighbourhoods(snakemake: Any) -> None:
     """Does the job that a script's `snakemake` object describes. It passes by slides that are not done."""
     limit_libraries()
+    from nucleiflow.core.kernel_cache import compiling_once
+
     path, job = Path(snakemake.input.plan), snakemake.wildcards.nf_job
     plan = Plan.model_validate_json(path.read_bytes())
     folder, faults = OutputFolder(plan.out), []
     end_with_plan(path)
-    with take_lock(path.with_name(f"neighbourhoods {job}.lock"), JOB_WAIT_S, "Another job has these slides."):
+    with (
+        take_lock(path.with_name(f"neighbourhoods {job}.lock"), JOB_WAIT_S, "Another job has these slides."),
+        compiling_once(folder.state / "kernels", warms_cache=False),
+    ):
         for record in (one for one in plan.registry.records if one.work_id in plan.neighbourhoods[job]):
             published = whole_results(folder, record.name)
             if published and (record.is_archived or published.is_current(record, plan.registry.fingerprint)):

@@ -19,6 +19,7 @@ class OutputFolder:
         self.patients, self.regions = root / "patients.csv", root / "regions.csv"
         self.comparisons, self.figures = root / "comparisons.csv", root / "figures"
         self.study, self.neighbourhoods = root / "study.json", root / "neighbourhoods"
+        self.made_with = root / "made_with"
         self.state = root / ".nucleiflow"
         """Working files, all of which can be made again, and Snakemake's working directory."""
         self.work, self.scratch, self.runs = self.state / "work", self.state / "scratch", self.state / "runs"

@@ -43,6 +43,7 @@ def faults_in_slide(results: Path) -> Iterator[str]:
         yield f"{results}: holds the results of {provenance.slide.name}"
     if provenance:
         yield from _faults_in_files(results, {name: file.sha256 for name, file in provenance.outputs.items()})
+        yield from _faults_in_files(results.parent.parent, provenance.kept)
     if provenance and provenance.page:
         if not (results / PAGE).is_file():
             yield f"{results / PAGE}: missing"

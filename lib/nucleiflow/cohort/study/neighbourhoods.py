@@ -23,8 +23,6 @@ class Neighbourhoods(Stored):
 
     key: str
     outputs: dict[str, Output]
-    is_area_estimated: bool
-    """The results hold no map of the analysed area, so it was estimated from the nuclei."""
     whole: Sums
     regions: dict[int, Sums]
     """By `region_id`. Those of a class, or of a patient's cores, are `pooled` from these."""
@@ -47,7 +45,7 @@ def measure_slide(results: Path, folder: Path, settings: NeighbourhoodSettings) 
     """Measures the neighbourhoods of one slide, unless `folder` has them already. The slide is not read.
 
     It writes nuclei.csv, nuclei.parquet, regions.csv if the slide has regions, and lastly sums.json. It takes
-    one core, and 400 MB with 400 MB more for each million nuclei.
+    one core, and 200 MB with 500 MB more for each million nuclei.
 
     Args:
         results: The slide's published folder, `OUT/slides/NAME`, from any release. It is only read.
@@ -58,7 +56,7 @@ def measure_slide(results: Path, folder: Path, settings: NeighbourhoodSettings) 
         The sums. `spatial.sums.measures` turns them into columns.
 
     Raises:
-        InputError: If the results are damaged.
+        InputError: If the results are damaged, or the settings name a cell type that the slide's model lacks.
     """
     provenance = Provenance.of(results)
     if provenance is None:
@@ -80,7 +78,6 @@ def measure_slide(results: Path, folder: Path, settings: NeighbourhoodSettings) 
     found = Neighbourhoods(
         key=key_of(provenance, settings),
         outputs={path.name: Output(size=path.stat().st_size, sha256=file_sha256(path)) for path in files},
-        is_area_estimated=areas is None,
         whole=described.whole,
         regions=described.regions,
     )
