@@ -73,3 +73,14 @@ def test_bad_input_names_its_cause(drift, lines, arguments, message):
     result = drift(lines, *arguments)
     assert result.exit_code == 2
     assert message in result.output
+
+
+def test_a_cohort_s_stains_are_separate_series(tmp_path):
+    noise = 0.01 * np.random.default_rng(0).standard_normal(30)
+    lines = [
+        f"s{i},TRUE,2025-01-{i + 1:02},{'' if i < 16 else 'hdab'},{noise[i] + (0.3 if i < 16 else 0.1):.4f}"
+        for i in range(30)
+    ]
+    (tmp_path / "cohort.csv").write_text("\n".join(["slide,pooled,arrived,stain_type,focus", *lines]))
+    said = CliRunner().invoke(main, ["drift", str(tmp_path / "cohort.csv"), "focus"]).output
+    assert "hdab:\nNo change in the 14 values" in said and "he:\nNo change in the 16 values" in said

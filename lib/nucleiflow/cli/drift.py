@@ -1,6 +1,7 @@
 """`nucleiflow drift`"""
 
 import re
+from collections import defaultdict
 from datetime import UTC
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from nucleiflow.core.dates import DatesError, is_date, parse_dates
 from nucleiflow.core.tables import Table, column_key, find_column, parse_number, read_table
-from nucleiflow.drift import ARRIVED, MIN_SERIES, TimeOrder, find_changes
+from nucleiflow.drift import ARRIVED, MIN_SERIES, TimeOrder, find_changes, stain_type_of
 from nucleiflow.drift.order import MISSING
 from nucleiflow.errors import InputError
 
@@ -26,7 +27,8 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 def command(path: Path, column: str, label: str | None, order_by: str | None) -> None:
     """Find lasting changes of level in a COLUMN of a CSV, TSV or xlsx TABLE.
 
-    Rows are read from the top down. Of a cohort.csv, the pooled slides are read in the report's time order.
+    Rows are read from the top down. Of a cohort.csv, the pooled slides are read in the report's time order,
+    and each type of stain by itself.
     """
     table = read_table(path, [column])
     rows, is_cohort = table.rows, {"slide", ARRIVED, "pooled"} <= set(table.columns)
@@ -39,8 +41,31 @@ def command(path: Path, column: str, label: str | None, order_by: str | None) ->
     if len(values) < MIN_SERIES:
         raise InputError(f"{path} has {len(values)} values of {column}. Finding a change takes {MIN_SERIES}.")
 
-    if is_cohort and (not order_by or all(map(is_date, _filled(table, order_by).values()))):
-        order = _cohort_order(path, table, order_by)
+    by_stain = defaultdict[str, dict[int, float]](dict)
+    for line, value in values.items():
+        by_stain[stain_type_of(rows[line]) if is_cohort else ""][line] = value
+    for stain, own in sorted(by_stain.items()):
+        if len(by_stain) > 1:
+            click.echo(f"Slides of stain_type {stain}:")
+        if len(own) < MIN_SERIES:
+            click.echo(f"There are {len(own)} values of {column}. Finding a change takes {MIN_SERIES}.")
+        else:
+            _print_changes(path, table, own, column, label, order_by, stain)
+
+
+def _print_changes(
+    path: Path,
+    table: Table,
+    values: dict[int, float],
+    column: str,
+    label: str,
+    order_by: str | None,
+    stain: str,
+) -> None:
+    """For these `values`, by line. `stain` is empty unless the table is a cohort's."""
+    rows = table.rows
+    if stain and (not order_by or all(map(is_date, _filled(table, order_by).values()))):
+        order = _cohort_orders(path, table, order_by)[stain]
         for note in order.notes:
             click.echo(note)
         if not order.can_show_change:
@@ -81,8 +106,8 @@ def _is_pooled(row: dict[str, str]) -> bool:
     return row["pooled"].casefold() == "true"
 
 
-def _cohort_order(path: Path, table: Table, order_by: str | None) -> TimeOrder:
-    """The order that the report has, unless `order_by` names another column of dates."""
+def _cohort_orders(path: Path, table: Table, order_by: str | None) -> dict[str, TimeOrder]:
+    """The orders that the report has, unless `order_by` names another column of dates."""
     from nucleiflow.cohort.records.folder import OutputFolder
     from nucleiflow.cohort.records.registry import Registry
     from nucleiflow.cohort.records.table import FIRST_COLUMNS, LAST_COLUMNS
@@ -95,7 +120,7 @@ def _cohort_order(path: Path, table: Table, order_by: str | None) -> TimeOrder:
         order_by = named and (find_column(named, columns) or named)
     rows = [row | {"line": line, "pooled": _is_pooled(row)} for line, row in table.rows.items()]
     try:
-        return TimeOrder.of(rows, columns, order_by)
+        return TimeOrder.by_stain(rows, columns, order_by)
     except DatesError as error:
         raise InputError(f"{path}: {ARRIVED} {error}. Use the table as the run wrote it.") from error
 
