@@ -66,8 +66,8 @@ def _in_folder(folder: Path, out: OutputFolder) -> Iterator[Entry]:
         """Of any run: pictures and tiles among the results are not slides."""
         if path == folder:
             return False
-        is_results = path.name in ("slides", "superseded", "made_with") and OutputFolder(path.parent).is_in_use()
-        return is_results or holds_outputs(path.parent)
+        is_named_so = path.name in ("slides", "superseded", "made_with")
+        return (is_named_so and OutputFolder(path.parent).is_in_use()) or holds_outputs(path.parent)
 
     for slide in find_slides(folder, skip=[out.root.resolve()]):
         if not holds_outputs(slide):

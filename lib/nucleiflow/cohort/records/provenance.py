@@ -94,7 +94,7 @@ class Provenance(Published):
     algorithms: dict[str, int]
     fitted: dict[str, Any]
     timings: dict[str, Timing]
-    kept: dict[str, str] = {}
+    kept: dict[str, str] = Field({})
     """The SHA-256 of the copy of each of the user's small files, by its path in the output folder."""
     seal: str = ""
 
