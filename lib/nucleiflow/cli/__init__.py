@@ -13,6 +13,7 @@ COMMANDS = {
     "demo": "Draw a small cohort and run the workflow on it.",
     "run": "Find and measure the nuclei of slides.",
     "status": "Show done, running, waiting and failed slides.",
+    "view": "Look anywhere on the slides in a browser, and mark them.",
     "verify": "Find altered or missing outputs.",
     "reproduce": "Rerun from the recorded provenance, and compare.",
     "export": "Write nuclei for QuPath, ImageJ, Python or R, or as a picture.",

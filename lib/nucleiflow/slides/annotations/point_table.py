@@ -47,10 +47,10 @@ def read_point_table(path: Path) -> PointTable:
     points = [
         TablePoint(
             line,
-            _as_typed(row.get(owner, "")),
+            as_typed(row.get(owner, "")),
             _coordinate(path, line, x, row),
             _coordinate(path, line, headings[y_key], row),
-            tidy_name(_as_typed(row.get(kind, ""))),
+            tidy_name(as_typed(row.get(kind, ""))),
             row.get(colour, ""),
         )
         for line, row in table.rows.items()
@@ -63,8 +63,8 @@ def tidy_name(name: str) -> str:
     return " ".join(_CONTROLS.sub(" ", writable(unicodedata.normalize("NFC", name))).split())
 
 
-def _as_typed(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running it."""
+def as_typed(cell: str) -> str:
+    """A `cell` without the apostrophe that keeps a spreadsheet from running it."""
     return cell[1:] if cell and as_text(cell[1:]) == cell else cell
 
 

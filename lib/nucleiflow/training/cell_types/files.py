@@ -114,7 +114,10 @@ def _slide_of_file(path: Path, slides: Sequence[FinishedSlide]) -> FinishedSlide
     def length(name: str) -> int:
         return len(name) if re.match(re.escape(_folded(name)) + r"[\W_]", _folded(path.name)) else 0
 
-    fits = [max(map(length, (s.name, s.file.name, slide_stem(s.file)))) for s in slides]
+    # A slide's own name counts for more, since it may be the name of another's file.
+    fits = [
+        max(2 * length(s.name) + 1, 2 * length(s.file.name), 2 * length(slide_stem(s.file))) for s in slides
+    ]
     if fits.count(max(fits)) > 1:
         raise InputError(
             f"{path} is not named after one of the finished slides ({_listed(slides)}). "

@@ -1,0 +1,109 @@
+"""A slide's table of nuclei, read by place, by row and by column."""
+
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
+
+from nucleiflow.export.selection import SavedNuclei
+from nucleiflow.viewer.tiles import Window
+
+_BANDS_KEPT = 20  # of about 6 MB. A view of outlines crosses up to ten on a large slide.
+
+
+class Nuclei:
+    """Rows run down the slide, so a place is found by bisection. Threads may share it.
+
+    Args:
+        path: nuclei.parquet. It stays open, so a run may replace it.
+        beside: Tables with further columns for the same rows.
+    """
+
+    def __init__(self, path: Path, beside: Sequence[Path] = ()) -> None:
+        saved = SavedNuclei(path)
+        self.about, self.legend = saved.about, saved.legend
+        self._mpp, self._turn = np.array([self.about.mpp_x, self.about.mpp_y]), threading.Lock()
+        self._tables = [pq.ParquetFile(table) for table in (path, *beside)]
+        self._table_of: dict[str, pq.ParquetFile] = {}
+        self.kinds: dict[str, pa.DataType] = {}
+        """Of each column that describes a nucleus, in order."""
+        for table in self._tables:
+            for field in table.schema_arrow:
+                if field.name not in (*self.kinds, "slide", "geometry"):
+                    self.kinds[field.name], self._table_of[field.name] = field.type, table
+        self.x_um, self.y_um = (
+            (self.column(name).to_numpy() * mpp).astype(np.float32)
+            for name, mpp in zip(("x_px", "y_px"), self._mpp, strict=True)
+        )
+        self.reach_um = float(self.column("feret_max_um").to_numpy().max(initial=0))
+        """No outline lies farther than this from its centroid."""
+
+    def __len__(self) -> int:
+        return len(self.x_um)
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """The column `name`, for every nucleus."""
+        with self._turn:
+            return self._table_of[name].read([name], use_threads=False)[name]
+
+    def bands(self) -> list[range]:
+        """The rows of each row group."""
+        starts = _starts(self._tables[0]).tolist()
+        return list(map(range, starts, starts[1:]))
+
+    def band(self, index: int, names: list[str]) -> pa.Table:
+        """The columns `names` of the row group at `index`."""
+        with self._turn:
+            return self._tables[0].read_row_group(index, names, use_threads=False)
+
+    def near(self, window: Window, margin_um: float) -> np.ndarray:
+        """The rows whose centroids lie in `window`, or within `margin_um` of it."""
+        top, left, bottom, right = (window.bounds_um + np.array([-1, -1, 1, 1]) * margin_um).astype(
+            np.float32
+        )
+        start, stop = self.y_um.searchsorted([top, bottom])
+        x_um = self.x_um[start:stop]
+        return start + np.flatnonzero((x_um >= left) & (x_um < right))
+
+    def outlines(self, rows: np.ndarray) -> np.ndarray:
+        """The shapes at the ascending `rows`, in micrometres."""
+        starts, wkb = _starts(self._tables[0]), []
+        bands = starts.searchsorted(rows, "right") - 1
+        for band in np.unique(bands).tolist():
+            with self._turn:
+                wkb += _geometry(self._tables[0], band).take(rows[bands == band] - starts[band]).to_pylist()
+        return shapely.transform(shapely.from_wkb(np.array(wkb, object)), lambda points: points * self._mpp)
+
+    def measurements(self, row: int) -> dict[str, Any]:
+        """Every column's value at `row`."""
+        values: dict[str, Any] = {}
+        for table in self._tables:
+            starts = _starts(table)
+            band = int(starts.searchsorted(row, "right")) - 1
+            names = [name for name in self.kinds if self._table_of[name] is table]
+            with self._turn:
+                columns = table.read_row_group(band, names, use_threads=False)
+            values |= {name: _as_written(columns[name][row - starts[band]]) for name in names}
+        return values
+
+
+def _as_written(cell: pa.Scalar) -> Any:
+    """As in the CSV file, without the digits that widening to 64 bits would add."""
+    value = cell.as_py()
+    return float(str(np.float32(value))) if cell.is_valid and cell.type == pa.float32() else value
+
+
+@lru_cache(8)
+def _starts(table: pq.ParquetFile) -> np.ndarray:
+    return np.cumsum([0, *(table.metadata.row_group(band).num_rows for band in range(table.num_row_groups))])
+
+
+@lru_cache(_BANDS_KEPT)
+def _geometry(table: pq.ParquetFile, band: int) -> pa.ChunkedArray:
+    return table.read_row_group(band, ["geometry"], use_threads=False)["geometry"]
