@@ -1,8 +1,9 @@
-"""Times the cohort's page for many slides, made by varying the rows of a finished run.
+"""Times the cohort's page and its notes on the slides' pages, by varying the rows of a finished run.
 
 python benchmarks/cohort_page.py RESULTS --out FOLDER
 """
 
+import os
 import shutil
 import time
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,7 @@ import click
 import numpy as np
 
 from nucleiflow.cohort.records.folder import OutputFolder
+from nucleiflow.cohort.records.page_note import PAGE, PublishedPage
 from nucleiflow.cohort.records.registry import Registry
 from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.report.cohort import write_cohort_report
@@ -29,6 +31,7 @@ def main(results: Path, out: Path, slides: int) -> None:
     assert registry, f"{results} holds no run"
     table, rng, rows = CohortTable(folder, registry), np.random.default_rng(0), []
     done = [row for row in table.rows if row["pooled"]]
+    page = PublishedPage(size=1_300_000, sha256="")
     for number in range(slides):
         model = done[rng.integers(len(done))]
         row = {
@@ -41,11 +44,18 @@ def main(results: Path, out: Path, slides: int) -> None:
         rows.append(row | {"slide": name, "new": number > slides - 20, "arrived": arrived.isoformat()})
         (out / "slides" / name).mkdir(parents=True, exist_ok=True)
         shutil.copy(folder.slides / model["slide"] / THUMBNAIL, out / "slides" / name)
+        (out / "slides" / name / PAGE).write_bytes(b"")
+        os.truncate(out / "slides" / name / PAGE, page.size)
 
     start = time.process_time()
-    write_cohort_report(out, rows, Settings(), table.sheet_columns)
+    notes = write_cohort_report(out, rows, Settings(), table.sheet_columns).notes
     megabytes = (out / "report.html").stat().st_size / 1e6
     click.echo(f"{slides:,} slides: {time.process_time() - start:.1f} CPU s, {megabytes:.1f} MB")
+    for case in ("Every note written", "No note changed"):
+        start = time.process_time()
+        for name, note in notes.items():
+            page.put_note(out / "slides" / name, note)
+        click.echo(f"{case}: {time.process_time() - start:.2f} CPU s")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,20 @@
 import csv
+import hashlib
 import io
+import json
 import re
+import shlex
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from nucleiflow.cohort.records.page_note import PublishedPage
 from nucleiflow.core.grid import Grid
 from nucleiflow.demo import Tissue, write_slide
 from nucleiflow.report import maps
+from nucleiflow.report.cohort import write_cohort_report
 from nucleiflow.report.scan import Tally
 from nucleiflow.settings import Settings
 from nucleiflow.steps import stage_folders
@@ -20,12 +26,11 @@ from nucleiflow.steps.tile import tile
 from nucleiflow.stores.job import SlideJob
 
 
-def analysed(folder, name, shape, settings=None, **look):
+def analysed(folder, name, shape, settings=None, annotations=None, **look):
     write_slide(folder / "a.svs", shape, mpp=0.4, **look)
     settings = Settings(method="classical", **settings or {})
-    job = SlideJob(
-        name, folder / "a.svs", settings, stage_folders(folder), folder / "scratch", timings={"merge": 1.5}
-    )
+    places = stage_folders(folder), folder / "scratch"
+    job = SlideJob(name, folder / "a.svs", settings, *places, annotations=annotations, timings={"merge": 1.5})
     for step in (inspect, tile, segment, merge, report):
         step(job)
     return job.folders["report"] / "report.html"
@@ -53,18 +58,85 @@ def test_outlines_lie_on_the_nuclei_and_switch_off(page_path, show):
     assert_outlines_lie_on_nuclei(show(page_path), "#fields", ".picture")
 
 
-def assert_outlines_lie_on_nuclei(page, section, part):
-    def screenshot():
-        picture = page.locator(f"{section} {part}").first.screenshot()
-        return np.asarray(Image.open(io.BytesIO(picture)).convert("RGB"), float)
+def screenshot(page, selector):
+    return np.asarray(Image.open(io.BytesIO(page.locator(selector).first.screenshot())).convert("RGB"), float)
 
+
+def assert_outlines_lie_on_nuclei(page, section, part):
     page.add_style_tag(content=".picture path { fill: #0f0; stroke: none }")
-    covered = screenshot()
+    covered = screenshot(page, f"{section} {part}")
     page.locator(f"{section} input").first.uncheck()
-    bare = screenshot()
+    bare = screenshot(page, f"{section} {part}")
     inside = (covered != bare).any(2)
     assert 0.1 < inside.mean() < 0.6
     assert bare[inside, 0].mean() < bare[~inside, 0].mean() - 50
+
+
+def test_each_field_has_its_switch_in_a_narrow_dark_window(page_path, show, assert_legible):
+    page = show(page_path, 800, "dark")
+    assert_legible(page, is_dark=True)
+    page.focus("#field-5 input")
+    for key in ("Tab", "Space"):
+        page.keyboard.press(key)
+    assert [one.is_visible() for one in page.locator("#fields svg").all()] == [True] * 5 + [False]
+    switch, field = (page.locator(f"#field-6 {part}").bounding_box() for part in ("input", ".picture"))
+    assert 0 < field["y"] - switch["y"] < 40
+    page.uncheck("[name=tissue]")
+    assert not page.is_visible("[data-layer=tissue]")
+
+
+def test_a_page_that_is_sent_on_alone_agrees_with_the_cohort(page_path, tmp_path, cohort, show, markup):
+    rows, published = cohort(10), page_path.read_bytes()
+    rows[3] |= {"haematoxylin_od": 0.1, "arm": markup, "patient": "Ann Lee"}
+    notes = write_cohort_report(tmp_path, rows, Settings(), ["arm", "patient"]).notes
+    said = show(tmp_path / "report.html").inner_text("#attention li p")
+    (alone := tmp_path / "mail").mkdir()
+    shutil.copy(page_path, alone)
+    record = PublishedPage(size=len(published), sha256=hashlib.sha256(published).hexdigest())
+
+    record.put_note(alone, notes["s3"])
+    page = show(alone / "report.html")
+    assert page.inner_text("#standing li") == said == "Haematoxylin is unusually low (0.100 OD)."
+    assert not page.is_visible("#verdict") and page.locator("#standing").bounding_box()["y"] < 200
+    assert page.inner_text("#groups dd") == markup and "Ann" not in page.inner_text("body")
+
+    record.put_note(alone, notes["s4"])
+    page.reload()
+    assert page.is_visible("#verdict.done") and not page.locator("#standing").count()
+    assert page.inner_text("#groups dd") == "A" and record.is_unaltered(alone)
+
+
+def test_it_links_to_its_tables_and_to_the_viewer(page_path, tmp_path, show, markup):
+    out = tmp_path / "Ann's results"
+    (folder := out / "slides/a").mkdir(parents=True)
+    page = show(shutil.copyfile(page_path, folder / "report.html"))
+    tables = page.locator("#tables a").evaluate_all("links => links.map(link => link.href)")
+    assert (folder / "nuclei.csv").as_uri() in tables
+    assert all((page_path.parents[1] / "merge" / link.rpartition("/")[2]).exists() for link in tables)
+    assert shlex.split(page.text_content("#command")) == ["nucleiflow", "view", f"{out}/", "--slide", markup]
+
+    page.route("**/*", lambda route: route.fulfill(path=page_path))  # The browser answers itself.
+    page.goto("http://127.0.0.1/slides/a/report.html")
+    read = "link => [link.pathname, Object.fromEntries(new URLSearchParams(link.hash.slice(1)))]"
+    assert page.locator("#viewer a:visible").evaluate(read) == ["/", {"slide": markup}]
+    left, top, width, height = map(float, page.get_attribute("#field-1 svg", "viewBox").split())
+    _, view = page.locator("#field-1 a:visible").evaluate(read)
+    centre_um = [0.4 * (left + width / 2), 0.4 * (top + height / 2)]
+    assert [float(view["x"]), float(view["y"])] == pytest.approx(centre_um, abs=0.5)
+
+
+def test_regions_are_named_and_the_tissue_outside_them_is_shaded(tmp_path, show, markup):
+    shape = {"type": "Polygon", "coordinates": [[[0, 0], [240, 0], [240, 320], [0, 320], [0, 0]]]}
+    drawn = tmp_path / "a.geojson"
+    drawn.write_text(json.dumps({"type": "Feature", "geometry": shape, "properties": {"name": markup}}))
+    page = show(analysed(tmp_path, "cut", (320, 320), annotations=drawn, tissue=Tissue.EPITHELIUM))
+    assert page.text_content("#overview .label") == markup and markup in page.inner_text("#field-1 .place")
+    page.add_style_tag(content="#fields svg { visibility: hidden }")
+    shaded = screenshot(page, "#field-1 .picture")
+    page.uncheck("#field-1 input")
+    across = (shaded != screenshot(page, "#field-1 .picture")).any(2).mean(0)
+    border = round(0.75 * len(across))
+    assert across[: border - 4].max() == 0 and across[border + 4 : -4].min() > 0.9
 
 
 def test_each_type_has_its_numbers_map_and_gallery(tmp_path, show, markup, write_type_model):

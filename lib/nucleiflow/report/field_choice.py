@@ -90,7 +90,8 @@ def choose_fields(
         if score.max() > _LEAST_SCORE and len(candidates) > 1:
             titles[score.argmax()].append(title)
     atypical = np.hypot(crowding - 0.5, _ranks(excess_doubt, sharp) - 0.5) - stained
-    typical = [i for i in np.lexsort((atypical, ~is_sharp)) if i not in titles][: _FIELDS - len(titles)]
+    rest = [i for i in np.lexsort((atypical, ~is_sharp)) if i not in titles][: _FIELDS - len(titles)]
+    typical = [i for i in rest if stained[i] >= _FULL * stained.max()] or rest[:1]
     chosen = {i: ["typical"] for i in typical} | titles
     return [(", ".join(words).capitalize(), int(candidates[i])) for i, words in chosen.items()]
 

@@ -49,4 +49,6 @@ for (const button of document.querySelectorAll("[data-period]")) {
 }
 // A link within the page makes another entry in the history, which needs the state too.
 addEventListener("popstate", () => remember({}));
+// Some browsers keep the page for Back, but empty its controls.
+addEventListener("pageshow", ({ persisted }) => persisted && draw());
 draw();
