@@ -74,7 +74,7 @@ def sample_fields(
 
     @cache
     def read(candidate: int) -> _Contents:
-        box = _box_of(*divmod(candidate, shape[1]), grid)
+        box = _box_of(candidate // shape[1], candidate % shape[1], grid)
         return _Contents(
             box,
             pictures.shrunk(slide.read(box), _MAX_FIELD_PX / max(box.shape)),

@@ -92,7 +92,8 @@ def region_labels(regions: Sequence[Annotation], frame_px: Sequence[float]) -> l
         # A smaller region inside this one would else get both names.
         own = shapely.difference(shapes[i], shapely.union_all(shapes[i + 1 :]))
         if (name := region.name or region.class_name) and own.area:
-            labels.append((name, *own.representative_point().coords[0]))
+            point = own.representative_point()
+            labels.append((name, point.x, point.y))
     return labels
 
 
