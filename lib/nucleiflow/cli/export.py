@@ -139,7 +139,7 @@ def _write_outlines(
     saved = slide.saved
     if ending == ".zip":
         return imagej.write_roi_set(path, saved.read([], slide.where), origin_px or (0, 0), saved.legend)
-    names = saved.measurements(measurements or OutputSettings().qupath_measurements)
+    names = saved.measurements(measurements or saved.held(OutputSettings().qupath_measurements))
     with qupath.feature_collection(path) as append:
         for table, outlines in saved.read(names, slide.where):
             append(

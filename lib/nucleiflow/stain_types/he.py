@@ -17,7 +17,7 @@ from nucleiflow.tissue.staining import stained_densities
 
 
 def _is_ruled_out(samples: Samples, glass: Glass) -> bool:
-    """Whether little is purple or pink, or much is brown. What is too faint to tell passes."""
+    """Whether little is purple or pink, or much is brown or sky blue. What is too faint to tell passes."""
     red, green, blue = stained_densities(samples, glass).T
     if not len(red):
         return False
@@ -25,7 +25,8 @@ def _is_ruled_out(samples: Samples, glass: Glass) -> bool:
         (green > 1.08 * np.maximum(red, blue)) | ((green > 2.5 * red) & (green > 0.6 * blue))
     )
     brown = np.mean((blue > 1.05 * green) & (green > 1.05 * red) & (red > 0.35 * blue) & (blue > 0.25))
-    return bool(purple_or_pink <= 0.15 or brown >= max(0.02, 0.1 * purple_or_pink))
+    sky_blue = np.mean((red > 1.15 * green) & (red > 1.5 * blue) & (red > 0.2))  # as trichrome's collagen is
+    return bool(purple_or_pink <= 0.15 or sky_blue > 0.2 or brown >= max(0.02, 0.1 * purple_or_pink))
 
 
 def _stained(colours: Colours, threshold: float) -> np.ndarray:
