@@ -12,7 +12,7 @@ from nucleiflow.tissue.colours import Colours
 from nucleiflow.tissue.glass import glass_or_palest
 from nucleiflow.tissue.ink import find_ink
 from nucleiflow.tissue.mask import TissueRule
-from nucleiflow.tissue.morphology import grow, joined_to, local_mean, without_specks
+from nucleiflow.tissue.morphology import grow, joined_to, local_mean, without_gaps, without_specks
 
 TEXTBOOK = Dyes(H_AND_E.haematoxylin, (0.27, 0.57, 0.78), "dab")  # Ruifrok and Johnston's
 FEWEST_SPOTS, MANY_SPOTS = 16, 300
@@ -34,11 +34,12 @@ def _resembles(samples: Samples, glass: Glass) -> bool:
     if np.mean(is_brown | is_blue) < 0.2:
         return False
     # Other dyes colour the ground as deeply as the nuclei, in blue or green.
-    if ground[0] - ground[2] > 0.15 or _purple_od(ground) < -0.06:
+    blueness = np.quantile(spots.density[:, 0] - spots.density[:, 2], 0.9)
+    if ground[0] - ground[2] > max(0.1, 0.6 * blueness) or _purple_od(ground) < -0.06:
         return False
     # One field of H&E may hold next to no eosin. It has a purple ground, and no brown nuclei.
     is_telling = np.mean(is_brown) > 0.1 or len(density) > MANY_SPOTS
-    return bool(_purple_od(ground) < (0.05 if is_telling else 0.008))
+    return bool(_purple_od(ground) < (0.05 + 0.1 * ground.mean() if is_telling else 0.008))
 
 
 def _is_ruled_out(samples: Samples, glass: Glass) -> bool:
@@ -65,21 +66,21 @@ def _reference_of(samples: Samples, glass: Glass) -> StainReference:
 def _dyes_of(samples: Samples, glass: Glass) -> Dyes:
     """The colours of the bluer half of the blue nuclei, and of the browner half of the brown ones."""
     density = find_spots(samples, glass).density
-    grey = density.mean(1)
-    density = density[(grey > 0.05) & (grey < DENSEST_OD)]
+    density = density[(density.mean(1) > 0.05) & (density.mean(1) < DENSEST_OD)]
+    density = density[hues(density)[0].argsort(kind="stable")]
     cool, _ = hues(density)
-    blue = _purer_colour(density[cool > 0.03], cool[cool > 0.03], TEXTBOOK.haematoxylin)
-    is_brown = (cool < -0.15) & (density.mean(1) > 0.2)
-    return Dyes(blue, _purer_colour(density[is_brown], -cool[is_brown], TEXTBOOK.second), "dab")
+    blue, brown = density[cool > 0.03], density[(cool < -0.1) & (density.mean(1) > 0.2)]
+    blue, brown = blue[len(blue) // 2 :], brown[: (len(brown) + 1) // 2]
+    haematoxylin = _colour_of(blue, TEXTBOOK.haematoxylin)
+    if len(blue):  # A brown nucleus holds up to as much counterstain as the others.
+        held = (brown @ Dyes(haematoxylin, *TEXTBOOK[1:]).unmix[:, 0]).clip(0, np.median(blue @ haematoxylin))
+        brown = brown - np.outer(held, haematoxylin)
+    return Dyes(haematoxylin, _colour_of(brown, TEXTBOOK.second), TEXTBOOK.second_name)
 
 
-def _purer_colour(
-    density: np.ndarray, purity: np.ndarray, textbook: tuple[float, float, float]
-) -> tuple[float, float, float]:
-    purer = density[purity.argsort(kind="stable")[len(purity) // 2 :]]
-    total = (purer / np.linalg.norm(purer, axis=1, keepdims=True)).sum(0) + TEXTBOOK_SPOTS * np.array(
-        textbook
-    )
+def _colour_of(density: np.ndarray, textbook: tuple[float, float, float]) -> tuple[float, float, float]:
+    directions = density / np.linalg.norm(density, axis=1, keepdims=True)
+    total = directions.sum(0) + TEXTBOOK_SPOTS * np.array(textbook)
     red, green, blue = (total / np.linalg.norm(total)).round(3).tolist()
     return red, green, blue
 
@@ -89,7 +90,8 @@ def _stained(colours: Colours, threshold: float) -> np.ndarray:
     tint = np.abs(colours.red - colours.blue) + colours.purple.clip(0)
     dyed = (tint > 1.5 * threshold + 0.1 * colours.mean) & (colours.roughness > 0.7)
     textured = (colours.roughness > 1) & (colours.mean > threshold)
-    return (dyed | textured) & grow(local_mean(dyed, 4) > 0.1, 2)
+    # In stroma, nothing may show but a nucleus every few squares.
+    return without_gaps((dyed | textured) & grow(local_mean(dyed, 4) > 0.06, 2), 3)
 
 
 def _near_brown(light: np.ndarray) -> np.ndarray:
