@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --locked --inexact
 BIN := .venv/bin
 
-.PHONY: demo test lint format settings dev
+.PHONY: demo test lint format settings dev analysts
 
 demo: $(UV)
 	$(SYNC) --no-dev
@@ -30,6 +30,11 @@ settings: dev
 
 dev: $(UV)
 	$(SYNC) --extra slurm --extra distributed --extra czi
+
+# For the tests that load our exports. These libraries need older Dask and pandas than the lock has.
+analysts: $(UV)
+	$(UV) venv --no-config --allow-existing --python $(BIN)/python .tools/analysts
+	$(UV) pip sync --no-config --python .tools/analysts tests/export/analysts.txt
 
 $(UV):
 	$(PYTHON) -m venv .tools

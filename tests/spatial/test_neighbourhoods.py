@@ -285,8 +285,7 @@ def test_next_to_no_nuclei_give_empty_measures(points, is_mapped):
     points, region = np.array(points, float).reshape(-1, 2), drawn("", shapely.box(1, 1, 3, 3))
     squares = SQUARES if len(points) else np.zeros_like(SQUARES)
     slide = Slide(points, np.ones(len(points), int), [region], squares=squares, is_mapped=is_mapped)
-    assert slide.row["ripley_l_20um_epithelial_and_lymphocyte"] is None and slide.region(1) == {
-        "aggregates": 0
-    }
+    assert slide.row["ripley_l_20um_epithelial_and_lymphocyte"] is None
+    assert slide.region(1) == {"aggregates": 0} | ({} if is_mapped else {"area_is_estimated": True})
     assert all(len(values) == len(points) for values in slide.columns.values())
     assert all(value is None or np.isfinite(value) for value in slide.row.values())

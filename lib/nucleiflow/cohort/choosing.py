@@ -118,9 +118,8 @@ def choose(slides: Sequence[Path], regions: Sequence[str], types: Sequence[str])
 
 
 def is_a_result(path: Path) -> bool:
-    """Whether a run wrote the file at `path`."""
-    if not (path := path.resolve()).is_file():
-        return False
+    """Whether `path` is one that runs write."""
+    path = path.resolve()
     if path.with_name("nuclei.parquet").exists():  # of a slide, or of its neighbourhoods
         return bool(_OF_A_SLIDE.fullmatch(path.name))
     folder = OutputFolder(path.parent)
