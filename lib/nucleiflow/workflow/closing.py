@@ -14,6 +14,7 @@ from nucleiflow.core.checksums import file_sha256
 from nucleiflow.core.files import write_text
 from nucleiflow.core.tables import as_text
 from nucleiflow.settings import Settings
+from nucleiflow.workflow.neighbourhoods import unmeasured_because
 from nucleiflow.workflow.plan import PLAN, Plan
 
 UNFINISHED = Setback(
@@ -43,10 +44,10 @@ def write_cohort(folder: OutputFolder, new: Collection[str], unfinished: Setback
     from nucleiflow.report.cohort import write_cohort_report
 
     registry = Registry.model_validate_json(folder.registry.read_bytes())
-    # The study's own rule has not run if a job has failed.
-    study = (Study.read(folder.study) or write_study(folder)) if wants_study(registry) else None
     table = CohortTable(folder, registry, unfinished)
     write_text(folder.table, table.text())
+    # The study's own rule has not run if a job has failed.
+    study = (Study.read(folder.study) or write_study(folder)) if wants_study(registry) else None
     for row, record in zip(table.rows, registry.records, strict=True):
         row.update(new=record.name in new, annotations=record.annotations, sheet=record.sheet)
     settings = Settings(**registry.settings)
@@ -83,7 +84,7 @@ def close_run(folder: OutputFolder, plan: Plan, has_failed: bool) -> int:
     if len(lines) > _MAX_LISTED:
         lines[_MAX_LISTED:] = [f"... and {len(lines) - _MAX_LISTED} more, which `nucleiflow status` lists."]
     study = Study.read(folder.study) or Study()
-    errors = [*plan.complaints, *study.errors]
+    errors = [*plan.complaints, *unmeasured_because(folder, plan)[:_MAX_LISTED], *study.errors]
     lines += [*(f"Error: {error}" for error in errors), *(manifest.drift if manifest else ()), *study.notes]
     if flags := Counter(flag for row in rows for flag in row["flags"].split(";") if flag):
         lines.append(f"Flags: {', '.join(f'{flag} {count}' for flag, count in flags.most_common())}.")

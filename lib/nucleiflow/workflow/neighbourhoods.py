@@ -17,7 +17,7 @@ from nucleiflow.workflow.plan import MAX_BATCH_SLIDES, Plan
 
 _NUCLEI_PER_JOB = 3e6
 _NUCLEI_PER_MB = 8000  # Until a slide has been published: dense tissue at 20x.
-_BASE_MEMORY_MB, _MEMORY_MB_PER_MILLION = 1000, 800
+_BASE_MEMORY_MB, _MEMORY_MB_PER_MILLION = 1000, 600
 _BASE_MINUTES, _MINUTES_PER_MILLION = 5, 1
 
 
@@ -50,8 +50,14 @@ def first_request(plan: Plan, job: str) -> dict[str, int]:
     }
 
 
+def unmeasured_because(folder: OutputFolder, plan: Plan) -> list[str]:
+    """What the jobs of `plan` in `folder` have refused, each cause once."""
+    outputs = (folder.runs / plan.run).glob("neighbourhoods-*.txt")
+    return sorted({line for path in outputs for line in path.read_text(encoding="utf-8").splitlines()})
+
+
 def measure_neighbourhoods(snakemake: Any) -> None:
-    """Does the job that a script's `snakemake` object describes. It passes by slides that are not done."""
+    """Does the job that a script's `snakemake` object describes. Its output says what it refused."""
     limit_libraries()
     from nucleiflow.core.kernel_cache import compiling_once
 
@@ -71,6 +77,5 @@ def measure_neighbourhoods(snakemake: Any) -> None:
                     measure_slide(*places, plan.settings.neighbourhoods)
                 except InputError as error:
                     faults.append(f"{error}\n")
-    print(*faults, sep="", end="")
     for name in (snakemake.log[0], snakemake.output[0]):
         write_text(Path(name), "".join(faults))

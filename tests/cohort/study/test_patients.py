@@ -92,6 +92,28 @@ def test_stains_and_chosen_columns_are_kept_apart(cohort):
     assert cohort.read("patients.csv")["slide_names"].tolist() == ["f", "e", "c;d", "a", "b"]
 
 
+def test_dab_scores_are_of_the_summed_counts(cohort):
+    for name, counts, hottest in (
+        ("a", (90, 10, 0, 0), 30.0),
+        ("b", (0, 0, 5, 5), 80.0),
+        ("c", [None] * 4, None),
+    ):
+        facts = {f"dab_grade_{grade}_count": count for grade, count in enumerate(counts)}
+        facts |= {"stain_type": "hdab", "positive_percent": 55.0, "hotspot_positive_percent": hottest}
+        cohort.add(name, facts=facts, patient="P1")
+    cohort.study()
+    row = cohort.read("patients.csv").iloc[0]
+    columns = [
+        "dab_grade_0_count",
+        "positive_percent",
+        "h_score",
+        "hotspot_positive_percent",
+        "hotspot_slide",
+    ]
+    assert row[columns].tolist() == [90, 18.18, 31.82, 80, "b"]
+    assert (cohort.folder.figures / "patients/hdab/h_score.pdf").exists()
+
+
 def test_classes_of_region(cohort):
     cohort.add("a", 200, regions=REGIONS, patient="P1")
     cohort.add("b", 100, 3, regions=REGIONS[:1], patient="P1")

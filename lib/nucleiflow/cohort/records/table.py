@@ -3,6 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -84,15 +85,20 @@ class CohortTable:
         self.columns = [*FIRST_COLUMNS, *self.sheet_columns, *measured, *LAST_COLUMNS]
 
     def text(self) -> str:
-        """In the file, `pooled` marks one pool only, so that no script mixes stains: H&E's, if any."""
-        first = min(
-            filter(None, map(pool_of, self.rows)), key=lambda pool: (pool != "he", pool), default="he"
-        )
         rows = [
-            row | {"flags": ";".join(row["flags"]), "pool": pool_of(row), "pooled": pool_of(row) == first}
+            row | {"flags": ";".join(row["flags"])} | self.pooling(row)
             for row in sorted(self.rows, key=lambda row: row["slide"])
         ]
         return csv_text([self.columns, *(map(row.get, self.columns) for row in rows)])
+
+    def pooling(self, row: Row) -> Row:
+        """What files say of a `row`. There `pooled` marks one pool only, so that no script mixes stains."""
+        return {"pooled": pool_of(row) == self._first_pool, "pool": pool_of(row)}
+
+    @cached_property
+    def _first_pool(self) -> str:
+        """H&E's, if any."""
+        return min(filter(None, map(pool_of, self.rows)), key=lambda pool: (pool != "he", pool), default="he")
 
 
 def pool_of(row: Row) -> str:

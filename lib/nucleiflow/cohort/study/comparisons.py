@@ -13,9 +13,9 @@ from nucleiflow.cohort.records.table import Row
 from nucleiflow.cohort.study.cases import Case
 from nucleiflow.cohort.study.confounding import Period, confounders
 from nucleiflow.cohort.study.labels import in_natural_order
-from nucleiflow.cohort.study.statistics import Contrast, contrast
+from nucleiflow.cohort.study.statistics import Contrast, contrasts
 
-MAX_GROUPS = 12
+ALL, MAX_GROUPS = "All", 12
 COLUMNS = (
     "column", "group_a", "group_b", "measure", "n_a", "n_b", "median_a", "median_b", *Contrast._fields,
     "q_value", "confounded_with", "patients_left_out",
@@ -61,7 +61,7 @@ def groupings_by(column: str, patients: dict[Case, Row], is_named: bool) -> Iter
     for _, cases in sorted(strata.items()):
         groups, divided = defaultdict[str, dict[Case, Row]](dict), 0
         for case in cases:
-            values = case.values[column] if column else ["All"]
+            values = case.values[column] if column else [ALL]
             divided += len(values) > 1
             if len(values) == 1:
                 groups[values[0]][case] = patients[case]
@@ -89,7 +89,11 @@ def compare(groupings: Sequence[Grouping], measures: Sequence[str], periods: Seq
 
 
 def _contrasts(grouping: Grouping, measures: Sequence[str], periods: Sequence[Period]) -> Iterator[Row]:
-    values = {group: [grouping.values(group, measure) for measure in measures] for group in grouping.groups}
+    values = {
+        group: {measure: own for measure in measures if len(own := grouping.values(group, measure))}
+        for group in grouping.groups
+    }
+    medians = {group: {name: float(np.median(own[name])) for name in own} for group, own in values.items()}
     for first, second in combinations(grouping.groups, 2):
         pair = grouping.stratum | {
             "column": grouping.column,
@@ -100,8 +104,10 @@ def _contrasts(grouping: Grouping, measures: Sequence[str], periods: Sequence[Pe
             ),
             "patients_left_out": grouping.left_out,
         }
-        for measure, a, b in zip(measures, values[first], values[second], strict=True):
-            if len(a) and len(b):
-                sizes = {"n_a": len(a), "n_b": len(b)}
-                medians = {"median_a": float(np.median(a)), "median_b": float(np.median(b))}
-                yield pair | {"measure": measure} | sizes | medians | contrast(a, b)._asdict()
+        shared = {
+            name: (a, values[second][name]) for name, a in values[first].items() if name in values[second]
+        }
+        for (measure, (a, b)), found in zip(shared.items(), contrasts(list(shared.values())), strict=True):
+            own = {"measure": measure, "n_a": len(a), "n_b": len(b)}
+            own |= {"median_a": medians[first][measure], "median_b": medians[second][measure]}
+            yield pair | own | found._asdict()

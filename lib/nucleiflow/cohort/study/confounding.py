@@ -54,7 +54,7 @@ def _known(values: Sequence[float | None]) -> np.ndarray:
 
 
 def _share_after(period: Period, case: Case) -> float | None:
-    after = [period[part.slide.name] for part in case.parts if part.slide.name in period]
+    after = [period[piece.slide.name] for piece in case.pieces if piece.slide.name in period]
     return sum(after) / len(after) if after else None
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nucleiflow.cohort.inputs.headings import HEADINGS
 from nucleiflow.cohort.study.labels import folded, folded_patient, listed
-from nucleiflow.cohort.study.parts import Slide
+from nucleiflow.cohort.study.pieces import Slide
 from nucleiflow.core.tables import Table, find_column, read_table
 from nucleiflow.errors import InputError
 from nucleiflow.settings.slide import SlideSettings

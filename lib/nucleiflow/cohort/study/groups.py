@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from nucleiflow.cohort.records.table import Row
 from nucleiflow.cohort.study import figures
-from nucleiflow.cohort.study.cases import Case
+from nucleiflow.cohort.study.cases import Case, names_stain
 from nucleiflow.cohort.study.comparisons import (
+    ALL,
     COLUMNS,
     MAX_GROUPS,
     Grouping,
@@ -15,17 +16,17 @@ from nucleiflow.cohort.study.comparisons import (
     is_measure,
 )
 from nucleiflow.cohort.study.confounding import Period
-from nucleiflow.cohort.study.labels import listed, named_columns
+from nucleiflow.cohort.study.labels import folded_stain, listed, named_columns
 from nucleiflow.cohort.study.record import Chart, StudyWriter
 from nucleiflow.cohort.study.titles import is_main, title_of
 from nucleiflow.core.checksums import digest
 from nucleiflow.core.tables import csv_text, find_column
+from nucleiflow.errors import InputError
 from nucleiflow.features.legend import legend_in
 from nucleiflow.settings import Settings
 
-_MAX_CHARTED_COLUMNS = 4
+_ENOUGH_CHARTS = 4
 _DIGITS = 6
-_STAIN_NAMES = {"he": "H&E", "hdab": "H-DAB"}
 
 
 def write_groups(
@@ -40,13 +41,15 @@ def write_groups(
     Args:
         writer: Takes the files and the notes.
         patients: The rows of patients.csv that have numbers.
-        pooled: Those parts of the rows that are pooled from the nuclei.
+        pooled: What `Pooler` gave for each of them.
         periods: Of drift.
         settings: Of the run.
     """
     first = next(iter(patients))
     measures = list({column: None for row in pooled for column in row if is_measure(column, row[column])})
     columns = list(first.values)
+    if apart := [name for name in settings.study.compare if find_column(name, first.stratum)]:
+        raise InputError(f"Setting study.compare: rows that differ in {apart[0]!r} are never compared.")
     named = named_columns("compare", settings.study.compare, columns)
     leading = settings.report.group_by and find_column(settings.report.group_by, columns)
     by_column = {}
@@ -63,10 +66,14 @@ def write_groups(
     )
 
     shown = named_columns("figures", settings.study.figures, measures) or list(filter(is_main, measures))
-    charted = list(by_column.values())[: None if named else _MAX_CHARTED_COLUMNS]
-    varying = [key for key in first.stratum if len({case.stratum[key] for case in patients}) > 1]
-    for groupings in charted or [list(groupings_by("", patients, is_named=False))]:
-        writer.study.charts += [_chart(writer, grouping, shown, varying) for grouping in groupings]
+    charted: list[Grouping] = []
+    for groupings in by_column.values():
+        charted += groupings if named or len(charted) < _ENOUGH_CHARTS else []
+    strata = [one.stratum for one in charted]
+    for whole in groupings_by("", patients, is_named=False):
+        if whole.stratum not in strata and (len(whole.groups[ALL]) > 1 or not strata):
+            charted.append(whole)
+    writer.study.charts = [_chart(writer, grouping, shown) for grouping in charted]
 
 
 def _notes(column: str, groupings: Sequence[Grouping], patients: dict[Case, Row]) -> list[str]:
@@ -83,17 +90,17 @@ def _brief(value: object) -> object:
     return float(f"{value:.{_DIGITS}g}") if isinstance(value, float) else value
 
 
-def _chart(writer: StudyWriter, grouping: Grouping, measures: Sequence[str], varying: Sequence[str]) -> Chart:
-    """The figures of one grouping. Its folder and heading name what is `varying` between the strata."""
-    stratum = list(filter(None, (grouping.stratum[key] for key in varying)))
-    names = [grouping.column or "patients", *stratum]
-    heading = ", ".join([names[0], *(_STAIN_NAMES.get(name, name) for name in stratum)])
+def _chart(writer: StudyWriter, grouping: Grouping, measures: Sequence[str]) -> Chart:
+    """The figures of one grouping. Their folder and heading name its stratum, but take H&E for granted."""
+    names = [grouping.column or "patients"]
+    for column, value in grouping.stratum.items():
+        if folded_stain(value) or not names_stain(column):
+            names.append(value or f"no {column}")
+    heading = ", ".join("H-DAB" if name == "hdab" else name for name in names)
     folder = writer.folder.figures.joinpath(*map(_file_name, names))
-    legend = legend_in(
-        next(case for group in grouping.groups.values() for case in group).parts[0].slide.summary
-    )
-    groups = {name: len(cases) for name, cases in grouping.groups.items()}
-    chart = Chart(column=grouping.column, heading=heading, groups=groups, figures={})
+    any_case = next(case for group in grouping.groups.values() for case in group)
+    legend = legend_in(any_case.pieces[0].slide.summary)
+    chart = Chart(column=grouping.column, heading=heading, figures={})
     for measure in measures:
         if any(len(grouping.values(group, measure)) for group in grouping.groups):
             title = title_of(measure, legend)

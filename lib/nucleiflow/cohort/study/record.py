@@ -23,8 +23,6 @@ class Chart(BaseModel):
     column: str
     """Empty if there are no groups."""
     heading: str
-    groups: dict[str, int]
-    """The patients in each."""
     figures: dict[str, str]
     """The title of each, by the path of its SVG within the output folder."""
 
@@ -74,7 +72,7 @@ def patient_column(settings: StudySettings, columns: Iterable[str]) -> str | Non
 def wants_patients(registry: Registry) -> bool:
     """Whether the sheet or the settings in `registry` speak of patients."""
     settings = StudySettings(**registry.settings["study"])
-    columns = {column for record in registry.records for column in record.columns}
+    columns = {column for record in registry.records for column, cell in record.columns.items() if cell}
     is_asked = settings != StudySettings(region_classes=settings.region_classes)
     return is_asked or bool(patient_column(settings, columns))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nucleiflow.cohort.study.cores import Core, Position, core_of_each_region, read_cores
 from nucleiflow.cohort.study.labels import folded, folded_patient, listed
-from nucleiflow.cohort.study.parts import Part, Slide
+from nucleiflow.cohort.study.pieces import Piece, Slide
 from nucleiflow.cohort.study.record import patient_column, patient_headings
 from nucleiflow.core.tables import find_column
 from nucleiflow.errors import InputError
@@ -20,12 +20,12 @@ class Specimen(NamedTuple):
     slide: Slide
     cells: dict[str, str]
     """Under the user's own headings, which are the same for every specimen."""
-    parts: list[Part]
+    pieces: list[Piece]
     """What it adds to its patient: nothing if its slide is not pooled."""
 
 
 def find_specimens(
-    regions: Mapping[Slide, list[Part]], sheet_columns: Sequence[str], settings: Settings, notes: list[str]
+    regions: Mapping[Slide, list[Piece]], sheet_columns: Sequence[str], settings: Settings, notes: list[str]
 ) -> list[Specimen]:
     """Those that have a patient. There is at least one.
 
@@ -36,21 +36,22 @@ def find_specimens(
         notes: Gains a line for what is left out.
     """
     study, headings = settings.study, patient_headings(settings.study)
+    # Two sheets may spell a heading in two ways.
+    spelt = {column: find_column(column, sheet_columns) or column for column in sheet_columns}
     patient = patient_column(study, sheet_columns)
-    columns, cores = [column for column in sheet_columns if column != patient], {}
+    columns, cores = [column for column in dict.fromkeys(spelt.values()) if column != patient], {}
     if study.cores:
         table = read_cores(study.cores, list(regions), headings)
         columns += [column for column in table.columns if not find_column(column, columns)]
         cores = table.by_slide
         notes += table.notes
     specimens, nameless = list[Specimen](), []
-    for slide, parts in regions.items():
-        cells = {column: slide.row[column] if column in sheet_columns else "" for column in columns}
+    for slide, pieces in regions.items():
+        typed = {"slide": slide.name} | {spelt[one]: slide.row[one] for one in spelt if slide.row[one]}
+        cells = {column: typed.get(column, "") for column in columns}
         if not (study.region_classes or study.by_region_class or slide in cores):
-            parts = [slide.whole()] if slide.published else []
-        whole = Specimen(
-            slide.row[patient] if patient else "", slide, cells, parts if slide.row["pooled"] else []
-        )
+            pieces = [slide.whole()] if slide.published else []
+        whole = Specimen(typed.get(patient or "", ""), slide, cells, pieces if slide.row["pooled"] else [])
         if slide in cores:
             specimens += _cores_in(whole, cores[slide], settings, notes)
         elif folded_patient(whole.patient):
@@ -70,11 +71,8 @@ def find_specimens(
 def _cores_in(
     whole: Specimen, cores: Mapping[Position, Core], settings: Settings, notes: list[str]
 ) -> Iterator[Specimen]:
-    slide, classes, parts = (
-        whole.slide,
-        {folded(part.region_class) for part in whole.parts},
-        defaultdict(list),
-    )
+    slide, classes = whole.slide, {folded(piece.region_class) for piece in whole.pieces}
+    pieces = defaultdict[str, list[Piece]](list)
     if slide.row["pooled"]:
         names = core_of_each_region(slide, cores, settings.slide)
         strays = {
@@ -84,8 +82,8 @@ def _cores_in(
             notes.append(f"These regions of {slide.name} are in no patient's core: {listed(strays)}.")
         if absent := {core.name for core in cores.values()} - set(names.values()):
             notes.append(f"{slide.name} has no region for these cores: {listed(absent)}.")
-        for part in slide.regions(names):
-            parts[part.core] += [part] if folded(part.region_class) in classes else []
+        for piece in slide.regions(names):
+            pieces[piece.core] += [piece] if folded(piece.region_class) in classes else []
     for core in cores.values():
         if folded_patient(core.patient):  # Else it is a control or a marker.
             own = {
@@ -93,4 +91,4 @@ def _cores_in(
                 for column, cell in core.cells.items()
                 if cell
             }
-            yield Specimen(core.patient, slide, whole.cells | own, parts[core.name])
+            yield Specimen(core.patient, slide, whole.cells | own, pieces[core.name])

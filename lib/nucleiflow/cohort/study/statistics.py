@@ -1,6 +1,8 @@
 """Two groups of patients in one measure: a rank test, and the effect size that goes with it."""
 
 from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -27,16 +29,32 @@ class Contrast(NamedTuple):
 
 def contrast(a: np.ndarray, b: np.ndarray) -> Contrast:
     """Compares two groups' values, `a` and `b`. Each has at least one, and none is NaN."""
-    test, differences = mannwhitneyu(b, a), np.subtract.outer(b, a).ravel()
-    beyond, confidence = _beyond_interval(len(a), len(b))
-    differences.sort()
+    return contrasts([(a, b)])[0]
+
+
+def contrasts(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Contrast]:
+    """The same for many `pairs`. Those that SciPy would test by the same method share one call."""
+    alike, found = defaultdict(list), {}
+    for place, (a, b) in enumerate(pairs):
+        has_ties = len({*a.tolist(), *b.tolist()}) < len(a) + len(b)
+        alike[len(a), len(b), has_ties].append(place)
+    for places in alike.values():
+        all_a, all_b = zip(*(pairs[place] for place in places), strict=True)
+        for place, wins, p_value in zip(places, *mannwhitneyu(all_b, all_a, axis=1), strict=True):
+            found[place] = _with_effect(*pairs[place], wins, p_value)
+    return [found[place] for place in range(len(pairs))]
+
+
+def _with_effect(a: np.ndarray, b: np.ndarray, wins: float, p_value: float) -> Contrast:
+    differences = np.sort(np.subtract.outer(b, a), axis=None)
+    count, (beyond, confidence) = len(differences), _beyond_interval(len(a), len(b))
     return Contrast(
-        effect=float(differences[[(len(differences) - 1) // 2, len(differences) // 2]].mean()),
+        effect=float(differences[(count - 1) // 2] + differences[count // 2]) / 2,
         effect_low=float(differences[beyond]),
         effect_high=float(differences[-1 - beyond]),
         confidence=confidence,
-        cliffs_delta=float(2 * test.statistic / len(differences) - 1),
-        p_value=float(np.nan_to_num(test.pvalue, nan=1)),  # NaN if every value is the same.
+        cliffs_delta=float(2 * wins / count - 1),
+        p_value=1.0 if np.isnan(p_value) else float(p_value),  # NaN if every value is the same.
     )
 
 

@@ -5,25 +5,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from nucleiflow.cohort.records.table import FIRST_COLUMNS, CohortTable, Row
 from nucleiflow.cohort.study.cases import Case
 from nucleiflow.cohort.study.labels import folded, spellings
-from nucleiflow.cohort.study.parts import Part, Slide
+from nucleiflow.cohort.study.pieces import Piece, Slide
 from nucleiflow.cohort.study.pooling import Pooler, describe_scans
 from nucleiflow.core.tables import csv_text
 
 
-def regions_text(parts: Mapping[Slide, Sequence[Part]], pooler: Pooler, cohort: CohortTable) -> str:
-    """A row for each of the `parts` of the slides of `cohort`, with the numbers that `pooler` gives."""
-    classes = spellings(part.region_class for own in parts.values() for part in own)
+def regions_text(pieces: Mapping[Slide, Sequence[Piece]], pooler: Pooler, cohort: CohortTable) -> str:
+    """A row for each of the `pieces` of the slides of `cohort`, with the numbers that `pooler` gives."""
+    classes = spellings(piece.region_class for own in pieces.values() for piece in own)
     rows, cells = [], []
-    for slide, own in parts.items():
-        for part in sorted(own, key=lambda part: folded(part.region_class)):
-            measures = pooler.measures([part])
+    for slide, own in pieces.items():
+        for piece in sorted(own, key=lambda piece: folded(piece.region_class)):
+            measures = pooler.measures([piece])
             measures.pop("hotspot_slide", None)
             identity = {
                 "slide": slide.name,
-                "region_class": classes.get(folded(part.region_class), ""),
+                "region_class": classes.get(folded(piece.region_class), ""),
                 "stain_type": slide.stain_type,
-                "pooled": slide.row["pooled"],
-                "regions": len(part.region_ids),
+                **cohort.pooling(slide.row),
+                "regions": len(piece.region_ids),
                 "area_mm2": measures.pop("tissue_mm2"),
             }
             rows.append(identity | measures)
@@ -32,16 +32,16 @@ def regions_text(parts: Mapping[Slide, Sequence[Part]], pooler: Pooler, cohort: 
 
 
 def patient_row(case: Case, measures: Row) -> Row:
-    """The row of a `case`, whose parts have these `measures`."""
-    pooled = sorted({part.slide.name for part in case.parts})
-    cores = {(part.slide, part.core) for part in case.parts if part.core}
+    """The row of a `case`, whose pieces have these `measures`."""
+    pooled = sorted({piece.slide.name for piece in case.pieces})
+    cores = {(piece.slide, piece.core) for piece in case.pieces if piece.core}
     return {
         **_identity(case),
         "slides": len(pooled),
         "slides_left_out": len({one.slide for one in case.specimens}) - len(pooled),
         **({"cores": len(cores)} if cores else {}),
         **measures,
-        **describe_scans(case.parts, measures),
+        **describe_scans(case.pieces, measures),
         "slide_names": ";".join(pooled),
     }
 
@@ -61,7 +61,7 @@ def _text(rows: Sequence[Row], cells: Sequence[Row], first: Iterable[str], cohor
     """The columns are in the order of cohort.csv, with the user's `cells` after the `first` few."""
     ours = dict.fromkeys(column for row in rows for column in row)
     leading = [column for column in dict.fromkeys([*first, *FIRST_COLUMNS]) if column in ours]
-    rest = [column for column in dict.fromkeys([*cohort.columns, *ours]) if column in ours.keys() - leading]
+    rest = [one for one in dict.fromkeys([*cohort.columns, *ours]) if one in ours and one not in leading]
     theirs = [f"sheet_{column}" if column.lower() in ours else column for column in cells[0]]
     lines = (
         [*map(row.get, leading), *own.values(), *map(row.get, rest)]

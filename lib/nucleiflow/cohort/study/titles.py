@@ -13,7 +13,7 @@ _MAIN = re.compile(
 )
 _TITLES = {
     "positive_percent": "Positive nuclei (%)",
-    "hotspot_positive_percent": "Positive nuclei in the hot spot (%)",
+    "hotspot_positive_percent": "Positive nuclei in the hotspot (%)",
     "h_score": "H-score",
 }
 _FEATURES = {"area_um2": "nuclear area"}

@@ -7,7 +7,7 @@ from nucleiflow.cohort.records.registry import Registry
 from nucleiflow.cohort.records.table import CohortTable, whole_results
 from nucleiflow.cohort.study.cases import sort_into_cases
 from nucleiflow.cohort.study.labels import folded, listed
-from nucleiflow.cohort.study.parts import Part, Slide, slides_of
+from nucleiflow.cohort.study.pieces import Piece, Slide, slides_of
 from nucleiflow.cohort.study.pooling import Pooler
 from nucleiflow.cohort.study.record import Study, StudyWriter, wants_patients
 from nucleiflow.cohort.study.specimens import find_specimens
@@ -33,6 +33,8 @@ def write_study(folder: OutputFolder, watched: Sequence[str]) -> Study:
         _write_regions_and_patients(writer, slides, cohort, settings, watched)
     except InputError as error:
         writer.study.errors.append(str(error))
+    except OSError as error:
+        writer.study.errors.append(f"The study cannot use {error.filename or folder.root}: {error.strerror}.")
     writer.study.write(folder.study)
     return writer.study
 
@@ -41,7 +43,7 @@ def foreseen_error(folder: OutputFolder, registry: Registry) -> str | None:
     """What is wrong with the patients of `registry`, as far as that shows before `folder` has any results."""
     settings, results = Settings(**registry.settings), [None] * len(registry.records)
     cohort = CohortTable(folder, registry, published=results)
-    regions = {slide: list[Part]() for slide in slides_of(cohort, registry, folder, results)}
+    regions = {slide: list[Piece]() for slide in slides_of(cohort, registry, folder, results)}
     try:
         sort_into_cases(find_specimens(regions, cohort.sheet_columns, settings, []), settings.study, [])
     except InputError as error:
@@ -56,14 +58,14 @@ def _write_regions_and_patients(
     regions = _chosen_regions(slides, settings.study.region_classes, study.notes)
     with Pooler(folder, settings.neighbourhoods) as pooler:
         if any(regions.values()):
-            pooler.expect(part for parts in regions.values() for part in parts)
+            pooler.expect(piece for pieces in regions.values() for piece in pieces)
             writer.put(folder.regions, regions_text(regions, pooler, cohort))
         if not study.has_patients:
             return
         specimens = find_specimens(regions, cohort.sheet_columns, settings, study.notes)
         cases = sort_into_cases(specimens, settings.study, study.notes)
-        pooler.expect(part for case in cases for part in case.parts)
-        measured = {case: pooler.measures(case.parts) for case in cases if case.parts}
+        pooler.expect(piece for case in cases for piece in case.pieces)
+        measured = {case: pooler.measures(case.pieces) for case in cases if case.pieces}
     patients = {case: patient_row(case, measured.get(case, {})) for case in cases}
     writer.put(folder.patients, patients_text(patients, cohort))
     if bare := {case.patient for case in patients} - {case.patient for case in measured}:
@@ -81,12 +83,14 @@ def _write_regions_and_patients(
 
 def _chosen_regions(
     slides: Sequence[Slide], classes: Sequence[str], notes: list[str]
-) -> dict[Slide, list[Part]]:
+) -> dict[Slide, list[Piece]]:
     """Each slide's regions by class: those of `classes`, if there are any. Adds to the `notes`."""
     regions = {slide: slide.regions() for slide in slides}
     if not classes or not any(slide.published for slide in slides):
         return regions
-    known = {folded(part.region_class): part.region_class for parts in regions.values() for part in parts}
+    known = {
+        folded(piece.region_class): piece.region_class for pieces in regions.values() for piece in pieces
+    }
     if absent := [name for name in classes if folded(name) not in known]:
         others = list(filter(None, known.values()))
         remedy = (
@@ -98,6 +102,6 @@ def _chosen_regions(
         notes.append(fault)
     chosen = set(map(folded, classes))
     return {
-        slide: [part for part in parts if folded(part.region_class) in chosen]
-        for slide, parts in regions.items()
+        slide: [piece for piece in pieces if folded(piece.region_class) in chosen]
+        for slide, pieces in regions.items()
     }

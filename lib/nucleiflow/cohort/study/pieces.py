@@ -44,20 +44,20 @@ class Slide:
     def stain_type(self) -> str:
         return stain_type_of(self.row)
 
-    def whole(self) -> "Part":
-        return Part.of(self, [self.summary])
+    def whole(self) -> "Piece":
+        return Piece.of(self, [self.summary])
 
     def region_rows(self) -> list[dict[str, str]]:
         """Of its own regions.csv, as text."""
         return written_rows(self.results / "regions.csv") if self.published else []
 
-    def regions(self, cores: Mapping[int, str] | None = None) -> list["Part"]:
-        """A part for each class of its regions. If `cores` are given by region id, one for each core too."""
+    def regions(self, cores: Mapping[int, str] | None = None) -> list["Piece"]:
+        """A piece for each class of its regions. If `cores` are given by region id, one for each core too."""
         members = defaultdict(list)
         for row in self.region_rows():
             members[folded(row["region_class"]), (cores or {}).get(int(row["region_id"]), "")].append(row)
         return [
-            Part.of(
+            Piece.of(
                 self,
                 map(_numbers, rows),
                 region_ids=tuple(int(row["region_id"]) for row in rows),
@@ -69,7 +69,7 @@ class Slide:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Piece:
     """A slide, or some of its regions."""
 
     slide: Slide
@@ -82,8 +82,8 @@ class Part:
     core: str = ""
 
     @classmethod
-    def of(cls, slide: Slide, rows: Iterable[Row], **which: Any) -> "Part":
-        """The part of `slide` that has these published `rows`, and is known by `which`."""
+    def of(cls, slide: Slide, rows: Iterable[Row], **which: Any) -> "Piece":
+        """The piece of `slide` that has these published `rows`, and is known by `which`."""
         amounts: Counter[str] = Counter()
         hotspots = []
         for row in rows:
@@ -116,7 +116,7 @@ def slides_of(
 
 
 def heat(row: Mapping[str, Any]) -> float:
-    """What the hot spots of several of these `row`s are ranked by."""
+    """What the hotspots of several of these `row`s are ranked by."""
     return -1 if (percent := row.get("hotspot_positive_percent")) is None else percent
 
 
