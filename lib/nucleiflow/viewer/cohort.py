@@ -12,6 +12,7 @@ from nucleiflow.cohort.records.provenance import PROVENANCE, Published
 from nucleiflow.cohort.records.registry import Record, Records, Registry
 from nucleiflow.cohort.records.table import written_rows
 from nucleiflow.cohort.study import neighbourhoods
+from nucleiflow.cohort.study.record import Study
 from nucleiflow.core.checksums import digest
 from nucleiflow.core.tables import as_text
 from nucleiflow.errors import InputError
@@ -75,9 +76,10 @@ class Cohort:
             return self._open(name, *self._state(name))
 
     def served_file(self, relative: str) -> Path | None:
-        """The page or table at that `relative` path, if it may be served."""
+        """The page, table or figure at that `relative` path, if it may be served."""
         path = self.folder.root / relative
-        return path if _SERVED.fullmatch(relative) and "\0" not in relative and _is_plain_file(path) else None
+        is_ours = _SERVED.fullmatch(relative) or relative in (Study.read(self.folder.study) or Study()).files
+        return path if is_ours and "\0" not in relative and _is_plain_file(path) else None
 
     def training_arguments(self, subject: Subject, like: str) -> list[str | Path]:
         """What learns from the marks of that `subject`, on all slides that are stained `like` this one."""
