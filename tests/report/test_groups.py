@@ -37,7 +37,7 @@ def test_a_patient_is_one_dot_and_is_not_named(tmp_path, cohort, show):
         ["Cy", "he", 1, "A", 20.0, "s10"],
         ["Di", "he", 2, "B", 30.0, "s1;s3"],
         ["Ed", "he", 2, "A;B", 40.0, "s5;s12"],
-        ["Di", "hdab", 1, "B", 50.0, "s7"],
+        ["Di", "hdab", 1, "+ve", 50.0, "s7"],
         ["Fay", "", 0, "B", None, ""],
     ]
     comparisons = [
@@ -50,14 +50,17 @@ def test_a_patient_is_one_dot_and_is_not_named(tmp_path, cohort, show):
     study = Study(
         has_patients=True,
         files=dict.fromkeys(["patients.csv", "comparisons.csv", *figures], ""),
-        charts=[Chart(column="arm", heading="arm", groups={}, figures=figures)],
+        charts=[Chart(column="arm", heading="arm", figures=figures)],
     )
-    write_cohort_report(tmp_path, cohort(13), Settings(), ["arm"], study)
+    rows = cohort(13)
+    rows[7]["arm"] = "+ve"  # CSV guards it with an apostrophe.
+    write_cohort_report(tmp_path, rows, Settings(), ["arm"], study)
     page = show(tmp_path / "report.html")
     he, hdab = page.locator("#groups figure").all()
     assert he.locator(".heading").all_text_contents() == ["A", "B", "(differs between slides)"]
     assert he.locator(".size").all_text_contents()[:2] == ["median 20.0, n = 3", "median 30.0, n = 1"]
     assert he.locator("a").count() == 5 and hdab.locator(".size").text_content() == "median 50.0, n = 1"
+    assert hdab.locator(".heading").text_content() == "+ve"
     assert he.locator("a", has_text="s0, s2, s4, s6").get_attribute("href") == "slides/s0/report.html"
     assert "q = 0.031" in he.inner_text() and "pixel size" in page.inner_text("#groups .notice")
     assert page.locator("#tables a").all_text_contents() == ["cohort.csv", "patients.csv", "comparisons.csv"]

@@ -75,10 +75,11 @@ def boxes(groups: dict[str, np.ndarray], dots: Dots) -> Markup:
         members = members[np.isfinite(dots.values[members])]
         values = dots.values[members]
         size = f"median {number(np.median(values))}, n = {len(values):,}" if len(values) else "n = 0"
-        lines = textwrap.wrap(label, _LINE_LETTERS if label.isascii() else _LINE_LETTERS // 2) or [""]
-        size_line = len(lines) - (label.isascii() and len(lines[-1]) + len(size) < _LINE_LETTERS)
+        is_narrow = label.isascii() and not label.isupper()
+        lines = textwrap.wrap(label, _LINE_LETTERS if is_narrow else _LINE_LETTERS // 2) or [""]
+        shares_line = len(lines[-1]) * (1 if is_narrow else 2) + len(size) < _LINE_LETTERS
         marks += [_Text("heading", x_scale.low, y - _LINE * (i + 1), line) for i, line in enumerate(lines)]
-        y -= _LINE * (size_line + 1)
+        y -= _LINE * (len(lines) + (not shares_line))
         marks.append(_Text("size", x_scale.high, y, size))
         middle, y = y - _ROW / 2 - 2, y - _ROW
         if len(values):

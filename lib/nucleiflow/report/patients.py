@@ -62,7 +62,8 @@ def _strata(
     out: Path, slides: Sequence[Mapping[str, Any]], columns: Sequence[str], measures: Sequence[Measure]
 ) -> list[Stratum]:
     names = {as_text(row["slide"]): row["slide"] for row in slides}
-    typed = {column: {as_text(row.get(column) or "") for row in slides} for column in columns}
+    cells = {column: {row.get(column) or "" for row in slides} for column in columns}
+    typed = {column: {as_text(cell): cell for cell in cells[column]} for column in columns}
     rows, own_slides, apart = defaultdict(list), defaultdict(list), list[str]()
     for line in _lines(out / PATIENTS):
         apart = apart or list(line)[1 : list(line).index("slides")]  # stain_type, and the like
@@ -73,7 +74,7 @@ def _strata(
         }
         for column in typed.keys() - {"patient", *apart}:
             cell = line.get(f"sheet_{column}", line.get(as_text(column), ""))
-            row[column] = SEVERAL if ";" in cell and cell not in typed[column] else cell
+            row[column] = typed[column].get(cell, SEVERAL if ";" in cell else cell)
         key, listed = tuple(line[column] for column in apart), line["slide_names"]
         rows[key].append(row)
         own_slides[key].append(
