@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from nucleiflow.cli.options import output_folder_argument
+from nucleiflow.core.allocator import return_freed_memory
 from nucleiflow.core.threads import limit_libraries
 from nucleiflow.errors import InputError
 
@@ -26,6 +27,7 @@ def command(folder: Path, port: int | None, no_browser: bool, slide: str | None,
     standard output. Marks are saved in DIR/marks.
     """
     limit_libraries()
+    return_freed_memory()
     from nucleiflow.viewer.cohort import Cohort
     from nucleiflow.viewer.server import serve
 

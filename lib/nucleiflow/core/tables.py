@@ -56,6 +56,11 @@ def as_text(cell: str) -> str:
     return writable(f"'{cell}" if is_formula and len(cell) > 1 else cell)
 
 
+def as_typed(cell: str) -> str:
+    """A `cell` without the apostrophe that `as_text` gave it."""
+    return cell[1:] if cell and as_text(cell[1:]) == cell else cell
+
+
 def quoted(cell: str) -> str:
     """`cell` within CSV's quotes."""
     return '"' + cell.replace('"', '""') + '"'

@@ -36,23 +36,39 @@ def read_appearance(slide_folder: Path) -> tuple[str, np.ndarray]:
 
     A slide whose method describes no appearance gives "" and (nuclei, 0).
     """
-    path, nuclei = slide_folder / FILE_NAME, SavedNuclei(slide_folder).count(everywhere())
-    if not path.exists():
+    nuclei = SavedNuclei(slide_folder).count(everywhere())
+    if not (slide_folder / FILE_NAME).exists():
         return "", np.empty((nuclei, 0), np.uint8)
-    damaged = InputError(f"{path} is damaged, or is another slide's. Run `nucleiflow verify` on the results.")
+    with appearance_bands(slide_folder) as (network, width, bands):
+        rows = np.concatenate([np.empty((0, width), np.uint8), *bands])
+    if len(rows) != nuclei:
+        raise _damaged(slide_folder / FILE_NAME)
+    return network, rows
+
+
+@contextmanager
+def appearance_bands(slide_folder: Path) -> Iterator[tuple[str, int, Iterator[np.ndarray]]]:
+    """Yields the network, the bytes for a nucleus, and the rows of each row group in a `slide_folder`."""
+    path = slide_folder / FILE_NAME
     try:
         require_regular_file(path)
         with path.open("rb") as file:
-            table = pa.ipc.open_file(file).read_all()
-        about = json.loads((table.schema.metadata or {})[METADATA_KEY])
-        if is_known := about["format_version"] <= FORMAT_VERSION:
-            table.validate(full=True)
-            column = table["appearance"].combine_chunks()
-            network, rows = about["network"], column.flatten().to_numpy().reshape(-1, column.type.list_size)
+            reader = pa.ipc.open_file(file)
+            about = json.loads((reader.schema.metadata or {})[METADATA_KEY])
+            if about["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a later nucleiflow. Upgrade it to read the file.")
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+            yield about["network"], reader.schema.field("appearance").type.list_size, map(_rows, batches)
+    except InputError:
+        raise
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
-        raise damaged from error
-    if not is_known:
-        raise InputError(f"{path} was written by a later nucleiflow. Upgrade it to read the file.")
-    if len(rows) != nuclei:
-        raise damaged
-    return network, rows
+        raise _damaged(path) from error
+
+
+def _rows(batch: pa.RecordBatch) -> np.ndarray:
+    batch.validate(full=True)
+    return batch["appearance"].flatten().to_numpy().reshape(-1, batch["appearance"].type.list_size)
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged, or is another slide's. Run `nucleiflow verify` on the results.")

@@ -19,7 +19,7 @@ from nucleiflow.viewer.nuclei import Nuclei
 Colour = tuple[int, int, int]
 
 LEARNT_TYPE = "learnt_type"
-_HISTOGRAM_BINS = 48
+_HISTOGRAM_BINS, _MAX_SAMPLE = 48, 200_000
 _NONE = {"none": (150, 150, 150)}
 _FLAG = {"no": (86, 180, 233), "yes": (255, 200, 0)}
 _POSITIVITY = {
@@ -107,14 +107,15 @@ class Columns:
         """The classes of the column `name`, with counts of those `shown`; or its range and histogram."""
         numbers, classes = self.values(name)
         if classes is not None:
-            counts = np.bincount(numbers[shown].astype(np.int32), minlength=len(classes)).tolist()
+            counts = np.histogram(numbers[shown], len(classes), (0, len(classes)))[0].tolist()
             listed = zip(classes.items(), counts, strict=True)
             return {"classes": [{"name": key, "colour": rgb, "count": count} for (key, rgb), count in listed]}
-        known = numbers[np.isfinite(numbers)]
-        usual = np.quantile(known[:: len(known) // 100_000 + 1], [0.01, 0.99]) if len(known) else (0, 1)
+        sample = numbers[:: len(numbers) // _MAX_SAMPLE + 1]
+        known = sample[np.isfinite(sample)]
+        usual = np.quantile(known, [0.01, 0.99]) if len(known) else (0, 1)
         low, high = (float(f"{end:.4g}") for end in usual)
         high = high if high > low else low + 1
-        histogram, _ = np.histogram(known.clip(low, high), _HISTOGRAM_BINS, (low, high))
+        histogram, _ = np.histogram(known.astype(float).clip(low, high), _HISTOGRAM_BINS, (low, high))
         return {"low": low, "high": high, "histogram": histogram.tolist()}
 
     def _has_classes(self, name: str) -> bool:
@@ -137,6 +138,6 @@ class Columns:
         return Values(column.to_numpy(), classes)
 
 
-@lru_cache(6)
+@lru_cache(4)
 def _cached_values(columns: Columns, name: str) -> Values:
     return columns._read(name)

@@ -12,9 +12,9 @@ from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
 from nucleiflow.cohort.records.table import written_rows
+from nucleiflow.core.tables import as_typed
 from nucleiflow.export.areas import SavedAreas
 from nucleiflow.report.maps import MASKS
-from nucleiflow.slides.annotations.point_table import as_typed
 from nucleiflow.stores.findings import layers_of
 from nucleiflow.tissue.classes.palette import class_colours
 from nucleiflow.tissue.squares import SQUARE_UM, VALUES

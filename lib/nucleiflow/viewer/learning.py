@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from nucleiflow.core.boxes import scaled, within
 from nucleiflow.core.grid import Box
 from nucleiflow.errors import InputError
-from nucleiflow.export.appearance import read_appearance
+from nucleiflow.export.appearance import FILE_NAME, appearance_bands
 from nucleiflow.tissue.classes.palette import class_colours
 from nucleiflow.tissue.squares import is_analysed
 from nucleiflow.viewer.columns import Colour, Values
@@ -66,16 +67,16 @@ def learnt_types(model_path: Path, results: Path, nuclei: Nuclei) -> Values:
     """The types that a run with the model at `model_path` would give the `nuclei` of a slide's `results`."""
     from nucleiflow.cell_types.model_file import read_model
 
-    model, (network, appearance) = read_model(model_path), read_appearance(results)
-    if model.network not in ("", network) or not nuclei.kinds.keys() >= set(model.columns):
-        raise InputError(
-            "The learnt types do not suit this slide, which was not analysed as the marked ones were."
-        )
-    codes = np.empty(len(nuclei), np.float32)
-    for index, rows in enumerate(nuclei.bands()):
-        band = nuclei.band(index, model.columns)
-        columns = {name: band[name].to_numpy() for name in model.columns}
-        codes[rows.start : rows.stop] = model.predict(columns, appearance[rows.start : rows.stop])[0]
+    model, codes = read_model(model_path), np.empty(len(nuclei), np.float32)
+    no_appearance = "", 0, (np.empty((len(rows), 0), np.uint8) for rows in nuclei.bands())
+    is_read = model.network and (results / FILE_NAME).exists()
+    with appearance_bands(results) if is_read else nullcontext(no_appearance) as (network, _, appearances):
+        if model.network != network or not nuclei.kinds.keys() >= set(model.columns):
+            raise InputError("The learnt types do not suit this slide, which was analysed in another way.")
+        for index, (rows, appearance) in enumerate(zip(nuclei.bands(), appearances, strict=True)):
+            band = nuclei.band(index, model.columns)
+            columns = {name: band[name].to_numpy() for name in model.columns}
+            codes[rows.start : rows.stop] = model.predict(columns, appearance)[0]
     return Values(codes, dict(zip(model.names, model.colours, strict=True)))
 
 

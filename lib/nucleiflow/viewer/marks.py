@@ -18,10 +18,9 @@ from pydantic import AfterValidator, BaseModel, Field
 from nucleiflow.core.checksums import digest
 from nucleiflow.core.files import written_whole
 from nucleiflow.core.grid import Grid
+from nucleiflow.core.tables import writable
 from nucleiflow.errors import InputError
 from nucleiflow.features.legend import CellType
-from nucleiflow.slides.annotations.point_table import tidy_name
-from nucleiflow.slides.annotations.shapes import is_area
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS, UNKNOWN
 from nucleiflow.tissue.regions import polygons_of
 from nucleiflow.viewer.columns import Colour
@@ -30,7 +29,7 @@ Kind = Literal["regions", "nuclei", "tissue"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 FORMAT_VERSION = 1
 
-_Name = Annotated[str, Field(max_length=200), AfterValidator(tidy_name)]
+_Name = Annotated[str, Field(max_length=200), AfterValidator(writable)]
 _Byte = Annotated[int, Field(ge=0, le=255)]
 _LOCK_WAIT_S = 10
 _REGION_CLASSES = {"Tumour": (255, 220, 0), "Stroma": (0, 190, 130), "Ignore*": (150, 150, 150)}
@@ -145,6 +144,8 @@ class SlideMarks:
                     os.fsync(file.fileno())
 
     def _as_feature(self, mark: Mark, kind: Kind) -> dict[str, Any]:
+        from nucleiflow.slides.annotations.shapes import is_area  # Its package would slow the first view.
+
         drawn = shapely.from_geojson(json.dumps(mark.geometry), on_invalid="ignore")
         shape = shapely.transform(drawn or shapely.Point(), lambda points: (points / self._mpp).round(2))
         frame = shapely.box(0, 0, self._grid.width_px, self._grid.height_px)
@@ -153,7 +154,7 @@ class SlideMarks:
         else:
             shape = polygons_of(shapely.make_valid(shape, method="structure", keep_collapsed=False) & frame)
             is_fit = kind != "nuclei" and is_area(shape)
-        if not is_fit or not (mark.class_name or kind == "regions"):
+        if not is_fit or not (mark.class_name.strip() or kind == "regions"):
             raise UnfitMarkError(
                 "That mark has no class, has no area or lies off the slide, so it was not kept."
             )

@@ -1,7 +1,7 @@
 """A slide's table of nuclei, read by place, by row and by column."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ import shapely
 from nucleiflow.export.selection import SavedNuclei
 from nucleiflow.viewer.tiles import Window
 
-_BANDS_KEPT = 20  # of about 6 MB. A view of outlines crosses up to ten on a large slide.
+_PART_ROWS = 100_000
+_BANDS_KEPT = 14  # of about 6 MB. The widest view of outlines crosses as many on a large slide.
 
 
 class Nuclei:
@@ -28,8 +29,8 @@ class Nuclei:
     def __init__(self, path: Path, beside: Sequence[Path] = ()) -> None:
         saved = SavedNuclei(path)
         self.about, self.legend = saved.about, saved.legend
-        self._mpp, self._turn = np.array([self.about.mpp_x, self.about.mpp_y]), threading.Lock()
-        self._tables = [pq.ParquetFile(table) for table in (path, *beside)]
+        self.mpp, self._turn = np.array([self.about.mpp_x, self.about.mpp_y]), threading.Lock()
+        self._tables = [pq.ParquetFile(table, pre_buffer=False) for table in (path, *beside)]
         self._table_of: dict[str, pq.ParquetFile] = {}
         self.kinds: dict[str, pa.DataType] = {}
         """Of each column that describes a nucleus, in order."""
@@ -39,7 +40,7 @@ class Nuclei:
                     self.kinds[field.name], self._table_of[field.name] = field.type, table
         self.x_um, self.y_um = (
             (self.column(name).to_numpy() * mpp).astype(np.float32)
-            for name, mpp in zip(("x_px", "y_px"), self._mpp, strict=True)
+            for name, mpp in zip(("x_px", "y_px"), self.mpp, strict=True)
         )
         self.reach_um = float(self.column("feret_max_um").to_numpy().max(initial=0))
         """No outline lies farther than this from its centroid."""
@@ -62,23 +63,24 @@ class Nuclei:
         with self._turn:
             return self._tables[0].read_row_group(index, names, use_threads=False)
 
-    def near(self, window: Window, margin_um: float) -> np.ndarray:
-        """The rows whose centroids lie in `window`, or within `margin_um` of it."""
+    def parts_near(self, window: Window, margin_um: float) -> Iterator[np.ndarray]:
+        """The rows whose centroids lie in `window`, or within `margin_um` of it, a few at a time."""
         top, left, bottom, right = (window.bounds_um + np.array([-1, -1, 1, 1]) * margin_um).astype(
             np.float32
         )
         start, stop = self.y_um.searchsorted([top, bottom])
-        x_um = self.x_um[start:stop]
-        return start + np.flatnonzero((x_um >= left) & (x_um < right))
+        for first in range(start, stop, _PART_ROWS):
+            x_um = self.x_um[first : min(first + _PART_ROWS, stop)]
+            yield first + np.flatnonzero((x_um >= left) & (x_um < right))
 
     def outlines(self, rows: np.ndarray) -> np.ndarray:
-        """The shapes at the ascending `rows`, in micrometres."""
+        """The shapes at the ascending `rows`, in level-0 pixels."""
         starts, wkb = _starts(self._tables[0]), []
         bands = starts.searchsorted(rows, "right") - 1
         for band in np.unique(bands).tolist():
             with self._turn:
                 wkb += _geometry(self._tables[0], band).take(rows[bands == band] - starts[band]).to_pylist()
-        return shapely.transform(shapely.from_wkb(np.array(wkb, object)), lambda points: points * self._mpp)
+        return shapely.from_wkb(np.array(wkb, object))
 
     def measurements(self, row: int) -> dict[str, Any]:
         """Every column's value at `row`."""

@@ -16,7 +16,8 @@ from nucleiflow.viewer.nuclei import Nuclei
 from nucleiflow.viewer.tiles import Window
 
 EXTREMES = 100
-MAX_OUTLINED_UM = 2500  # a tile's side
+MAX_OUTLINED_UM = 800  # a tile's side
+STEPS_PER_UM = 32
 
 
 class Selection:
@@ -25,7 +26,7 @@ class Selection:
     def __init__(self, nuclei: Nuclei, columns: Columns, choice: Choice) -> None:
         self._nuclei, self._columns, self._choice = nuclei, columns, choice
         self._shown = columns.shown(choice)
-        self._values, self._classes = columns.values(choice.colour) if choice.colour else (None, None)
+        self._colour = columns.values(choice.colour) if choice.colour else None
 
     def legend(self) -> dict[str, Any]:
         """How many are shown, the top of their density's scale, and what the chosen columns hold."""
@@ -39,27 +40,24 @@ class Selection:
         }
 
     def outlines(self, window: Window) -> bytes:
-        """Those that reach into `window`, as float32.
+        """Those that reach into `window`.
 
-        First comes the number of rings, then each ring's value, then each one's number of points, and then
-        their x and y in the window's pixels.
+        As float32, there come their number, their values, and how many points each has. Then come the x and y
+        of their closed rings, as int16 in steps of 1 / STEPS_PER_UM from the window's corner.
         """
         if max(window.box.shape) * window.pixel_um > MAX_OUTLINED_UM:
             raise InputError("That tile is too wide for outlines.")
         rows = self._near(window, self._nuclei.reach_um)
-        parts, owners = shapely.get_parts(self._nuclei.outlines(rows), return_index=True)
-        rings, ring_parts = shapely.get_rings(parts, return_index=True)
-        values = np.zeros(len(rings)) if self._values is None else self._values[rows[owners[ring_parts]]]
-        points = shapely.get_coordinates(rings) / window.pixel_um - (window.box.left, window.box.top)
-        arrays = [[len(rings)], values, shapely.get_num_coordinates(rings), points.ravel()]
-        return np.concatenate(arrays).astype("<f4").tobytes()
+        shapes = self._nuclei.outlines(rows)
+        values = self._colour.numbers[rows] if self._colour else np.zeros(len(rows))
+        heading = np.concatenate([[len(rows)], values, shapely.get_num_coordinates(shapes)])
+        points_um = shapely.get_coordinates(shapes) * self._nuclei.mpp - window.bounds_um[1::-1]
+        steps = np.rint(points_um * STEPS_PER_UM).clip(-(2**15), 2**15 - 1)
+        return heading.astype("<f4").tobytes() + steps.astype("<i2").tobytes()
 
     def density(self, window: Window) -> bytes:
         """`density_tile` for `window`."""
-        tile = density.density_tile(
-            self._nuclei, window, self._shown, self._values, self._classes is not None
-        )
-        return tile.astype("<f4").tobytes()
+        return density.density_tile(self._nuclei, window, self._shown, self._colour).astype("<f4").tobytes()
 
     def densest_place(self) -> tuple[float, float, float] | None:
         """The x, y and diameter of the disc that holds most of them, if there are any."""
@@ -92,7 +90,7 @@ class Selection:
         """The one under (`x_um`, `y_um`), or else the nearest within `reach_um`, as `nucleus` gives it."""
         row, column = math.floor(y_um), math.floor(x_um)
         rows = self._near(Window(Box(row, column, row + 1, column + 1), 1), self._nuclei.reach_um + reach_um)
-        gaps_um = shapely.distance(self._nuclei.outlines(rows), shapely.Point(x_um, y_um))
+        gaps_um = shapely.distance(self._outlines_um(rows), shapely.Point(x_um, y_um))
         return self.nucleus(int(rows[gaps_um.argmin()]) + 1) if (gaps_um <= reach_um).any() else None
 
     def nucleus(self, nucleus_id: int) -> dict[str, Any]:
@@ -100,9 +98,9 @@ class Selection:
         if not 1 <= nucleus_id <= len(self._nuclei):
             raise InputError(f"There is no nucleus {nucleus_id:,}. This slide has {len(self._nuclei):,}.")
         row = nucleus_id - 1
-        values, [shape] = self._nuclei.measurements(row), self._nuclei.outlines(np.array([row]))
-        if self._choice.colour == LEARNT_TYPE and self._classes and self._values is not None:
-            values[LEARNT_TYPE] = list(self._classes)[int(self._values[row])]
+        values, [shape] = self._nuclei.measurements(row), self._outlines_um(np.array([row]))
+        if self._choice.colour == LEARNT_TYPE and self._colour and self._colour.classes:
+            values[LEARNT_TYPE] = list(self._colour.classes)[int(self._colour.numbers[row])]
         inside = shape.centroid if shape.contains(shape.centroid) else shape.point_on_surface()
         return {
             "id": nucleus_id,
@@ -113,5 +111,8 @@ class Selection:
         }
 
     def _near(self, window: Window, margin_um: float) -> np.ndarray:
-        rows = self._nuclei.near(window, margin_um)
-        return rows[self._shown[rows]]
+        parts = self._nuclei.parts_near(window, margin_um)
+        return np.concatenate([np.empty(0, int), *(rows[self._shown[rows]] for rows in parts)])
+
+    def _outlines_um(self, rows: np.ndarray) -> np.ndarray:
+        return shapely.transform(self._nuclei.outlines(rows), lambda points: points * self._nuclei.mpp)

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
-from nucleiflow.core.tables import as_text, column_key, parse_number, read_table, writable
+from nucleiflow.core.tables import as_typed, column_key, parse_number, read_table, writable
 from nucleiflow.errors import InputError
 
 # For each meaning, the first of these headings that a table has is used.
@@ -61,11 +61,6 @@ def read_point_table(path: Path) -> PointTable:
 def tidy_name(name: str) -> str:
     """A type's `name` on one line, with single spaces, and with nothing that a terminal would obey."""
     return " ".join(_CONTROLS.sub(" ", writable(unicodedata.normalize("NFC", name))).split())
-
-
-def as_typed(cell: str) -> str:
-    """A `cell` without the apostrophe that keeps a spreadsheet from running it."""
-    return cell[1:] if cell and as_text(cell[1:]) == cell else cell
 
 
 def _coordinate(path: Path, line: int, heading: str, row: dict[str, str]) -> float:

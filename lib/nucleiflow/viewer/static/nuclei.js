@@ -8,6 +8,9 @@ import { state, watch } from "./state.js";
 import { TileLayer, pyramid } from "./tiles.js";
 
 const OUTLINED_UP_TO_UM = 1.2; // for a tile's pixel
+const CLOSE_UM = 0.3; // From here on, the chromatin is worth more than a tint.
+const STEPS_PER_UM = 32;
+const FILL_OPACITY = 0.4;
 const DENSITY_ALPHA = 140;
 
 const layer = new TileLayer();
@@ -16,35 +19,45 @@ const hasOutlines = (level) => state.about.finest_um * 2 ** level <= OUTLINED_UP
 
 export const showsOutlines = () => hasOutlines(pyramid().levelAt(state.scale));
 
-/** `numbers` are laid out as `Selection.outlines` says. */
-function outlines(numbers, { query, colourOf }) {
-  const count = numbers[0];
-  const [values, sizes] = [numbers.subarray(1, 1 + count), numbers.subarray(1 + count, 1 + 2 * count)];
+/** Traces the closed rings that `points` hold one after another. */
+function trace(context, points) {
+  context.beginPath();
+  for (let at = 0, start = 0; at < points.length; at += 2) {
+    context[at === start ? "moveTo" : "lineTo"](points[at], points[at + 1]);
+    if (at > start && points[at] === points[start] && points[at + 1] === points[start + 1]) start = at + 2;
+  }
+}
+
+/** `buffer` is laid out as `Selection.outlines` says. */
+function outlines(buffer, { query, colourOf }, level) {
+  const [count] = new Float32Array(buffer, 0, 1);
+  const [values, sizes] = [4, 4 + 4 * count].map((start) => new Float32Array(buffer, start, count));
+  const points = new Int16Array(buffer, 4 + 8 * count);
+  const sideSteps = pyramid().sideUm(level) * STEPS_PER_UM;
   return (side) => {
     const picture = new OffscreenCanvas(side, side);
     const context = picture.getContext("2d");
-    const zoom = side / state.about.tile_px;
-    const isClose = state.scale < 0.3;
-    context.lineWidth = (state.scale > 0.7 ? 1 : isClose ? 2 : 1.4) * devicePixelRatio;
+    const isClose = state.scale < CLOSE_UM;
+    const linePx = state.scale > 0.7 ? 1 : isClose ? 2 : 1.4;
+    context.scale(side / sideSteps, side / sideSteps);
+    context.lineWidth = (linePx * devicePixelRatio * sideSteps) / side;
     context.lineJoin = "bevel";
-    let at = 1 + 2 * count;
-    for (let ring = 0; ring < count; ring++) {
-      context.beginPath();
-      for (const end = at + 2 * sizes[ring]; at < end; at += 2) context.lineTo(numbers[at] * zoom, numbers[at + 1] * zoom);
-      context.strokeStyle = context.fillStyle = css(colourOf(values[ring]));
+    for (let index = 0, at = 0; index < count; index++) {
+      trace(context, points.subarray(at, (at += 2 * sizes[index])));
+      const colour = colourOf(values[index]);
+      context.strokeStyle = css(colour);
       context.stroke();
-      if (query.colour && !isClose) {  // Up close, the chromatin is worth more than a tint.
-        context.globalAlpha = 0.4;
-        context.fill();
-        context.globalAlpha = 1;
-      }
+      if (!query.colour || isClose) continue;
+      context.fillStyle = css([...colour, FILL_OPACITY]);
+      context.fill("evenodd");
     }
     return { picture, side };
   };
 }
 
-/** `numbers` are laid out as `density_tile` says. */
-async function density(numbers, { query, legend, colourOf }) {
+/** `buffer` is laid out as `density_tile` says. */
+async function density(buffer, { query, legend, colourOf }) {
+  const numbers = new Float32Array(buffer);
   const bins = numbers.length / 2;
   const side = Math.sqrt(bins);
   const pixels = new ImageData(side, side);
@@ -70,7 +83,7 @@ function show() {
     url: (level, ...place) =>
       slideUrl(`${hasOutlines(level) ? "outlines" : "density"}/${level}/${place.join("/")}`, colouring.query),
     read: async (response, level) =>
-      (hasOutlines(level) ? outlines : density)(new Float32Array(await response.arrayBuffer()), colouring),
+      (hasOutlines(level) ? outlines : density)(await response.arrayBuffer(), colouring, level),
   };
   layer.show(colouring ? source : null);
 }
