@@ -42,11 +42,11 @@ def record_tables(out: Path) -> None:
 
 
 def write_sheet(sheet: Path, slides: list[Path], patient_seed: int, group_seed: int) -> None:
-    """Patients have about three slides each, and three columns of groups."""
+    """Patients have about three slides each, and four columns of groups."""
     patients = np.random.default_rng(patient_seed).integers(len(slides) // 3, size=len(slides))
-    groups = np.random.default_rng(group_seed).integers((2, 2, 3), size=(len(slides), 3)).tolist()
+    groups = np.random.default_rng(group_seed).integers((2, 2, 3, 8), size=(len(slides), 4)).tolist()
     rows = [[slide, f"P{one}", *groups[one]] for slide, one in zip(slides, patients, strict=True)]
-    sheet.write_text(csv_text([["path", "patient", "arm", "sex", "grade"], *rows]))
+    sheet.write_text(csv_text([["path", "patient", "arm", "sex", "grade", "site"], *rows]))
 
 
 @click.command(help=__doc__)

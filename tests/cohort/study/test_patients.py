@@ -37,7 +37,7 @@ def assert_pooled(row, nuclei, usable_mm2):
 def test_a_patient_is_its_nuclei_pooled_however_the_sheet_changes(cohort):
     for name, count, scale in ("a", 300, 1), ("b", 20, 5), ("c", 50, 2):
         cohort.add(name, count, scale, facts={"mpp": scale / 4}, Patient="007" if name < "c" else "7")
-    cohort.study()
+    assert "without leading zeros: 007." in cohort.study().notes[0]
     first, second = cohort.read("patients.csv").to_dict("records")
     assert (first["patient"], first["slides"], first["slide_names"], second["patient"]) == (
         "007",

@@ -13,6 +13,7 @@ from nucleiflow.cohort.study.labels import (
     listed,
     named_columns,
     spellings,
+    value_of,
 )
 from nucleiflow.cohort.study.pieces import Piece
 from nucleiflow.cohort.study.specimens import Specimen
@@ -76,13 +77,15 @@ def _spelt_alike(specimens: Sequence[Specimen], stains: Sequence[str], notes: li
     if respelt := {one.patient for one in specimens} - set(patients.values()):
         pairs = [f"{name} as {patients[folded_patient(name)]}" for name in respelt]
         notes.append(f"Patients that differ only in case or spaces count as one: {listed(pairs)}.")
+    if padded := [name for key, name in patients.items() if key[0] == "0" and key.lstrip("0") in patients]:
+        notes.append(f"These are not the same patients as those without leading zeros: {listed(padded)}.")
     alike = [one._replace(patient=patients[folded_patient(one.patient)], cells={}) for one in specimens]
     for column in specimens[0].cells:
         fold = folded_stain if column in stains else folded
-        labels = spellings((one.cells[column] for one in specimens), fold)
-        for old, new in zip(specimens, alike, strict=True):
-            is_known = old.cells[column] or old.slide.stain_type == "he"
-            new.cells[column] = labels.get(fold(old.cells[column]), "") if is_known else ""
+        cells = [value_of(one.cells[column]) for one in specimens]
+        labels = spellings(cells, fold)
+        for one, cell in zip(alike, cells, strict=True):
+            one.cells[column] = labels.get(fold(cell), "") if cell or one.slide.stain_type == "he" else ""
     return alike
 
 

@@ -14,25 +14,30 @@ _MAX_NAMED = 5
 
 
 def folded(label: str) -> str:
-    """`label` as it is compared: `P 1` is `p1`, but `007` is not `7`. Empty if it stands for no value."""
+    """`label` as it is compared: `P 1` is `p1`, but `007` is not `7`."""
     text = " ".join(unicodedata.normalize("NFKC", as_text(label)).casefold().split())
-    return "" if text in _NO_VALUE else re.sub(r"(?<!\d) | (?!\d)", "", text)
+    return re.sub(r"(?<!\d) | (?!\d)", "", text)
+
+
+def value_of(cell: str) -> str:
+    """The `cell`, or nothing if it stands for no value."""
+    return "" if folded(cell) in _NO_VALUE else cell
 
 
 def folded_patient(label: str) -> str:
-    """The same for a patient's `label`."""
-    return "" if (text := folded(label)) in ("-", "none") else text
+    """A patient's `label` as it is compared. Empty if it names nobody."""
+    return "" if (text := folded(label)) in {*_NO_VALUE, "-", "none"} else text
 
 
 def folded_stain(label: str) -> str:
-    """The same for a stain's `label`: `Ki-67` is `ki67`. Empty for H&E, which many sheets leave blank."""
+    """A stain's `label` as it is compared: `Ki-67` is `ki67`. Empty for H&E, which is often left blank."""
     text = re.sub(r"[\W_]", "", folded(label))
     return "" if _HE.fullmatch(text) else text
 
 
 def spellings(labels: Iterable[str], fold: Callable[[str], str] = folded) -> dict[str, str]:
     """One of the `labels` for each meaning that `fold` finds, whatever their order."""
-    return {fold(label): label for label in sorted(set(labels), reverse=True) if folded(label)}
+    return {fold(label): label for label in sorted(set(labels), reverse=True) if label}
 
 
 def in_natural_order(label: str) -> list[str | int]:
