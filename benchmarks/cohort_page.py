@@ -30,7 +30,7 @@ def main(results: Path, out: Path, slides: int) -> None:
     registry = Registry.read(folder.registry)
     assert registry, f"{results} holds no run"
     table, rng, rows = CohortTable(folder, registry), np.random.default_rng(0), []
-    done = [row for row in table.rows if row["pooled"]]
+    done = [row for row in table.rows if row["pooled"] and row.get("eosin_od")]
     page = PublishedPage(size=1_300_000, sha256="")
     for number in range(slides):
         model = done[rng.integers(len(done))]

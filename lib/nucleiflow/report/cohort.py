@@ -93,7 +93,7 @@ def write_cohort_report(
         is_by_arrival=date_column == ARRIVED,
         shows_dates=shows_dates,
         min_series=MIN_SERIES,
-        timelines={pool.stain: _timelines(pool, shows_dates) for pool in pools if pool.watched},
+        timelines={pool.stain: _timelines(pool, shows_dates) for pool in pools if len(pool.order.rows) > 1},
         study=study,
         region_classes=settings.study.region_classes,
         groupings=groupings,
