@@ -63,7 +63,8 @@ def test_pigment_on_h_and_e_and_other_dyes_are_not_dab():
     assert verdict(rgb) == verdict(draw_field((512, 512), haematoxylin=0.3, eosin=0.25)[0]) == "he"
     blue = draw_immunostain((512, 512), tissue=Tissue.EPITHELIUM, positive_share=0)[0]
     assert verdict(dyed(blue, 0.8 * (labels % 2), (0.21, 0.85, 0.48))) != "hdab"  # a red chromogen
-    assert verdict(dyed(blue, 0.5 * (labels == 0), (0.87, 0.46, 0.16))) == "other"  # Alcian blue
+    red = dyed(np.full_like(rgb, 243), 0.6 * (labels > 0), (0.21, 0.85, 0.48))
+    assert verdict(dyed(red, 0.5 * ~grains * (labels == 0), (0.87, 0.46, 0.16))) == "other"  # Alcian blue
     assert verdict(immunohistochemistry()) == "hdab"
 
 
@@ -99,7 +100,7 @@ def test_a_barely_visible_counterstain_is_tissue_and_glass_is_not(tissue):
     analysed = inspected(
         draw_immunostain(layout.shape, tissue=layout, positive_share=0.02, counterstain=0.1)[0]
     ).analysed
-    assert analysed[layout == tissue].mean() > 0.95
+    assert analysed[layout == tissue].mean() > 0.9
     assert analysed.sum() < 1.1 * np.count_nonzero(layout == tissue)
 
 

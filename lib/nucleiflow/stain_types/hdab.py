@@ -17,6 +17,7 @@ from nucleiflow.tissue.morphology import grow, joined_to, local_mean, without_ga
 TEXTBOOK = Dyes(H_AND_E.haematoxylin, (0.27, 0.57, 0.78), "dab")  # Ruifrok and Johnston's
 FEWEST_SPOTS, MANY_SPOTS = 16, 300
 MOST_PINK, PLAINLY_PINK = 0.1, 0.4  # shares of the stain round the spots
+LEAST_BROWN = 0.015  # of the area round the spots
 DENSEST_OD = 0.8  # Darker spots lose their colour.
 TEXTBOOK_SPOTS = 5  # The textbook's colour counts for as much as this many of the slide's spots.
 
@@ -26,20 +27,23 @@ def _resembles(samples: Samples, glass: Glass) -> bool:
     spots = find_spots(samples, glass)
     if len(spots.density) < FEWEST_SPOTS or _pink_share(spots.surroundings) > MOST_PINK:
         return False
-    density = spots.density.mean(1)
-    (cool, purple), ground = hues(spots.density), np.median(spots.ground, 0)
-    is_brown = (cool < -0.1) & (purple < 0.1) & (density > 0.2)
     cool, purple = hues(spots.detail)  # A faint nucleus may be bluer than its ground, and yet not blue.
-    is_blue = (cool > 0.08) & (purple > -0.12)
-    if np.mean(is_brown | is_blue) < 0.2:
+    if np.mean(_is_brown(spots.density) | ((cool > 0.08) & (purple > -0.12))) < 0.2:
         return False
-    # Other dyes colour the ground as deeply as the nuclei, in blue or green.
-    blueness = np.quantile(spots.density[:, 0] - spots.density[:, 2], 0.9)
-    if ground[0] - ground[2] > max(0.1, 0.6 * blueness) or _purple_od(ground) < -0.06:
+    ground = np.median(spots.ground, 0)
+    red, green, blue = ground
+    purple_od, blueness = green - (red + blue) / 2, np.quantile(spots.density @ [1, 0, -1], 0.9)
+    if red - blue > max(0.1, 0.6 * blueness) or purple_od < -0.06:  # another dye, which is blue or green
         return False
-    # One field of H&E may hold next to no eosin. It has a purple ground, and no brown nuclei.
-    is_telling = np.mean(is_brown) > 0.1 or len(density) > MANY_SPOTS
-    return bool(_purple_od(ground) < (0.05 + 0.1 * ground.mean() if is_telling else 0.008))
+    # One field of H&E may hold next to no eosin. It has a purple ground, and no brown.
+    if _is_brown(spots.surroundings).mean() > LEAST_BROWN or len(spots.density) > MANY_SPOTS:
+        return bool(purple_od < 0.05 + 0.1 * ground.mean())
+    return bool(purple_od < max(0.008, 0.16 * ground.mean()))
+
+
+def _is_brown(density: np.ndarray) -> np.ndarray:
+    cool, purple = hues(density)
+    return (cool < -0.1) & (purple < 0.1) & (density.mean(1) > 0.2)
 
 
 def _is_ruled_out(samples: Samples, glass: Glass) -> bool:
@@ -53,10 +57,6 @@ def _pink_share(density: np.ndarray) -> float:
     return float(weights[purple > 0.14 + 0.21 * cool].sum() / max(weights.sum(), 1e-6))
 
 
-def _purple_od(density: np.ndarray) -> float:
-    return float(density[1] - (density[0] + density[2]) / 2)
-
-
 def _reference_of(samples: Samples, glass: Glass) -> StainReference:
     """Black has no colour to tell it from haematoxylin, so it is left out."""
     lighter = [(rgb, mask & ~grow(rgb[..., 2] < glass[2] / 5, 4)) for rgb, mask in samples]
@@ -68,8 +68,7 @@ def _dyes_of(samples: Samples, glass: Glass) -> Dyes:
     density = find_spots(samples, glass).density
     density = density[(density.mean(1) > 0.05) & (density.mean(1) < DENSEST_OD)]
     density = density[hues(density)[0].argsort(kind="stable")]
-    cool, _ = hues(density)
-    blue, brown = density[cool > 0.03], density[(cool < -0.1) & (density.mean(1) > 0.2)]
+    blue, brown = density[hues(density)[0] > 0.03], density[_is_brown(density)]
     blue, brown = blue[len(blue) // 2 :], brown[: (len(brown) + 1) // 2]
     haematoxylin = _colour_of(blue, TEXTBOOK.haematoxylin)
     if len(blue):  # A brown nucleus holds up to as much counterstain as the others.
@@ -91,7 +90,7 @@ def _stained(colours: Colours, threshold: float) -> np.ndarray:
     dyed = (tint > 1.5 * threshold + 0.1 * colours.mean) & (colours.roughness > 0.7)
     textured = (colours.roughness > 1) & (colours.mean > threshold)
     # In stroma, nothing may show but a nucleus every few squares.
-    return without_gaps((dyed | textured) & grow(local_mean(dyed, 4) > 0.06, 2), 3)
+    return without_gaps((dyed | textured) & grow(local_mean(dyed, 4) > 0.04, 2), 3)
 
 
 def _near_brown(light: np.ndarray) -> np.ndarray:
