@@ -8,6 +8,25 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
+
+
+@pytest.fixture(scope="session")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
+
+
 @pytest.fixture(scope="session")
 def put_slide(tmp_path_factory):
     """Puts a small drawn slide at a path. Each seed gives other content, and is drawn once."""
