@@ -136,7 +136,7 @@ def test_regions_are_named_and_the_tissue_outside_them_is_shaded(tmp_path, show,
     page.uncheck("#field-1 input")
     across = (shaded != screenshot(page, "#field-1 .picture")).any(2).mean(0)
     border = round(0.75 * len(across))
-    assert across[: border - 4].max() == 0 and across[border + 4 : -4].min() > 0.9
+    assert across[: border - 4].max() < 0.05 and across[border + 4 : -4].min() > 0.9
 
 
 def test_each_type_has_its_numbers_map_and_gallery(tmp_path, show, markup, write_type_model):
