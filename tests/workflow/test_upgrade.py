@@ -53,7 +53,10 @@ def test_a_further_run_measures_it_anew_and_keeps_the_earlier_results(
 
 def test_a_column_that_leaves_the_sheet_leaves_its_provenance_too(old, nucleiflow):
     old.sheet("path,group", "scans/kept.svs,treated")
-    assert old.run(options=old.config).keys() == {"kept"}
+    assert old.run("neighbourhoods.enabled=true", options=old.config).keys() == {"kept"}
+    assert (
+        float(old.rows["archived"]["ripley_l_20um"]) > 0 and "area_is_estimated" not in old.rows["archived"]
+    )
     assert not [path for path in old.dates("*") if b"PATIENT" in path.read_bytes()]
     assert old.cells("group", "pooled") == {
         "archived": "control FALSE",

@@ -115,7 +115,9 @@ class SavedNuclei:
     def read_columns(self, columns: list[str], where: ds.Expression) -> Iterator[pa.RecordBatch]:
         """Batches of just these `columns`, for the nuclei that pass `where`."""
         try:
-            yield from filter(len, self._dataset.to_batches(columns=columns, filter=where, use_threads=False))
+            (file,) = self._dataset.get_fragments()
+            for band in file.split_by_row_group(where):  # Arrow would read ahead through the whole file.
+                yield from filter(len, band.to_batches(columns=columns, filter=where, use_threads=False))
         except (OSError, pa.ArrowInvalid) as error:
             raise InputError(
                 f"{self.path} is damaged ({error}). Run `nucleiflow verify` on the results."

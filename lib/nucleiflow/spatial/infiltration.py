@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
+import cv2
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from nucleiflow.core.grid import Box
 from nucleiflow.spatial.pattern import Pattern
-from nucleiflow.spatial.window import Terms, Window, depth_in
+from nucleiflow.spatial.window import Terms, Window, depth_in, nearest_in
 from nucleiflow.tissue.squares import SQUARE_MM2, SQUARE_UM, squares_at
 
 
@@ -39,28 +39,17 @@ def describe_infiltration(
         bands_um: Where the bands end, ascending.
     """
     spans = [f"{near}_to_{far}um" for near, far in pairwise([0, *bands_um])]
-    names = [
-        *(f"inside_{span}" for span in (*spans, f"over_{bands_um[-1]}um")),
-        *(f"outside_{s}" for s in spans),
-    ]
-    points_um, own_regions = pattern.index.points_um[pattern.usable], pattern.regions[pattern.usable]
-    types, terms = pattern.types[pattern.usable], {}
+    bands = [f"inside_{span}" for span in (*spans, f"over_{bands_um[-1]}um")]
+    bands += [f"outside_{span}" for span in spans]
+    terms = {}
     for name in dict.fromkeys(classes):
-        bands = _Bands(window, np.array([False, *(each == name for each in classes)]), bands_um)
-        area_mm2 = np.zeros((window.scopes, len(names)))
-        for centres_um, regions in window.centres():
-            np.add.at(area_mm2, bands.of(centres_um, regions)[1:], SQUARE_MM2)
-        rows, *places = bands.of(points_um, own_regions)
-        counts = np.zeros((window.scopes, len(names), max(len(pattern.stems), 1)))
-        np.add.at(counts, (*places, types[rows]), 1.0)
-        area_mm2[0], counts[0] = area_mm2.sum(axis=0), counts.sum(axis=0)
+        is_member = np.array([False, *(each == name for each in classes)])
+        counts, area_mm2 = _Bands(window, is_member, bands_um).tally(pattern)
         kinds = {"nuclei": counts.sum(axis=2)}
         kinds |= {f"{stem}_nuclei": counts[..., kind] for kind, stem in enumerate(pattern.stems)}
-        for kind, count in kinds.items():
-            for i, band in enumerate(names):
-                terms[f"ratio:infiltration_{name}_{band}_{kind}_per_mm2"] = np.array(
-                    [count[:, i], area_mm2[:, i]]
-                )
+        for (kind, count), (i, band) in product(kinds.items(), enumerate(bands)):
+            column = f"infiltration_{name}_{band}_{kind}_per_mm2"
+            terms[f"ratio:{column}"] = np.array([count[:, i], area_mm2[:, i]])
     return terms
 
 
@@ -68,20 +57,33 @@ class _Bands:
     """Maps round the regions of one class: those whose id is true in `is_member`."""
 
     def __init__(self, window: Window, is_member: np.ndarray, bands_um: Sequence[int]) -> None:
-        self._is_member, self._bands_um = is_member, bands_um
+        self._window, self._is_member, self._bands_um = window, is_member, bands_um
         owned = is_member[window.owners]
-        rows, columns = (np.flatnonzero(owned.any(axis=axis)) for axis in (1, 0))
-        bounds = Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if len(rows) else Box(0, 0, 0, 0)
-        self._box = bounds.grown(math.ceil(bands_um[-1] / SQUARE_UM) + 1).clipped(owned.shape)
+        left, top, width, height = cv2.boundingRect(owned.view(np.uint8))
+        margin = math.ceil(bands_um[-1] / SQUARE_UM) + 1
+        self._box = Box(top, left, top + height, left + width).grown(margin).clipped(owned.shape)
         owned = owned[self._box.slices]
-        self._distances_um = (depth_in(owned) + depth_in(~owned) - 0.5) * SQUARE_UM
-        nearest = ndimage.distance_transform_edt(~owned, return_distances=False, return_indices=True)
-        self._nearest_regions = window.owners[self._box.slices][*nearest]
+        self._nearest_regions = window.owners[self._box.slices][*nearest_in(owned)]
+        self._depths = depth_in(owned)
+        self._depths += depth_in(~owned)
 
-    def of(self, points_um: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def tally(self, pattern: Pattern) -> tuple[np.ndarray, np.ndarray]:
+        """The nuclei of the `pattern` as (scopes, bands, types), and the mm2 as (scopes, bands)."""
+        area_mm2 = np.zeros((self._window.scopes, 2 * len(self._bands_um) + 1))
+        for centres_um, regions in self._window.centres():
+            np.add.at(area_mm2, self._place(centres_um, regions)[1:], SQUARE_MM2)
+        counts, usable = np.zeros((*area_mm2.shape, max(len(pattern.stems), 1))), pattern.usable
+        rows, *places = self._place(pattern.index.points_um[usable], pattern.regions[usable])
+        np.add.at(counts, (*places, pattern.types[usable][rows]), 1.0)
+        area_mm2[0], counts[0] = area_mm2.sum(axis=0), counts.sum(axis=0)
+        return counts, area_mm2
+
+    def _place(self, points_um: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Those of `points_um`, in these `regions`, that are in a band: their rows, regions and bands."""
         places_um = points_um - np.multiply([self._box.left, self._box.top], SQUARE_UM)
-        bands = np.searchsorted(self._bands_um, squares_at(self._distances_um, places_um))
+        bands = np.searchsorted(
+            np.divide(self._bands_um, SQUARE_UM) + 0.5, squares_at(self._depths, places_um)
+        )
         is_inside = self._is_member[regions]
         rows = np.flatnonzero(is_inside | (bands < len(self._bands_um)))
         owners = np.where(is_inside, regions, squares_at(self._nearest_regions, places_um))

@@ -11,7 +11,7 @@ from scipy import ndimage
 from nucleiflow.core.boxes import within
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.settings.slide import SlideSettings
-from nucleiflow.spatial.window import Window, depth_in
+from nucleiflow.spatial.window import Window, depth_in, nearest_in
 from nucleiflow.tissue.patchwork import oriented_rings
 from nucleiflow.tissue.regions import Annotation, RegionMap
 from nucleiflow.tissue.squares import (
@@ -103,8 +103,7 @@ def estimated_site(
     inside = _spread(seeds, min(round(area_mm2 / SQUARE_MM2), seeds.size)) if usable.any() else seeds
     if count:
         seeds[rows, columns] = True
-        nearest = ndimage.distance_transform_edt(~seeds, return_distances=False, return_indices=True)
-        labels = labels[*nearest] * ndimage.binary_fill_holes(inside | seeds)
+        labels = labels[*nearest_in(seeds)] * ndimage.binary_fill_holes(inside | seeds)
     window, corner_um = _window(inside, labels, count, box)
     return Site(window, corner_um, _mapped_edges(window.owners), usable, is_estimated=True)
 

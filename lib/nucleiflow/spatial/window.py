@@ -117,6 +117,11 @@ def depth_in(mask: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
 
+def nearest_in(mask: np.ndarray) -> np.ndarray:
+    """(2, rows, columns): for each square, the row and the column of the nearest that is in `mask`."""
+    return ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)
+
+
 def _pairs_by_offset(mask: np.ndarray, reach: int) -> np.ndarray:
     """How many squares of `mask` have another at each offset from -`reach` to `reach`."""
     padded, pairs = np.pad(mask, reach).view(np.uint8), np.zeros((2 * reach + 1,) * 2)

@@ -76,6 +76,7 @@ def measure_neighbourhoods(snakemake: Any) -> None:
                 try:
                     measure_slide(*places, plan.settings.neighbourhoods)
                 except InputError as error:
-                    faults.append(f"{error}\n")
+                    if not record.is_archived:  # It may have another model's types, which no run can mend.
+                        faults.append(f"{error}\n")
     for name in (snakemake.log[0], snakemake.output[0]):
         write_text(Path(name), "".join(faults))

@@ -47,7 +47,9 @@ def open_run(proposal: Path, wanted: Collection[str]) -> None:
     if registry != earlier:
         registry.write(folder.registry)
     if folder.first_registry.exists():
-        remove(folder.work)  # Format 1's checkpoints have no keys.
+        # Format 1's checkpoints have no keys. An archived slide's map of its tissue is nowhere else.
+        remove(*(path for path in folder.work.glob("*") if path.name not in _archived(plan)))
+        remove(*(path for path in folder.work.glob("*/*/") if path.name != "inspect"))
         folder.first_registry.unlink()
     if plan.table and folder.table.exists():  # Or it would go on saying `done` during the run.
         write_text(folder.table, plan.table)
@@ -63,6 +65,11 @@ def open_run(proposal: Path, wanted: Collection[str]) -> None:
     print(*forewarnings(plan), count, sep="\n", flush=True)
 
 
+def _archived(plan: Plan) -> set[str]:
+    """Their names, which format 1 gave to their working folders."""
+    return {record.name for record in plan.registry.records if record.is_archived}
+
+
 def _clear_neighbourhoods(plan: Plan, folder: OutputFolder) -> None:
     stale = {*plan.tickets, *plan.unmeasured}
     kept = {record.name for record in plan.registry.records if record.work_id not in stale} - set(
@@ -74,7 +81,7 @@ def _clear_neighbourhoods(plan: Plan, folder: OutputFolder) -> None:
 def _clear_work(plan: Plan, folder: OutputFolder, wanted: set[str]) -> None:
     works = {key: Work(folder, one.record, plan.registry.fingerprint) for key, one in plan.tickets.items()}
     remove(*set(folder.scratch.glob("*")) - {work.tiles for work in works.values()})
-    work_ids = {record.work_id for record in plan.registry.records}
+    work_ids = {record.work_id for record in plan.registry.records} | _archived(plan)
     remove(*(path for path in folder.work.glob("*") if path.name not in work_ids))
     for work_id, work in works.items():
         work.failure.unlink(missing_ok=True)

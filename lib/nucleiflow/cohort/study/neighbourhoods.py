@@ -45,7 +45,7 @@ def measure_slide(results: Path, folder: Path, settings: NeighbourhoodSettings) 
     """Measures the neighbourhoods of one slide, unless `folder` has them already. The slide is not read.
 
     It writes nuclei.csv, nuclei.parquet, regions.csv if the slide has regions, and lastly sums.json. It takes
-    one core, and 200 MB with 500 MB more for each million nuclei.
+    one core, and under 1 GB for a million nuclei.
 
     Args:
         results: The slide's published folder, `OUT/slides/NAME`, from any release. It is only read.
