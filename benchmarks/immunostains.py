@@ -1,14 +1,16 @@
 """The figures of docs/immunostains.md, as Markdown tables.
 
-python benchmarks/immunostains.py scores|stains|patterns DATA_DIR [--every N] [--set KEY=VALUE]
+python benchmarks/immunostains.py scores|stains|patterns|speed DATA_DIR [--every N] [--set KEY=VALUE]
 
 DATA_DIR holds the public sets, such as ihc/bcdata, each with its index.csv.
 """
 
+import os
 import subprocess
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,6 +24,7 @@ from scipy import ndimage
 from skimage.data import immunohistochemistry
 
 from nucleiflow.api.image import InspectedImage
+from nucleiflow.demo.slide import save_slide
 from nucleiflow.evaluation.centres import match_centres
 from nucleiflow.settings import Settings
 
@@ -94,7 +97,7 @@ def stains(data: Path, every: int, _: Sequence[str]) -> None:
 
 
 def painted_patterns(rgb: np.ndarray, labels: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Brown in each part of half of the cells of a 40x field, at 0.5 um/px."""
+    """Brown in each part of half of the cells of a 40x field."""
     away_px, nearest = ndimage.distance_transform_edt(labels == 0, return_indices=True)
     cells, inside, red = labels[tuple(nearest)], labels > 0, np.log10(245 / rgb[..., 0].clip(1)).clip(0)
     bodies = cells * (away_px < 24)
@@ -109,7 +112,7 @@ def painted_patterns(rgb: np.ndarray, labels: np.ndarray) -> Iterator[tuple[str,
     blue = np.multiply.outer(0.45 * texture * (0.4 + 0.6 * inside), HAEMATOXYLIN)
     for name, brown in patterns.items():
         density = blue + np.multiply.outer(cv2.GaussianBlur(brown * is_stained, (0, 0), 1.2), DAB)
-        yield name, at((243 * 10**-density).astype(np.uint8), 0.25, 0.5)
+        yield name, (243 * 10**-density).astype(np.uint8)
 
 
 def patterns(data: Path, every: int, overrides: Sequence[str]) -> None:
@@ -121,7 +124,7 @@ def patterns(data: Path, every: int, overrides: Sequence[str]) -> None:
         fields[name] = [at(rgb, mpp, 0.5) for rgb, mpp in read(folder, chosen)]
     for field in lossless_fields(data, 3 * every):
         for name, rgb in painted_patterns(*field):
-            fields[f"painted on {name}"].append(rgb)
+            fields[f"painted on {name}"].append(at(rgb, 0.25, 0.5))
 
     def line(name: str) -> tuple[object, ...]:
         with TemporaryDirectory() as folder:
@@ -140,7 +143,28 @@ def patterns(data: Path, every: int, overrides: Sequence[str]) -> None:
     table("Brown | Fields | In nuclei, %: least / median / most | Given no index", map(line, fields))
 
 
-TABLES = {write.__name__: write for write in (scores, stains, patterns)}
+def speed(data: Path, every: int, overrides: Sequence[str]) -> None:
+    """A mosaic of H&E fields, beside the same nuclei painted as H-DAB. Each has the best of three runs."""
+    fields = lossless_fields(data, every)
+    stains = {"H&E": [rgb for rgb, _ in fields], "H-DAB": [next(painted_patterns(*one))[1] for one in fields]}
+    seconds, cohorts = defaultdict(list), {}
+    with TemporaryDirectory() as folder:
+        for name, images in stains.items():
+            mosaic = np.vstack(
+                [np.hstack([images[(10 * y + x) % len(images)] for x in range(10)]) for y in range(10)]
+            )
+            save_slide(Path(folder, f"{name}.svs"), mosaic, 0.25)
+        for turn, name in product(range(3), stains):
+            before = sum(os.times()[2:4])
+            cohorts[name] = run([Path(folder, f"{name}.svs")], 0.25, Path(folder, f"{name}{turn}"), overrides)
+            seconds[name].append(sum(os.times()[2:4]) - before)
+    facts = {name: cohort.iloc[0][["stain_type", "tissue_mm2", "nuclei"]] for name, cohort in cohorts.items()}
+    table(
+        "Taken for | mm2 | Nuclei | CPU s", ((*facts[name], f"{min(seconds[name]):.1f}") for name in stains)
+    )
+
+
+TABLES = {write.__name__: write for write in (scores, stains, patterns, speed)}
 
 
 @click.command(help=__doc__)

@@ -164,7 +164,7 @@ def test_exports_carry_the_class(ki67, tmp_path):
 
 @pytest.mark.parametrize(("from_px", "to_px"), [(0, 2.5), (4, 6)], ids=["collars", "membranes"])
 def test_brown_outside_nuclei_gets_no_index(tmp_path, from_px, to_px):
-    rgb, labels, _ = draw_immunostain((400, 400), tissue=Tissue.EPITHELIUM, positive_share=0)
+    rgb, labels, _ = draw_immunostain((512, 512), tissue=Tissue.EPITHELIUM, positive_share=0)
     away_px = ndimage.distance_transform_edt(labels % 2 == 0)
     brown = cv2.GaussianBlur(0.8 * ((away_px > from_px) & (away_px <= to_px) & (labels == 0)), (0, 0), 0.6)
     job = analysed(tmp_path, (rgb * 10 ** -np.multiply.outer(brown, DAB)).astype(np.uint8))
