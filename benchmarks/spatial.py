@@ -1,6 +1,6 @@
 """Times the neighbourhoods of a drawn table of nuclei, from its files to theirs, in a process of their own.
 
-python benchmarks/neighbourhoods.py [NUCLEI] [PER_MM2]
+python benchmarks/spatial.py [NUCLEI] [PER_MM2]
 """
 
 import os
