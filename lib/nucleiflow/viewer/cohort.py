@@ -102,8 +102,12 @@ class Cohort:
     def _state(self, name: str) -> tuple[Any, ...]:
         """All that an open slide depends on."""
         provenance, listing = self.folder.slides / name / PROVENANCE, self._listing()
-        if name not in listing.slides or not _is_plain_file(provenance):
+        if name not in listing.slides or not provenance.exists():
             raise NoResultsError(f"{name} has no results in this cohort.")
+        if not _is_plain_file(provenance):
+            raise NoResultsError(
+                f"The results of {name} lie behind a link, which the viewer does not follow."
+            )
         files = [provenance, self.folder.root / neighbourhoods.FOLDER / name / neighbourhoods.SUMS]
         files += [listing.records[name].path] if name in listing.records else []
         models = newest_model(self.marks, "nuclei"), newest_model(self.marks, "tissue")

@@ -1,7 +1,7 @@
 """What lies where on a slide: tissue, ink, blur, folds, regions and tissue classes."""
 
 import io
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -88,11 +88,6 @@ class Layers:
                 codes[mask[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX].view(bool)] = len(palette)
                 palette.append((*colour, _FILL_OPACITY if is_filled else 255))
         return _png(codes, palette)
-
-
-def classes_png(codes: np.ndarray, colours: Mapping[str, Colour]) -> bytes:
-    """A map of tissue classes, whose `codes` count through `colours` from 1."""
-    return _png(codes, [(0, 0, 0, 0), *((*colour, _FILL_OPACITY) for colour in colours.values())])
 
 
 def _png(codes: np.ndarray, palette: list[tuple[int, int, int, int]]) -> bytes:

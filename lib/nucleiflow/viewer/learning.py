@@ -18,7 +18,6 @@ from nucleiflow.export.appearance import FILE_NAME, appearance_bands
 from nucleiflow.tissue.classes.palette import class_colours
 from nucleiflow.tissue.squares import is_analysed
 from nucleiflow.viewer.columns import Colour, Values
-from nucleiflow.viewer.layers import classes_png
 from nucleiflow.viewer.nuclei import Nuclei
 from nucleiflow.viewer.scan import Scan
 
@@ -87,7 +86,7 @@ def learnt_class_colours(model_path: Path) -> dict[str, Colour]:
 
 
 def learnt_classes_tile(model_path: Path, scan: Scan, squares: np.ndarray, column: int, row: int) -> bytes:
-    """A PNG of the classes that a run would map, with a pixel for each square.
+    """The code of the class that a run would give each square, as uint8.
 
     Args:
         model_path: A tissue model.
@@ -104,7 +103,7 @@ def learnt_classes_tile(model_path: Path, scan: Scan, squares: np.ndarray, colum
         codes[within(inside, box)] = picture.classify(
             inside, _tissue_model(model_path), lambda part: is_analysed(squares[part.slices])
         )
-    return classes_png(codes, learnt_class_colours(model_path))
+    return codes.tobytes()
 
 
 @lru_cache(1)

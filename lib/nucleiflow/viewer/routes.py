@@ -166,7 +166,7 @@ class _Question(_Api):
 
 class _Tile(_Api):
     async def get(self, name: str, layer: str, *place: str) -> None:
-        media_type = {"image": "image/jpeg", "layers": "image/png", "learnt": "image/png"}
+        media_type = {"image": "image/jpeg", "layers": "image/png"}
         await self.answer(
             lambda: self._tile(name, layer, *map(int, place)),
             media_type.get(layer, "application/octet-stream"),

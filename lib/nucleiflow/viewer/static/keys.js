@@ -5,7 +5,6 @@ import { clearDisc } from "./jumps.js";
 import { frame, moveTo } from "./map.js";
 import { redo, undo } from "./marks.js";
 import { showAll } from "./overview.js";
-import { chooseClass } from "./palette.js";
 import { click, closeArea, dropArea, panInstead } from "./pointer.js";
 import { state, toggle, update } from "./state.js";
 
@@ -42,7 +41,7 @@ function actionFor(event) {
   if (event.altKey || (event.target.matches("select, [type=range]") && key !== "escape")) return null;
   if (key in ARROWS) return () => pan(ARROWS[key], event.shiftKey);
   if (key in TOOLS) return () => update({ tool: TOOLS[key] });
-  if (key >= "1" && key <= "9") return () => chooseClass(key - 1);
+  if (key >= "1" && key <= "9") return () => byId("classes").children[key - 1]?.click();
   if (key === "enter" && frame.matches(":focus-within")) return event.shiftKey ? closeArea : enter;
   if (key === " " && frame.matches(":focus-within, :hover")) return () => panInstead(true);
   return ACTIONS[key];

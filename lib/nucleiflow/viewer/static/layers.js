@@ -1,6 +1,7 @@
 // The slide's picture and the maps over it, with their switches.
 
 import { slideUrl } from "./api.js";
+import { classesFor } from "./classes.js";
 import { byId, element, refill, swatch } from "./dom.js";
 import { Shapes } from "./shapes.js";
 import { state, toggle, watch } from "./state.js";
@@ -8,6 +9,7 @@ import { notice } from "./status.js";
 import { TileLayer, pyramid, readPicture } from "./tiles.js";
 
 const REGION_COLOUR = [0, 40, 130];
+const LEARNT_ALPHA = 110;
 const LEARNT_UP_TO_UM = 4; // Classifying takes about a second for every three square millimetres.
 
 const [image, learnt, maps] = [new TileLayer(), new TileLayer(), new TileLayer()];
@@ -41,6 +43,21 @@ function showMaps() {
   regions.show(isOn("regions") ? named : []);
 }
 
+/** The name and colour of each learnt class. Those that are marked have the colours of their marks. */
+function learntClasses() {
+  const marked = new Map(classesFor("tissue"));
+  return state.about.learnt.map(([name, colour]) => [name, marked.get(name) ?? colour]);
+}
+
+async function readLearnt(response) {
+  const [codes, classes] = [new Uint8Array(await response.arrayBuffer()), learntClasses()];
+  const side = Math.sqrt(codes.length);
+  const pixels = new ImageData(side, side);
+  codes.forEach((code, square) => code && pixels.data.set([...classes[code - 1][1], LEARNT_ALPHA], 4 * square));
+  const picture = await createImageBitmap(pixels);
+  return () => ({ picture, side });
+}
+
 let learntVersion;
 
 function showLearnt() {
@@ -51,7 +68,7 @@ function showLearnt() {
     levelAt: (scale) => (scale <= LEARNT_UP_TO_UM ? 0 : null),
     sideUm: () => state.about.learnt_tile_um,
     url: (...place) => slideUrl(`learnt/${place.join("/")}`),
-    read: readPicture(),
+    read: readLearnt,
     isBlocky: true,
   };
   learnt.show(version ? source : null);
@@ -59,7 +76,7 @@ function showLearnt() {
 
 /** The name and colour of each tissue class that is shown. */
 function classKey() {
-  return [...(isOn("classes") ? state.about.classes : []), ...(showsLearnt() ? state.about.learnt : [])];
+  return [...(isOn("classes") ? state.about.classes : []), ...(showsLearnt() ? learntClasses() : [])];
 }
 
 /** The same, with the other maps that are shown. */
@@ -86,7 +103,7 @@ function listSwitches() {
   byId("class-key").replaceChildren(...classKey().map(([name, colour]) => element("span", {}, swatch(colour), name)));
   byId("layers-note").textContent = [
     about.layers.length ? "" : "These results have lost their maps of tissue, ink, blur and folds.",
-    about.is_blanked && !about.scan_fault ? "The scan is blanked away from tissue, where it may hold a label." : "",
+    about.is_blanked && !about.scan_fault ? "The scan is blanked away from tissue, where it may hold a label. --whole-scan shows all." : "",
   ].join(" ").trim();
 }
 

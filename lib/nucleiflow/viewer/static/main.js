@@ -5,6 +5,7 @@ import "./nuclei.js";
 import "./filter.js";
 import "./mark-list.js";
 import "./keys.js";
+import "./palette.js";
 import "./picture.js";
 import { readAddress } from "./address.js";
 import { Refusal } from "./api.js";

@@ -47,7 +47,7 @@ function listFiles() {
   const files = kinds.map((kind) => element("p", {}, USES[kind], element("code", {}, state.markFiles[kind].file)));
   byId("files").replaceChildren(...(files.length ? files : ["What you draw or mark is saved at once, as QuPath GeoJSON."]));
   byId("saved").className = state.unsaved ? "unsaved" : "";
-  byId("saved").textContent = state.unsaved ? `${state.unsaved} not saved yet` : files.length ? "Saved" : "";
+  byId("saved").textContent = state.unsaved ? "Saving…" : files.length ? "Saved" : "";
 }
 
 watch(["marks", "layers"], drawMarks);

@@ -1,6 +1,7 @@
 // The choice of tool and class, and learning from the marks.
 
 import { post, slideUrl } from "./api.js";
+import { addClass, chooseClass, chosenClass, classesFor } from "./classes.js";
 import { byId, element, refill, swatch } from "./dom.js";
 import { KINDS, redo, steps, sync, undo } from "./marks.js";
 import { refresh } from "./slides.js";
@@ -13,35 +14,15 @@ const HINTS = {
   tissue: "Click about five places well inside each kind of tissue, or drag round them. Space pans.",
 };
 
-const chosen = {}; // a class's name for each kind of mark
-const storageKey = (kind) => `nucleiflow/${state.cohortKey}/classes/${kind}`;
-const typedClasses = (kind) => JSON.parse(localStorage.getItem(storageKey(kind))) ?? [];
-
-/** The name and colour of each class on offer: the run's, those that were typed, and any others in use. */
-function classesFor(kind) {
-  const inUse = state.marks[kind].filter((mark) => mark.class_name).map((mark) => [mark.class_name, mark.colour]);
-  return [...new Map([...state.about.usual_classes[kind], ...typedClasses(kind), ...inUse])];
-}
-
-/** What a new mark of the present tool gets. */
-export function chosenClass() {
-  const classes = classesFor(state.tool);
-  const [class_name, colour] = classes.find(([name]) => name === chosen[state.tool]) ?? classes[0];
-  return { class_name, colour };
-}
-
-export const chooseClass = (index) => byId("classes").children[index]?.click();
-
 function drawPalette() {
   const { tool } = state;
   for (const button of byId("tools").children) button.ariaPressed = button.value === tool;
   byId("undo").disabled = !steps().undo.length;
   byId("redo").disabled = !steps().redo.length;
   byId("palette").hidden = !KINDS.includes(tool);
-  const choose = (name) => ((chosen[tool] = name), drawPalette());
   const chips = (KINDS.includes(tool) ? classesFor(tool) : []).map(([name, colour]) => {
     const count = state.marks[tool].filter((mark) => mark.class_name === name).length;
-    const properties = { ariaPressed: name === chosenClass().class_name, onclick: () => choose(name) };
+    const properties = { ariaPressed: name === chosenClass().class_name, onclick: () => (chooseClass(name), drawPalette()) };
     return element("button", properties, swatch(colour), name, count ? ` · ${count}` : "");
   });
   refill(byId("classes"), chips);
@@ -49,16 +30,10 @@ function drawPalette() {
   byId("hint").textContent = HINTS[tool];
 }
 
-function addClass(event) {
+function onNewClass(event) {
   event.preventDefault();
-  const [kind, input] = [state.tool, event.target.elements.name];
-  const [name, classes] = [input.value.normalize().trim().replace(/\s+/g, " "), classesFor(kind)];
-  if (!name) return;
-  const known = classes.find(([other]) => other.toLowerCase() === name.toLowerCase());
-  const colours = state.about.class_palette;
-  const colour = colours.find((one) => !classes.some(([, used]) => `${used}` === `${one}`)) ?? colours[classes.length % colours.length];
-  if (!known) localStorage.setItem(storageKey(kind), JSON.stringify([...typedClasses(kind), [name, colour]]));
-  chosen[kind] = known?.[0] ?? name;
+  const input = event.target.elements.name;
+  if (input.value.trim()) addClass(input.value);
   input.value = "";
   input.blur();
   drawPalette();
@@ -85,7 +60,7 @@ async function learn({ currentTarget: button }) {
 for (const button of byId("tools").children) button.onclick = () => update({ tool: button.value });
 byId("undo").onclick = undo;
 byId("redo").onclick = redo;
-byId("new-class").onsubmit = addClass;
+byId("new-class").onsubmit = onNewClass;
 byId("learn").onclick = learn;
 watch(["about", "tool", "marks"], drawPalette);
 watch(["tool"], () => state.tool === "look" || toggle("layers", "marks", true));

@@ -1,10 +1,10 @@
 // What clicks and drags on the slide do, with each tool.
 
+import { chosenClass } from "./classes.js";
 import { allowPanning, frame, moveTo, placeOf, plot } from "./map.js";
 import { KINDS, change } from "./marks.js";
 import { showsOutlines } from "./nuclei.js";
 import { nucleusAt } from "./nucleus.js";
-import { chosenClass } from "./palette.js";
 import { Shapes, boxOf, holds, polygon } from "./shapes.js";
 import { state, update, watch } from "./state.js";
 import { flash } from "./status.js";

@@ -54,6 +54,7 @@ export async function listSlides() {
     element("option", { value: name, disabled: !has_results }, name, has_results ? "" : has_failed ? " (failed)" : " (waiting)");
   byId("slide").replaceChildren(...slides.map(option));
   if (state.about) describeSlide();
+  else byId("slide").selectedIndex = -1;
 }
 
 /** Picks up new slides, new results for this one, and marks from other tabs. */
@@ -75,6 +76,7 @@ function describeSlide() {
     summary.positive_percent !== null && `${summary.positive_percent}% positive`,
     summary.flags.length && `flagged: ${summary.flags.join(", ").replaceAll("_", " ")}`,
   ];
+  for (const part of document.querySelectorAll("[inert]")) part.inert = false;
   document.title = `${name} – nucleiflow`;
   byId("slide").value = name;
   byId("summary").textContent = byId("summary").title = facts.filter(Boolean).join(" · ");
