@@ -20,10 +20,10 @@ from nucleiflow.cohort.records.table import CohortTable
 from nucleiflow.cohort.records.verification import faults_in_cohort
 from nucleiflow.cohort.records.work import Failure, Work
 from nucleiflow.cohort.study.neighbourhoods import Neighbourhoods
-from nucleiflow.cohort.study.record import wants_patients
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
 from nucleiflow.settings.run import RunSettings
+from nucleiflow.workflow.opening import forewarnings
 from nucleiflow.workflow.plan import Plan, Ticket
 
 _CONNECT_TIMEOUT_S = 10
@@ -124,15 +124,6 @@ def intentions(plan: Plan) -> Iterator[str]:
     yield from (f"Error: {complaint}" for complaint in plan.complaints)
     yield from forewarnings(plan)
     yield f"Slides to analyse: {len(plan.tickets)} of {len(plan.registry.records)}."
-
-
-def forewarnings(plan: Plan) -> Iterator[str]:
-    """What will stop the study after the slides of `plan`, so that it can be mended meanwhile."""
-    if plan.tickets and wants_patients(plan.registry):
-        from nucleiflow.cohort.study.writing import foreseen_error
-
-        if error := foreseen_error(OutputFolder(plan.out), plan.registry):
-            yield f"The slides can run, but patients.csv cannot be made: {error}"
 
 
 def check_means(settings: Settings, is_local: bool) -> None:

@@ -3,10 +3,7 @@
 import faulthandler
 import gc
 import multiprocessing
-import os
 import signal
-import threading
-import time
 from collections.abc import Sequence
 from math import inf
 from pathlib import Path
@@ -17,10 +14,9 @@ from nucleiflow.cohort.records.work import Failure, setback_of
 from nucleiflow.core.allocator import keep_freed_memory
 from nucleiflow.core.files import write_text
 from nucleiflow.core.threads import limit_libraries
+from nucleiflow.workflow.locks import end_with_plan
 from nucleiflow.workflow.plan import Plan
 from nucleiflow.workflow.worker import SlideWorker
-
-_PLAN_POLL_S = 0.5
 
 
 def run_job(snakemake: Any, stages: Sequence[str]) -> None:
@@ -68,17 +64,6 @@ def _run_apart(workers: list[SlideWorker], stages: Sequence[str], plan: Path) ->
             return
         left[reached.value].record_crash(child.exitcode)
         left = left[reached.value + 1 :]
-
-
-def end_with_plan(plan: Path) -> None:
-    """Makes this process exit as soon as its run's `plan` is gone."""
-
-    def watch() -> None:
-        while plan.exists():
-            time.sleep(_PLAN_POLL_S)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _work(workers: list[SlideWorker], stages: Sequence[str], plan: Path, reached: Any) -> None:

@@ -1,5 +1,8 @@
 """One run at a time. These locks belong to processes, so that a kill leaves none behind."""
 
+import os
+import threading
+import time
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,6 +14,7 @@ from nucleiflow.workflow import slurm
 from nucleiflow.workflow.plan import PLAN
 
 _PROBE_GRACE_S = 1  # `nucleiflow status` holds a lock for a moment.
+_PLAN_POLL_S = 0.5
 JOB_WAIT_S = 300
 
 
@@ -37,6 +41,17 @@ def is_held(lock: Path) -> bool:
             return False
     except OSError as error:
         return isinstance(error, Timeout)
+
+
+def end_with_plan(plan: Path) -> None:
+    """Makes this process exit as soon as its run's `plan` is gone."""
+
+    def watch() -> None:
+        while plan.exists():
+            time.sleep(_PLAN_POLL_S)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def end_jobs(folder: OutputFolder, but: str = "") -> None:

@@ -11,8 +11,7 @@ from nucleiflow.cohort.study.neighbourhoods import measure_slide
 from nucleiflow.core.files import write_text
 from nucleiflow.core.threads import limit_libraries
 from nucleiflow.errors import InputError
-from nucleiflow.workflow.isolation import end_with_plan
-from nucleiflow.workflow.locks import JOB_WAIT_S, take_lock
+from nucleiflow.workflow.locks import JOB_WAIT_S, end_with_plan, take_lock
 from nucleiflow.workflow.plan import MAX_BATCH_SLIDES, Plan
 
 _NUCLEI_PER_JOB = 3e6

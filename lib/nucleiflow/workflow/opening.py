@@ -1,7 +1,7 @@
 """The first job of a run: prepares the output folder, whose lock the run holds, for its plan."""
 
 import gc
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import yaml
@@ -12,10 +12,9 @@ from nucleiflow.cohort.records.registry import Registry
 from nucleiflow.cohort.records.verification import Manifest
 from nucleiflow.cohort.records.work import Work, remove
 from nucleiflow.cohort.study.neighbourhoods import SUMS
-from nucleiflow.cohort.study.record import clear_study
+from nucleiflow.cohort.study.record import clear_study, wants_patients
 from nucleiflow.core.checksums import file_sha256
 from nucleiflow.core.files import write_text
-from nucleiflow.workflow.admission import forewarnings
 from nucleiflow.workflow.locks import end_jobs
 from nucleiflow.workflow.plan import PLAN, Plan
 
@@ -68,6 +67,15 @@ def open_run(proposal: Path, wanted: Collection[str]) -> None:
 def _archived(plan: Plan) -> set[str]:
     """Their names, which format 1 gave to their working folders."""
     return {record.name for record in plan.registry.records if record.is_archived}
+
+
+def forewarnings(plan: Plan) -> Iterator[str]:
+    """What will stop the study after the slides of `plan`, so that it can be mended meanwhile."""
+    if plan.tickets and wants_patients(plan.registry):
+        from nucleiflow.cohort.study.writing import foreseen_error
+
+        if error := foreseen_error(OutputFolder(plan.out), plan.registry):
+            yield f"The slides can run, but patients.csv cannot be made: {error}"
 
 
 def _clear_neighbourhoods(plan: Plan, folder: OutputFolder) -> None:

@@ -108,6 +108,6 @@ def _contrasts(grouping: Grouping, measures: Sequence[str], periods: Sequence[Pe
             name: (a, values[second][name]) for name, a in values[first].items() if name in values[second]
         }
         for (measure, (a, b)), found in zip(shared.items(), contrasts(list(shared.values())), strict=True):
-            own = {"measure": measure, "n_a": len(a), "n_b": len(b)}
-            own |= {"median_a": medians[first][measure], "median_b": medians[second][measure]}
-            yield pair | own | found._asdict()
+            sizes = {"n_a": len(a), "n_b": len(b)}
+            middles = {"median_a": medians[first][measure], "median_b": medians[second][measure]}
+            yield pair | {"measure": measure} | sizes | middles | found._asdict()

@@ -41,7 +41,8 @@ def contrasts(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Contrast]:
     for places in alike.values():
         all_a, all_b = zip(*(pairs[place] for place in places), strict=True)
         for place, wins, p_value in zip(places, *mannwhitneyu(all_b, all_a, axis=1), strict=True):
-            found[place] = _with_effect(*pairs[place], wins, p_value)
+            a, b = pairs[place]
+            found[place] = _with_effect(a, b, wins, p_value)
     return [found[place] for place in range(len(pairs))]
 
 
