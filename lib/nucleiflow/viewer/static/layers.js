@@ -69,7 +69,7 @@ function showLearnt() {
     sideUm: () => state.about.learnt_tile_um,
     url: (...place) => slideUrl(`learnt/${place.join("/")}`),
     read: readLearnt,
-    isBlocky: true,
+    isCostly: true,
   };
   learnt.show(version ? source : null);
 }

@@ -30,9 +30,11 @@ plot.toolbar.active_scroll = wheel;
 plot.add_layout(new Bokeh.ScaleBar({ range: plot.x_range, unit: "µm", location: "bottom_left", padding: 6, bar_length: 0.15 }));
 
 let view;
+let isAiming = false;
 
 /** Call it once every layer has been added. */
 export async function showMap() {
+  update({ sizePx: [frame.clientWidth, frame.clientHeight] });
   view = await Bokeh.Plotting.show(plot, frame);
 }
 
@@ -45,7 +47,7 @@ export const allowPanning = (isAllowed) => (pan.active = isAllowed);
 
 /** The left, top, right and bottom of what is in view. */
 export function bounds() {
-  const [across, down] = [frame.clientWidth, frame.clientHeight].map((px) => (px * state.scale) / 2);
+  const [across, down] = state.sizePx.map((px) => (px * state.scale) / 2);
   return [state.x - across, state.y - down, state.x + across, state.y + down];
 }
 
@@ -90,9 +92,8 @@ function follow() {
   aim();
 }
 
-let isAiming = false;
 for (const range of [plot.x_range, plot.y_range]) {
   range.change.connect(() => isAiming || !state.about || queueMicrotask(follow));
 }
-watch(["x", "y", "scale"], aim);
-new ResizeObserver(() => state.about && aim()).observe(frame);
+watch(["x", "y", "scale", "sizePx"], aim);
+new ResizeObserver(() => update({ sizePx: [frame.clientWidth, frame.clientHeight] })).observe(frame);

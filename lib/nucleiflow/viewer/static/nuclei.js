@@ -51,7 +51,7 @@ function outlines(buffer, { query, colourOf }, level) {
       context.fillStyle = css([...colour, FILL_OPACITY]);
       context.fill("evenodd");
     }
-    return { picture, side };
+    return { picture: picture.transferToImageBitmap(), side };
   };
 }
 

@@ -22,7 +22,7 @@ onDrag(byId("overview"), (event) => {
 });
 
 watch(["about"], () => (picture.src = slideUrl("overview", { version: state.about.version })));
-watch(["about", "x", "y", "scale"], () => {
+watch(["about", "x", "y", "scale", "sizePx"], () => {
   const [[left, top, right, bottom], seen] = [state.about.extent_um, bounds()];
   const [across, down] = [right - left, bottom - top].map((whole) => (um) => `${(100 * um) / whole}%`);
   Object.assign(box.style, {

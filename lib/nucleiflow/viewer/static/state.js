@@ -25,6 +25,7 @@ export const state = {
   unsaved: 0, // edits
   marksVersion: null,
   cohortKey: null,
+  sizePx: [1, 1], // of the map
   tool: "look",
 };
 

@@ -22,7 +22,9 @@ export function flash(text) {
   flashTimer = setTimeout(notice, 3000 + 60 * text.length, "flash");
 }
 
-export function setLoading(part, isLoading) {
-  loading[isLoading ? "add" : "delete"](part);
-  byId("map").ariaBusy = loading.size > 0;
+export const isLoading = () => loading.size > 0;
+
+export function setLoading(part, isUnfinished) {
+  loading[isUnfinished ? "add" : "delete"](part);
+  byId("map").ariaBusy = isLoading();
 }

@@ -3,11 +3,12 @@
 import { request } from "./api.js";
 import { bounds, plot, repaint } from "./map.js";
 import { state, watch } from "./state.js";
-import { notice, setLoading } from "./status.js";
+import { isLoading, notice, setLoading } from "./status.js";
 
 const TILES_KEPT = 96;
 const RETRY_MS = 2000;
 const REST_MS = 120;
+const AHEAD_MS = 15;
 
 const { Renderer, RendererView } = Bokeh.require("models/renderers/renderer");
 
@@ -17,19 +18,26 @@ class TileLayerView extends RendererView {
   }
 }
 
-let restTimer = null; // set while the zoom is changing
+let restTimer = null;
+const isZooming = () => restTimer !== null;
 watch(["scale"], () => {
   clearTimeout(restTimer);
   restTimer = setTimeout(() => ((restTimer = null), repaint()), REST_MS);
 });
 
+const keyOf = ({ level, column, row }) => [level, column, row].join();
+const sidePx = (tile) => Math.ceil((tile.side / state.scale) * devicePixelRatio);
+const isSharp = (tile) => tile.drawn?.forPx === sidePx(tile);
+const redraw = (tile) => (tile.drawn = { ...tile.draw(sidePx(tile)), forPx: sidePx(tile) });
+
 /**
  * Its source has:
- *   levelAt(scale)      the level to show, or null for none
- *   sideUm(level)       the side of a tile
+ *   levelAt(scale)           the level to show, or null for none
+ *   sideUm(level)            the side of a tile
  *   url(level, column, row)
- *   read(response, level)   a promise of a function from a tile's side in pixels to {picture, side}
- *   isOpaque, isBlocky  whether a coarser tile may stand in beneath others; whether pixels stay square
+ *   read(response, level)    a promise of a function from a tile's side in pixels to {picture, side}
+ *   isOpaque                 whether a coarser tile may stand in beneath others
+ *   isCostly                 whether to ask only for what is in view
  */
 export class TileLayer extends Renderer {
   static __name__ = "TileLayer";
@@ -40,7 +48,10 @@ export class TileLayer extends Renderer {
   #source = null;
   #slide = null;
   #tiles = new Map(); // the longest unused first
+  #inView = [];
+  #around = []; // the places of the tiles that a pan would reach next
   #standIns = []; // the last complete view
+  #aheadTimer;
   opacity = 1;
 
   constructor() {
@@ -52,46 +63,51 @@ export class TileLayer extends Renderer {
   show(source) {
     for (const tile of this.#tiles.values()) tile.request.abort();
     if (this.#slide !== state.about.name) this.#standIns = [];
-    [this.#source, this.#slide, this.#tiles] = [source, state.about.name, new Map()];
+    [this.#source, this.#slide, this.#tiles, this.#around] = [source, state.about.name, new Map(), []];
     setLoading(this, true);
     repaint();
   }
 
   paint(context) {
-    const level = this.#source?.levelAt(state.scale) ?? null;
-    const wanted = level === null ? [] : this.#inView(level);
-    const missing = wanted.filter((tile) => !tile.draw);
+    this.#inView = this.#places(0).map((place) => this.#use(place));
+    this.#around = this.#source?.isCostly ? [] : this.#places(1);
+    const { ready = [], missing = [] } = Object.groupBy(this.#inView, (tile) => (tile.draw ? "ready" : "missing"));
     context.resetTransform();
     context.globalAlpha = this.opacity;
-    context.imageSmoothingEnabled = !this.#source?.isBlocky;
     for (const tile of missing) this.#standInFor(tile, context);
-    const areSharp = wanted.filter((tile) => tile.draw).map((tile) => this.#paintTile(tile, context, !restTimer));
-    if (!missing.length) this.#standIns = wanted;
-    this.#forgetAllBut(wanted);
+    for (const tile of ready) {
+      if (!isZooming() && !isSharp(tile)) redraw(tile);
+      paintTile(tile, context);
+    }
+    if (!missing.length) this.#standIns = ready;
+    this.#forget();
+    this.#lookAhead();
     notice(this, missing.find((tile) => tile.fault)?.fault);
-    setLoading(this, missing.some((tile) => !tile.fault) || areSharp.includes(false));
+    setLoading(this, missing.some((tile) => !tile.fault) || !ready.every(isSharp));
   }
 
-  /** The tiles in view. Those that are new are asked for, from the centre outwards. */
-  #inView(level) {
+  /** The tiles in view and `margin` more on each side, from the centre outwards. */
+  #places(margin) {
+    const level = this.#source?.levelAt(state.scale) ?? null;
+    if (level === null) return [];
     const side = this.#source.sideUm(level);
     const [left, top, right, bottom] = bounds();
+    const indices = (start, stop, size) => {
+      const first = Math.max(Math.floor(start / side) - margin, 0);
+      const length = Math.min(Math.ceil(stop / side) + margin, Math.ceil(size / side - 1e-6)) - first;
+      return Array.from({ length }, (_, index) => first + index);
+    };
     const [width, height] = state.about.size_um;
-    const places = [];
-    for (let row = Math.max(Math.floor(top / side), 0); row * side < Math.min(bottom, height) - 1e-6; row++) {
-      for (let column = Math.max(Math.floor(left / side), 0); column * side < Math.min(right, width) - 1e-6; column++) {
-        places.push({ level, column, row, side });
-      }
-    }
     const distance = ({ column, row }) => Math.hypot((column + 0.5) * side - state.x, (row + 0.5) * side - state.y);
-    return places.sort((a, b) => distance(a) - distance(b)).map((place) => this.#use(place));
+    return indices(top, bottom, height)
+      .flatMap((row) => indices(left, right, width).map((column) => ({ level, column, row, side })))
+      .sort((a, b) => distance(a) - distance(b));
   }
 
   #use(place) {
-    const key = [place.level, place.column, place.row].join();
-    const tile = this.#tiles.get(key) ?? this.#load({ ...place, request: new AbortController() });
-    this.#tiles.delete(key);
-    this.#tiles.set(key, tile);
+    const tile = this.#tiles.get(keyOf(place)) ?? this.#load({ ...place, request: new AbortController() });
+    this.#tiles.delete(keyOf(place));
+    this.#tiles.set(keyOf(place), tile);
     return tile;
   }
 
@@ -105,13 +121,32 @@ export class TileLayer extends Renderer {
         tile.fault = error.message;
         if (error.status !== 400) setTimeout(() => signal.aborted || this.#load(tile), RETRY_MS);
       })
-      .then(repaint);
+      .then(() => (this.#inView.includes(tile) ? repaint() : this.#lookAhead()));
     return tile;
   }
 
-  #forgetAllBut(wanted) {
+  /** While nothing else is loading, makes the tiles round the view ready, one at a time. */
+  #lookAhead() {
+    clearTimeout(this.#aheadTimer);
+    this.#aheadTimer = setTimeout(() => {
+      if (isLoading()) return;
+      const place = this.#around.toSorted((a, b) => a.row - b.row).find((one) => !this.#isReady(one));
+      const tile = place && this.#use(place);
+      if (!tile?.draw) return;
+      redraw(tile);
+      this.#lookAhead();
+    }, AHEAD_MS);
+  }
+
+  #isReady(place) {
+    const tile = this.#tiles.get(keyOf(place));
+    return tile && isSharp(tile);
+  }
+
+  #forget() {
+    const needed = new Set([...this.#inView, ...this.#around, ...this.#standIns].map(keyOf));
     for (const [key, tile] of this.#tiles) {
-      if (wanted.includes(tile) || this.#standIns.includes(tile)) continue;
+      if (needed.has(key)) continue;
       tile.drawn = null;
       if (!tile.draw || this.#tiles.size > TILES_KEPT) {
         tile.request.abort();
@@ -120,26 +155,22 @@ export class TileLayer extends Renderer {
     }
   }
 
-  #standInFor(tile, context) {
-    const above = (up) => this.#tiles.get([tile.level + up, tile.column >> up, tile.row >> up].join());
+  #standInFor({ level, column, row, side }, context) {
+    const above = (up) => this.#tiles.get(keyOf({ level: level + up, column: column >> up, row: row >> up }));
     const coarser = this.#source.isOpaque ? [1, 2, 3, 4, 5, 6, 7, 8].map(above).filter((one) => one?.draw) : [];
     context.save();
     context.beginPath();
-    context.rect(...onScreen(tile));
+    context.rect(...onScreen({ column, row, side }));
     context.clip();
-    for (const other of [...coarser.slice(0, 1), ...this.#standIns]) this.#paintTile(other, context, false);
+    for (const other of [...coarser.slice(0, 1), ...this.#standIns]) paintTile(other, context);
     context.restore();
   }
+}
 
-  /** Returns whether it was drawn for this very zoom. Drawing again waits until `mayRedraw`. */
-  #paintTile(tile, context, mayRedraw) {
-    const sidePx = Math.ceil((tile.side / state.scale) * devicePixelRatio);
-    if (!tile.drawn || (mayRedraw && tile.drawnPx !== sidePx)) [tile.drawn, tile.drawnPx] = [tile.draw(sidePx), sidePx];
-    const { picture, side } = tile.drawn;
-    const [x, y, width, height] = onScreen(tile);
-    context.drawImage(picture, x, y, (width * picture.width) / side, (height * picture.height) / side);
-    return tile.drawnPx === sidePx;
-  }
+function paintTile(tile, context) {
+  const { picture, side } = tile.drawn ?? redraw(tile);
+  const [x, y, width, height] = onScreen(tile);
+  context.drawImage(picture, x, y, (width * picture.width) / side, (height * picture.height) / side);
 }
 
 /** A tile's x, y, width and height in whole pixels of the canvas, so that no seam shows. */
