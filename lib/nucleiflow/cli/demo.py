@@ -1,5 +1,6 @@
 """`nucleiflow demo`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -38,5 +39,6 @@ def command(ctx: click.Context, folder: Path, cores: int | None) -> None:
     status = launch([sheet], out, load_settings(config), cores)
     if status == 0:
         click.echo(f"\nOpen {(out / 'report.html').absolute()} in a browser.")
+        click.echo(f"To look anywhere on the slides: nucleiflow view {shlex.quote(str(out))}")
         click.echo(f"Each slide's nuclei are in {out / 'slides' / '<slide>' / 'nuclei.csv'}.")
     ctx.exit(status)

@@ -2,8 +2,10 @@
 
 import { state } from "./state.js";
 
-const UNREACHABLE = "The viewer's server does not answer. Check the ssh tunnel, or start nucleiflow view again.";
-const NEW_TOKEN = "The viewer was restarted. Open the address that it printed, and this tab will carry on too.";
+const UNREACHABLE =
+  "The viewer's server does not answer. Check the ssh tunnel, or start nucleiflow view again.";
+const NEW_TOKEN =
+  "The viewer was restarted. Open the address that it printed, and this tab will carry on too.";
 
 /** `status` is 0 if there was no answer. */
 export class Refusal extends Error {
@@ -15,7 +17,9 @@ export class Refusal extends Error {
 
 /** The path of a `question` about a slide. In `query`, lists repeat their key and null is left out. */
 export function slideUrl(question, query = {}, slide = state.about.name) {
-  const pairs = Object.entries(query).flatMap(([key, value]) => [value ?? []].flat().map((one) => [key, one]));
+  const pairs = Object.entries(query).flatMap(([key, value]) =>
+    [value ?? []].flat().map((one) => [key, one]),
+  );
   return `api/slides/${encodeURIComponent(slide)}/${question}?${new URLSearchParams(pairs)}`;
 }
 
@@ -27,7 +31,8 @@ export async function request(url, options) {
 
 export const get = async (url) => (await request(url)).json();
 
-export const post = async (url, body) => (await request(url, { method: "POST", body: JSON.stringify(body) })).json();
+export const post = async (url, body) =>
+  (await request(url, { method: "POST", body: JSON.stringify(body) })).json();
 
 /** Gives a `get` that never settles once it is called again, so that a late answer cannot undo a newer one. */
 export function latestOnly() {

@@ -9,7 +9,9 @@ const typedClasses = (kind) => JSON.parse(localStorage.getItem(storageKey(kind))
 
 /** The name and colour of each class on offer: the run's, those that were typed, and any others in use. */
 export function classesFor(kind) {
-  const inUse = state.marks[kind].filter((mark) => mark.class_name).map((mark) => [mark.class_name, mark.colour]);
+  const inUse = state.marks[kind]
+    .filter((mark) => mark.class_name)
+    .map((mark) => [mark.class_name, mark.colour]);
   return [...new Map([...state.about.usual_classes[kind], ...typedClasses(kind), ...inUse])];
 }
 
@@ -29,6 +31,7 @@ export function addClass(typed) {
   chooseClass(known?.[0] ?? name);
   if (known) return;
   const [palette, used] = [state.about.class_palette, classes.map(([, colour]) => String(colour))];
-  const colour = palette.find((one) => !used.includes(String(one))) ?? palette[classes.length % palette.length];
+  const colour =
+    palette.find((one) => !used.includes(String(one))) ?? palette[classes.length % palette.length];
   localStorage.setItem(storageKey(state.tool), JSON.stringify([...typedClasses(state.tool), [name, colour]]));
 }

@@ -9,7 +9,8 @@ const RETRY_MS = 2000;
 
 export const PLAIN = [60, 255, 120];
 
-const unpacked = (palette) => palette.map((packed) => Bokeh.require("core/util/color").color2rgba(packed).slice(0, 3));
+const unpacked = (palette) =>
+  palette.map((packed) => Bokeh.require("core/util/color").color2rgba(packed).slice(0, 3));
 // Turbo's darkest ends would vanish on haematoxylin.
 export const FEATURE_RAMP = unpacked(Bokeh.Palettes.turbo(72).slice(8, -6));
 export const DENSITY_RAMP = unpacked(Bokeh.Palettes.viridis(64));
@@ -22,7 +23,11 @@ export const columnNamed = (name) => state.about.columns.find((column) => column
 export function choice() {
   const colour = state.colour === "" ? "" : ([state.colour, ...USUAL_COLUMNS].find(columnNamed) ?? "");
   const { hide, filter, min, max } = state;
-  return { colour, hide, ...(columnNamed(filter)?.has_classes === false ? { filter, min, max } : { filter: "" }) };
+  return {
+    colour,
+    hide,
+    ...(columnNamed(filter)?.has_classes === false ? { filter, min, max } : { filter: "" }),
+  };
 }
 
 function colourScale(legend) {

@@ -13,7 +13,10 @@ export const css = (colour) => `rgb(${colour.join(",")})`;
 export const swatch = (colour) => element("i", { className: "swatch", style: `background: ${css(colour)}` });
 
 export const number = (value, digits = 4) =>
-  value.toLocaleString("en", Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
+  value.toLocaleString(
+    "en",
+    Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
+  );
 
 /** Replaces the children of `parent`, and keeps the keyboard's place among its controls. */
 export function refill(parent, children) {

@@ -17,7 +17,8 @@ function drawHistogram() {
   const { low, high, histogram: counts } = found;
   const [tallest, step] = [Math.max(...counts, 1), (high - low) / counts.length];
   const bars = counts.map((count, bin) => {
-    const isOut = low + (bin + 1) * step < (valueOf(least) ?? low) || low + bin * step > (valueOf(greatest) ?? high);
+    const isOut =
+      low + (bin + 1) * step < (valueOf(least) ?? low) || low + bin * step > (valueOf(greatest) ?? high);
     return element("i", { className: isOut ? "out" : "", style: `height: ${(100 * count) / tallest}%` });
   });
   histogram.replaceChildren(...bars);

@@ -25,11 +25,15 @@ export async function goToNucleus(id) {
 function goToDisc([x, y, diameter], label) {
   const radius = diameter / 2;
   const angles = Array.from({ length: 96 }, (_, step) => (step * Math.PI) / 48);
-  const geometry = polygon(angles.map((angle) => [x + radius * Math.cos(angle), y + radius * Math.sin(angle)]));
+  const geometry = polygon(
+    angles.map((angle) => [x + radius * Math.cos(angle), y + radius * Math.sin(angle)]),
+  );
   disc.show([{ geometry, label, colour: [255, 255, 255] }]);
   remember();
   moveTo(fitting([x - radius, y - radius, x + radius, y + radius], 1.25));
 }
+
+export const clearDisc = () => disc.show([]);
 
 function setRanking(changes) {
   const { ids, place, end } = (ranking = { ...ranking, ...changes });
@@ -39,7 +43,9 @@ function setRanking(changes) {
 }
 
 async function rank(end) {
-  const ids = await get(slideUrl("extremes", { ...choice(), column: byId("ranked").value, largest: end === "highest" }));
+  const ids = await get(
+    slideUrl("extremes", { ...choice(), column: byId("ranked").value, largest: end === "highest" }),
+  );
   if (!ids.length) flash("No nucleus that is shown has a value in that column.");
   remember();
   await setRanking({ ids, place: 0, end });
@@ -71,10 +77,9 @@ watch(["about"], () => {
   listColumns(byId("ranked"), (column) => !column.has_classes);
   byId("ranked").value = columnNamed(chosen) ? chosen : "area_um2";
   byId("hotspot").hidden = !state.about.hotspot;
-  disc.show([]);
+  clearDisc();
 });
 watch(["about", "colour", "hide", "filter", "min", "max"], () => setRanking({ ids: [] }));
 watch(["about", "colour"], () => {
   if (columnNamed(state.colour)?.has_classes === false) byId("ranked").value = state.colour;
 });
-export const clearDisc = () => disc.show([]);

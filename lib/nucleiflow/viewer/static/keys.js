@@ -48,7 +48,8 @@ function actionFor(event) {
 }
 
 addEventListener("keydown", (event) => {
-  const action = state.about && !event.target.matches("input:not([type=checkbox], [type=range])") && actionFor(event);
+  const action =
+    state.about && !event.target.matches("input:not([type=checkbox], [type=range])") && actionFor(event);
   if (!action) return;
   event.preventDefault();
   action();

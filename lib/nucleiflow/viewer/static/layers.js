@@ -36,7 +36,9 @@ function showImage() {
 
 function showMaps() {
   const { about } = state;
-  const layer = [...about.layers.filter((one) => !one.is_empty).map((one) => one.name), "classes"].filter(isOn);
+  const layer = [...about.layers.filter((one) => !one.is_empty).map((one) => one.name), "classes"].filter(
+    isOn,
+  );
   const url = (...place) => slideUrl(`layers/${place.join("/")}`, { layer });
   maps.show(layer.length ? { ...pyramid(), url, read: readPicture() } : null);
   const named = about.regions.map((one) => ({ ...one, colour: REGION_COLOUR, label: one.name }));
@@ -53,7 +55,9 @@ async function readLearnt(response) {
   const [codes, classes] = [new Uint8Array(await response.arrayBuffer()), learntClasses()];
   const side = Math.sqrt(codes.length);
   const pixels = new ImageData(side, side);
-  codes.forEach((code, square) => code && pixels.data.set([...classes[code - 1][1], LEARNT_ALPHA], 4 * square));
+  codes.forEach(
+    (code, square) => code && pixels.data.set([...classes[code - 1][1], LEARNT_ALPHA], 4 * square),
+  );
   const picture = await createImageBitmap(pixels);
   return () => ({ picture, side });
 }
@@ -97,18 +101,33 @@ function listSwitches() {
   const switches = layers.map(({ name, label, colour, is_empty }) => {
     const box = element("input", { type: "checkbox", checked: isOn(name) && !is_empty, disabled: is_empty });
     box.onchange = () => toggle("layers", name, box.checked);
-    return element("label", { title: is_empty ? "This slide has none" : "" }, box, colour ? swatch(colour) : "", label);
+    return element(
+      "label",
+      { title: is_empty ? "This slide has none" : "" },
+      box,
+      colour ? swatch(colour) : "",
+      label,
+    );
   });
   refill(byId("layers"), switches);
-  byId("class-key").replaceChildren(...classKey().map(([name, colour]) => element("span", {}, swatch(colour), name)));
+  byId("class-key").replaceChildren(
+    ...classKey().map(([name, colour]) => element("span", {}, swatch(colour), name)),
+  );
   byId("layers-note").textContent = [
     about.layers.length ? "" : "These results have lost their maps of tissue, ink, blur and folds.",
-    about.is_blanked && !about.scan_fault ? "The scan is blanked away from tissue, where it may hold a label. --whole-scan shows all." : "",
-  ].join(" ").trim();
+    about.is_blanked && !about.scan_fault
+      ? "Away from tissue the scan is blanked, since it may hold a label. To see it all, start with --whole-scan."
+      : "",
+  ]
+    .join(" ")
+    .trim();
 }
 
 watch(["about"], showImage);
 for (const show of [showMaps, showLearnt, listSwitches]) watch(["about", "layers"], show);
 watch(["about", "layers", "scale"], () => {
-  notice("learnt", showsLearnt() && state.scale > LEARNT_UP_TO_UM && "Zoom in to see the learnt tissue classes.");
+  notice(
+    "learnt",
+    showsLearnt() && state.scale > LEARNT_UP_TO_UM && "Zoom in to see the learnt tissue classes.",
+  );
 });

@@ -35,15 +35,31 @@ function classRows(classes) {
   return classes.map(({ name, colour, count }) => {
     const box = element("input", { type: "checkbox", checked: !state.hide.includes(name), ariaLabel: name });
     box.onchange = () => toggle("hide", name, !box.checked);
-    const share = element("span", { className: "share muted" }, total ? `${((100 * count) / total).toFixed(1)}%` : "");
-    return element("label", {}, box, swatch(colour), element("span", { className: "name" }, name), number(count), share);
+    const share = element(
+      "span",
+      { className: "share muted" },
+      total ? `${((100 * count) / total).toFixed(1)}%` : "",
+    );
+    return element(
+      "label",
+      {},
+      box,
+      swatch(colour),
+      element("span", { className: "name" }, name),
+      number(count),
+      share,
+    );
   });
 }
 
 function rampRows({ title, ramp, ends }) {
   return [
     element("div", { className: "ramp", style: `background: linear-gradient(to right, ${ramp.map(css)})` }),
-    element("div", { className: "ends muted" }, ...[ends[0], title, ends[1]].map((text) => element("span", {}, text))),
+    element(
+      "div",
+      { className: "ends muted" },
+      ...[ends[0], title, ends[1]].map((text) => element("span", {}, text)),
+    ),
   ];
 }
 
@@ -58,9 +74,13 @@ function drawLegend() {
   const key = colourKey();
   const rows = key.ramp ? rampRows(key) : query.colour ? classRows(key.classes) : [];
   const fading = `From afar: the ${key.ramp ? "mean" : "commonest"}, paler where nuclei are sparse.`;
-  refill(byId("legend"), [...rows, query.colour && !showsOutlines() ? element("p", { className: "ends muted" }, fading) : ""]);
+  refill(byId("legend"), [
+    ...rows,
+    query.colour && !showsOutlines() ? element("p", { className: "ends muted" }, fading) : "",
+  ]);
   const all = state.about.summary.nuclei;
-  byId("shown").textContent = legend.shown === all ? "" : `${number(legend.shown)} of ${number(all)} nuclei are shown.`;
+  byId("shown").textContent =
+    legend.shown === all ? "" : `${number(legend.shown)} of ${number(all)} nuclei are shown.`;
 }
 
 byId("colour").onchange = ({ target: { value: colour } }) => {

@@ -18,7 +18,12 @@ import { flash, notice } from "./status.js";
 const POLL_MS = 2500;
 
 async function poll() {
-  if (!document.hidden) await refresh().then(() => "", (error) => error.message).then((text) => notice("server", text));
+  try {
+    if (!document.hidden) await refresh();
+    notice("server", "");
+  } catch (error) {
+    notice("server", error.message);
+  }
   if (state.unsaved) await sync();
   setTimeout(poll, POLL_MS);
 }

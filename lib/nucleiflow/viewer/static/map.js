@@ -27,7 +27,15 @@ export const plot = Bokeh.Plotting.figure({
   border_fill_color: null,
 });
 plot.toolbar.active_scroll = wheel;
-plot.add_layout(new Bokeh.ScaleBar({ range: plot.x_range, unit: "µm", location: "bottom_left", padding: 6, bar_length: 0.15 }));
+plot.add_layout(
+  new Bokeh.ScaleBar({
+    range: plot.x_range,
+    unit: "µm",
+    location: "bottom_left",
+    padding: 6,
+    bar_length: 0.15,
+  }),
+);
 
 let view;
 let isAiming = false;
@@ -54,7 +62,10 @@ export function bounds() {
 /** The place under a pointer's `event`. */
 export function placeOf(event) {
   const [corner, [left, top]] = [frame.getBoundingClientRect(), bounds()];
-  return [left + (event.clientX - corner.left) * state.scale, top + (event.clientY - corner.top) * state.scale];
+  return [
+    left + (event.clientX - corner.left) * state.scale,
+    top + (event.clientY - corner.top) * state.scale,
+  ];
 }
 
 /** The camera that just shows a box. */

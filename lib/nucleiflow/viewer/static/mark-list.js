@@ -23,29 +23,60 @@ const getCounts = latestOnly();
 
 function drawMarks() {
   for (const kind of KINDS) {
-    shapes[kind].show(state.layers.includes("marks") ? state.marks[kind].map((mark) => ({ ...mark, label: mark.name })) : []);
+    shapes[kind].show(
+      state.layers.includes("marks") ? state.marks[kind].map((mark) => ({ ...mark, label: mark.name })) : [],
+    );
   }
 }
 
 function regionRow(mark, count) {
   const name = element("input", { defaultValue: mark.name, maxLength: 200, ariaLabel: "Region's name" });
-  name.onchange = () => change({ kind: "regions", add: [{ ...mark, name: (name.defaultValue = name.value) }] });
+  name.onchange = () =>
+    change({ kind: "regions", add: [{ ...mark, name: (name.defaultValue = name.value) }] });
   const show = element("button", { onclick: () => moveTo(fitting(boxOf(mark.geometry), 1.3)) }, "Show");
-  const remove = element("button", { onclick: () => change({ kind: "regions", remove: [mark.id] }) }, "Delete");
-  const facts = [mark.class_name, mark.area_mm2 && `${number(mark.area_mm2, 3)} mm²`, count >= 0 && `${number(count)} nuclei shown`];
-  return element("li", {}, swatch(mark.colour), name, show, remove, element("p", { className: "muted" }, facts.filter(Boolean).join(" · ")));
+  const remove = element(
+    "button",
+    { onclick: () => change({ kind: "regions", remove: [mark.id] }) },
+    "Delete",
+  );
+  const facts = [
+    mark.class_name,
+    mark.area_mm2 && `${number(mark.area_mm2, 3)} mm²`,
+    count >= 0 && `${number(count)} nuclei shown`,
+  ];
+  return element(
+    "li",
+    {},
+    swatch(mark.colour),
+    name,
+    show,
+    remove,
+    element("p", { className: "muted" }, facts.filter(Boolean).join(" · ")),
+  );
 }
 
 async function listRegions() {
-  const counts = state.marks.regions.length ? await getCounts(slideUrl("inside", choice())).catch(() => ({})) : {};
-  const isTyping = [...byId("regions").querySelectorAll("input")].some((name) => name.value !== name.defaultValue);
-  if (!isTyping) refill(byId("regions"), state.marks.regions.map((mark) => regionRow(mark, counts[mark.id])));
+  const counts = state.marks.regions.length
+    ? await getCounts(slideUrl("inside", choice())).catch(() => ({}))
+    : {};
+  const isTyping = [...byId("regions").querySelectorAll("input")].some(
+    (name) => name.value !== name.defaultValue,
+  );
+  if (!isTyping)
+    refill(
+      byId("regions"),
+      state.marks.regions.map((mark) => regionRow(mark, counts[mark.id])),
+    );
 }
 
 function listFiles() {
   const kinds = KINDS.filter((kind) => state.markFiles[kind]?.marks.length);
-  const files = kinds.map((kind) => element("p", {}, USES[kind], element("code", {}, state.markFiles[kind].file)));
-  byId("files").replaceChildren(...(files.length ? files : ["What you draw or mark is saved at once, as QuPath GeoJSON."]));
+  const files = kinds.map((kind) =>
+    element("p", {}, USES[kind], element("code", {}, state.markFiles[kind].file)),
+  );
+  byId("files").replaceChildren(
+    ...(files.length ? files : ["What you draw or mark is saved at once, as QuPath GeoJSON."]),
+  );
   byId("saved").className = state.unsaved ? "unsaved" : "";
   byId("saved").textContent = state.unsaved ? "Saving…" : files.length ? "Saved" : "";
 }

@@ -23,7 +23,9 @@ function showMarks() {
   const marks = {};
   for (const kind of KINDS) {
     const known = new Map(files[kind]?.marks.map((mark) => [mark.id, mark]));
-    for (const { edit } of waiting.filter(({ slide, edit }) => slide === state.about.name && edit.kind === kind)) {
+    for (const { edit } of waiting.filter(
+      ({ slide, edit }) => slide === state.about.name && edit.kind === kind,
+    )) {
       for (const id of edit.remove) known.delete(id);
       for (const mark of edit.add) known.set(mark.id, mark);
     }
@@ -45,9 +47,14 @@ async function send() {
     if (!stuck.has(slide)) done.push(key);
   }
   const [cause] = stuck.values();
-  notice("marks", cause && `Some marks are not saved yet. This browser keeps them, and tries again. ${cause}`);
+  notice(
+    "marks",
+    cause && `Some marks are not saved yet. This browser keeps them, and tries again. ${cause}`,
+  );
   const slide = state.about.name;
-  saved = await get(slideUrl("marks")).then((files) => ({ slide, files }), () => saved);
+  const files = await get(slideUrl("marks")).catch(() => null);
+  if (files) saved = { slide, files };
+  else update({ marksVersion: null }); // The next poll asks again.
   for (const key of done) localStorage.removeItem(key);
   showMarks();
 }
@@ -64,7 +71,11 @@ function perform({ kind, add = [], remove = [] }) {
   localStorage.setItem(`${prefix()}${lastTime}-${crypto.randomUUID()}`, JSON.stringify(entry));
   showMarks();
   sync();
-  return { kind, add: replaced, remove: add.map((mark) => mark.id).filter((id) => !replaced.some((mark) => mark.id === id)) };
+  return {
+    kind,
+    add: replaced,
+    remove: add.map((mark) => mark.id).filter((id) => !replaced.some((mark) => mark.id === id)),
+  };
 }
 
 /** The edits of this slide that `undo` and `redo` would make. */
@@ -88,5 +99,6 @@ export const undo = () => step(steps().undo.pop(), "redo");
 export const redo = () => step(steps().redo.pop(), "undo");
 
 watch(["about"], showMarks);
-watch(["about", "marksVersion"], sync);
+watch(["about"], sync);
+watch(["marksVersion"], () => state.marksVersion && sync());
 addEventListener("beforeunload", (event) => state.unsaved && event.preventDefault());

@@ -12,13 +12,21 @@ const [picture, box] = byId("overview").children;
 
 export const showAll = () => moveTo(fitting(state.about.extent_um));
 
-const powers = POWERS.map((power) => element("button", { onclick: () => moveTo({ scale: UM_AT_1X / power }) }, `${power}×`));
-byId("powers").append(element("button", { onclick: showAll, title: "The whole slide (0)" }, "Fit"), ...powers);
+const powers = POWERS.map((power) =>
+  element("button", { onclick: () => moveTo({ scale: UM_AT_1X / power }) }, `${power}×`),
+);
+byId("powers").append(
+  element("button", { onclick: showAll, title: "The whole slide (0)" }, "Fit"),
+  ...powers,
+);
 
 onDrag(byId("overview"), (event) => {
   const [left, top, right, bottom] = state.about.extent_um;
   const { x, y, width, height } = picture.getBoundingClientRect();
-  moveTo({ x: left + ((event.clientX - x) / width) * (right - left), y: top + ((event.clientY - y) / height) * (bottom - top) });
+  moveTo({
+    x: left + ((event.clientX - x) / width) * (right - left),
+    y: top + ((event.clientY - y) / height) * (bottom - top),
+  });
 });
 
 watch(["about"], () => (picture.src = slideUrl("overview", { version: state.about.version })));
@@ -31,5 +39,8 @@ watch(["about", "x", "y", "scale", "sizePx"], () => {
     width: across(seen[2] - seen[0]),
     height: down(seen[3] - seen[1]),
   });
-  powers.forEach((button, index) => (button.ariaPressed = Math.abs(Math.log((state.scale * POWERS[index]) / UM_AT_1X)) < 0.1));
+  powers.forEach(
+    (button, index) =>
+      (button.ariaPressed = Math.abs(Math.log((state.scale * POWERS[index]) / UM_AT_1X)) < 0.1),
+  );
 });

@@ -22,7 +22,10 @@ function drawPalette() {
   byId("palette").hidden = !KINDS.includes(tool);
   const chips = (KINDS.includes(tool) ? classesFor(tool) : []).map(([name, colour]) => {
     const count = state.marks[tool].filter((mark) => mark.class_name === name).length;
-    const properties = { ariaPressed: name === chosenClass().class_name, onclick: () => (chooseClass(name), drawPalette()) };
+    const properties = {
+      ariaPressed: name === chosenClass().class_name,
+      onclick: () => (chooseClass(name), drawPalette()),
+    };
     return element("button", properties, swatch(colour), name, count ? ` · ${count}` : "");
   });
   refill(byId("classes"), chips);

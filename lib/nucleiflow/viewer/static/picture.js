@@ -17,8 +17,10 @@ function captionParts() {
     const { filter, min, max } = state.colouring.query;
     if (ramp) parts.push({ text: `${title}:  ${ends[0]}`, gap: 6 }, { text: ends[1], colours: ramp });
     else parts.push({ text: title && `${title}:`, gap: 8 });
-    for (const { name, colour } of classes ?? []) if (!state.hide.includes(name)) parts.push({ text: name, colours: [colour] });
-    if ((min ?? max ?? null) !== null) parts.push({ text: `only ${[min, filter, max].filter((one) => one !== null).join(" ≤ ")}` });
+    for (const { name, colour } of classes ?? [])
+      if (!state.hide.includes(name)) parts.push({ text: name, colours: [colour] });
+    if ((min ?? max ?? null) !== null)
+      parts.push({ text: `only ${[min, filter, max].filter((one) => one !== null).join(" ≤ ")}` });
   }
   return [...parts, ...layerKey().map(([text, colour]) => ({ text, colours: [colour] }))];
 }
@@ -59,7 +61,10 @@ async function savePicture() {
     context.fillText(text, x + (key && key + 5), y);
   }
   const href = URL.createObjectURL(await sheet.convertToBlob());
-  element("a", { href, download: `${state.about.name}-x${Math.round(state.x)}-y${Math.round(state.y)}.png` }).click();
+  element("a", {
+    href,
+    download: `${state.about.name}-x${Math.round(state.x)}-y${Math.round(state.y)}.png`,
+  }).click();
   URL.revokeObjectURL(href);
 }
 

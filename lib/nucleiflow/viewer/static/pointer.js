@@ -25,7 +25,9 @@ const point = (coordinates) => ({ type: "Point", coordinates });
 
 function setCorners(places, pointer) {
   corners = places;
-  const geometries = corners.length ? [polygon(pointer ? [...corners, pointer] : corners), point(corners[0])] : [];
+  const geometries = corners.length
+    ? [polygon(pointer ? [...corners, pointer] : corners), point(corners[0])]
+    : [];
   sketch.show(geometries.map((geometry) => ({ geometry, colour: chosenClass().colour })));
 }
 
@@ -65,17 +67,25 @@ function markNucleus(place) {
     const add = [{ id: nucleus.mark_id, geometry: point(nucleus.point), ...typed }];
     if (slide === state.about.name) change({ kind: "nuclei", add, remove: earlier.map((one) => one.id) });
   };
-  clicks = clicks.then(() => found).then(mark, (error) => flash(`That nucleus was not marked. ${error.message}`));
+  clicks = clicks
+    .then(() => found)
+    .then(mark, (error) => flash(`That nucleus was not marked. ${error.message}`));
 }
 
 /** Removes the nearest point, or else the smallest area round the place. */
 function erase(place) {
+  if (!state.layers.includes("marks")) return;
   const rank = ({ geometry }) => {
-    if (geometry.type === "Point") return gapPx(place, geometry.coordinates) < NEAR_PX ? gapPx(place, geometry.coordinates) : Infinity;
+    if (geometry.type === "Point") {
+      const gap = gapPx(place, geometry.coordinates);
+      return gap < NEAR_PX ? gap : Infinity;
+    }
     const [left, top, right, bottom] = boxOf(geometry);
     return holds(geometry, place) ? NEAR_PX + (right - left) * (bottom - top) : Infinity;
   };
-  const marks = KINDS.flatMap((kind) => state.marks[kind].map((mark) => ({ kind, id: mark.id, rank: rank(mark) })));
+  const marks = KINDS.flatMap((kind) =>
+    state.marks[kind].map((mark) => ({ kind, id: mark.id, rank: rank(mark) })),
+  );
   const [hit] = marks.filter((mark) => mark.rank < Infinity).sort((a, b) => a.rank - b.rank);
   if (hit) change({ kind: hit.kind, remove: [hit.id] });
 }
@@ -91,8 +101,18 @@ export function click(place) {
 
 function drag(event) {
   const [[x0, y0], [x1, y1]] = [placeOf(press), placeOf(event)];
-  if (event.shiftKey) setCorners([[x0, y0], [x1, y0], [x1, y1], [x0, y1]]);
-  else if (!corners.length) setCorners([[x0, y0], [x1, y1]]);
+  if (event.shiftKey)
+    setCorners([
+      [x0, y0],
+      [x1, y0],
+      [x1, y1],
+      [x0, y1],
+    ]);
+  else if (!corners.length)
+    setCorners([
+      [x0, y0],
+      [x1, y1],
+    ]);
   else if (gapPx([x1, y1], corners.at(-1)) > 2) setCorners([...corners, [x1, y1]]);
 }
 

@@ -39,9 +39,25 @@ export class Shapes {
   constructor(areaStyle, pointStyle = {}) {
     const [xs, ys, x, y, colour] = ["xs", "ys", "x", "y", "colour"].map(field);
     const line_width = areaStyle.line_width + 2;
-    plot.multi_polygons({ xs, ys, source: this.#areas, fill_color: null, line_color: "#0008", line_width, line_join: "round" });
+    plot.multi_polygons({
+      xs,
+      ys,
+      source: this.#areas,
+      fill_color: null,
+      line_color: "#0008",
+      line_width,
+      line_join: "round",
+    });
     plot.multi_polygons({ xs, ys, source: this.#areas, color: colour, line_join: "round", ...areaStyle });
-    plot.scatter({ x, y, source: this.#points, fill_color: colour, line_color: "white", line_width: 2, ...pointStyle });
+    plot.scatter({
+      x,
+      y,
+      source: this.#points,
+      fill_color: colour,
+      line_color: "white",
+      line_width: 2,
+      ...pointStyle,
+    });
     plot.text({
       x,
       y,
@@ -63,12 +79,20 @@ export class Shapes {
     const points = shapes.filter((one) => one.geometry.type === "Point");
     const areas = shapes.filter((one) => one.geometry.type !== "Point");
     const along = (axis) =>
-      areas.map((one) => polygonsOf(one.geometry).map((rings) => rings.map((ring) => ring.map((point) => point[axis]))));
+      areas.map((one) =>
+        polygonsOf(one.geometry).map((rings) => rings.map((ring) => ring.map((point) => point[axis]))),
+      );
     const at = (places) => ({ x: places.map((place) => place[0]), y: places.map((place) => place[1]) });
-    const top = (one) => polygonsOf(one.geometry).flat(2).reduce((a, b) => (b[1] < a[1] ? b : a));
+    const top = (one) =>
+      polygonsOf(one.geometry)
+        .flat(2)
+        .reduce((a, b) => (b[1] < a[1] ? b : a));
     const labelled = areas.filter((one) => one.label);
     this.#areas.data = { xs: along(0), ys: along(1), colour: areas.map((one) => css(one.colour)) };
-    this.#points.data = { ...at(points.map((one) => one.geometry.coordinates)), colour: points.map((one) => css(one.colour)) };
+    this.#points.data = {
+      ...at(points.map((one) => one.geometry.coordinates)),
+      colour: points.map((one) => css(one.colour)),
+    };
     this.#labels.data = { ...at(labelled.map(top)), text: labelled.map((one) => one.label) };
   }
 }

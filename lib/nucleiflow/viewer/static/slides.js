@@ -20,7 +20,8 @@ let wanted = null; // the view that is asked for, until its slide can be shown
 export async function show(view, isStale = false) {
   wanted = view;
   const slide = view.slide ?? names[0];
-  if (slide === undefined) return notice("slide", "No slide has results yet. They appear here as the run finishes them.");
+  if (slide === undefined)
+    return notice("slide", "No slide has results yet. They appear here as the run finishes them.");
   setLoading("slide", (isOpening = true));
   try {
     const isOpen = slide === state.about?.name && !isStale;
@@ -49,9 +50,12 @@ export async function listSlides() {
   names = slides.filter((slide) => slide.has_results).map((slide) => slide.name);
   byId("cohort").textContent = name;
   update({ cohortKey: key });
-  if (listed === (listed = JSON.stringify(slides))) return;
-  const option = ({ name, has_results, has_failed }) =>
-    element("option", { value: name, disabled: !has_results }, name, has_results ? "" : has_failed ? " (failed)" : " (waiting)");
+  if (listed === JSON.stringify(slides)) return; // Refilling the list would close it.
+  listed = JSON.stringify(slides);
+  const option = ({ name, has_results, has_failed }) => {
+    const text = has_results ? name : `${name} (${has_failed ? "failed" : "waiting"})`;
+    return element("option", { value: name, disabled: !has_results }, text);
+  };
   byId("slide").replaceChildren(...slides.map(option));
   if (state.about) describeSlide();
   else byId("slide").selectedIndex = -1;

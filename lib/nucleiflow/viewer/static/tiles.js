@@ -71,7 +71,9 @@ export class TileLayer extends Renderer {
   paint(context) {
     this.#inView = this.#places(0).map((place) => this.#use(place));
     this.#around = this.#source?.isCostly ? [] : this.#places(1);
-    const { ready = [], missing = [] } = Object.groupBy(this.#inView, (tile) => (tile.draw ? "ready" : "missing"));
+    const { ready = [], missing = [] } = Object.groupBy(this.#inView, (tile) =>
+      tile.draw ? "ready" : "missing",
+    );
     context.resetTransform();
     context.globalAlpha = this.opacity;
     for (const tile of missing) this.#standInFor(tile, context);
@@ -98,7 +100,8 @@ export class TileLayer extends Renderer {
       return Array.from({ length }, (_, index) => first + index);
     };
     const [width, height] = state.about.size_um;
-    const distance = ({ column, row }) => Math.hypot((column + 0.5) * side - state.x, (row + 0.5) * side - state.y);
+    const distance = ({ column, row }) =>
+      Math.hypot((column + 0.5) * side - state.x, (row + 0.5) * side - state.y);
     return indices(top, bottom, height)
       .flatMap((row) => indices(left, right, width).map((column) => ({ level, column, row, side })))
       .sort((a, b) => distance(a) - distance(b));
@@ -157,7 +160,9 @@ export class TileLayer extends Renderer {
 
   #standInFor({ level, column, row, side }, context) {
     const above = (up) => this.#tiles.get(keyOf({ level: level + up, column: column >> up, row: row >> up }));
-    const coarser = this.#source.isOpaque ? [1, 2, 3, 4, 5, 6, 7, 8].map(above).filter((one) => one?.draw) : [];
+    const coarser = this.#source.isOpaque
+      ? [1, 2, 3, 4, 5, 6, 7, 8].map(above).filter((one) => one?.draw)
+      : [];
     context.save();
     context.beginPath();
     context.rect(...onScreen({ column, row, side }));
