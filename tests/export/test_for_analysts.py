@@ -219,6 +219,15 @@ def test_a_wrong_call_is_explained_and_leaves_nothing(out, tmp_path, source, nam
     assert not list(tmp_path.iterdir())
 
 
+def test_two_stains_are_not_joined_unasked(out, tmp_path):
+    mixed = shutil.copytree(out, tmp_path / "mixed", ignore=shutil.ignore_patterns(".nucleiflow"))
+    cohort = pd.read_csv(mixed / "cohort.csv")
+    cohort.assign(pool=cohort["pool"].mask(cohort["slide"] == "b", "hdab")).to_csv(mixed / "cohort.csv")
+    assert "--stain-type" in export(mixed, "--out", tmp_path / "a.csv", status=2)
+    export(mixed, "--stain-type=hdab", "--out", tmp_path / "a.csv")
+    assert set(pd.read_csv(tmp_path / "a.csv")["slide"]) == {"b"}
+
+
 def test_neither_results_nor_a_store_are_overwritten(out, tmp_path):
     (tmp_path / "a.zarr").mkdir()
     assert "may hold other work" in export(out, "--out", tmp_path / "a.zarr", status=2)

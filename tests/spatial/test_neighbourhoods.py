@@ -1,4 +1,4 @@
-"""Point processes with known answers, in a window with bays, holes and a stroke of ink."""
+"""Point processes with known answers, in a domain with bays, holes and a stroke of ink."""
 
 import numpy as np
 import pytest
@@ -103,7 +103,7 @@ def test_a_poisson_process_has_its_known_measures_despite_the_edges():
 
 
 @pytest.mark.parametrize("mode", ["label", "restrict"])
-def test_each_region_is_a_window_of_its_own(mode):
+def test_each_region_is_a_domain_of_its_own(mode):
     ring = shapely.Point(1600, 1600).buffer(1300).difference(shapely.Point(1600, 1600).buffer(700))
     sparse, dense = poisson(2000, 1), poisson(6000, 2)
     in_ring = [shapely.contains_xy(ring, *points.T) for points in (sparse, dense)]
@@ -270,7 +270,7 @@ def test_without_a_map_the_area_is_estimated(per_mm2):
     slide = Slide(
         poisson(per_mm2, 0), None, [drawn("Tumor", shapely.box(0, 2200, SIDE_UM, SIDE_UM))], is_mapped=False
     )
-    assert slide.site.window.area_mm2[0] == pytest.approx(USABLE_MM2, rel=0.002)
+    assert slide.site.domain.area_mm2[0] == pytest.approx(USABLE_MM2, rel=0.002)
     assert_poisson(slide.row, per_mm2, within=0.05)
     assert slide.row["infiltration_tumor_outside_100_to_250um_nuclei_per_mm2"] == pytest.approx(
         per_mm2, rel=0.1

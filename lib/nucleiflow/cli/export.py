@@ -1,5 +1,6 @@
 """`nucleiflow export`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -112,9 +113,8 @@ def command(
             elif box:
                 _write_picture(path, chosen[0], box, image)
     except OSError as error:
-        raise InputError(
-            f"{out} cannot be written: {error.strerror or error}. Choose another place."
-        ) from error
+        cause = os.strerror(error.errno) if error.errno else error  # HDF5's own words run to several lines.
+        raise InputError(f"{out} cannot be written: {cause}. Choose another place.") from error
     count, of_slides = sum(one.saved.count(one.where) for one in in_view), f" of {len(chosen):,} slides"
     click.echo(f"Wrote {count:,} nuclei{of_slides if len(chosen) > 1 else ''} to {out}")
 

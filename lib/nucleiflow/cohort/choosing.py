@@ -69,14 +69,10 @@ def _pooled(folder: OutputFolder, stain_type: str | None) -> list[Path]:
         raise InputError(
             f"{folder.table} is missing or was saved in another form. Repeat the run to write it."
         )
-    stains = {
-        row["slide"]: row.get("stain_type") or "he" for row in rows if row["pooled"].casefold() == "true"
-    }
-    if not stain_type and len(set(stains.values())) > 1:
-        raise InputError(
-            f"{folder.root} holds both H&E and H-DAB slides. Choose with --stain-type he or hdab."
-        )
-    wanted = {name for name, stain in stains.items() if stain_type in (None, stain)}
+    pools = {row["slide"]: row.get("pool", "he" * (row["pooled"] == "True")) for row in rows}  # or format 1's
+    if not stain_type and len(set(pools.values()) - {""}) > 1:
+        raise InputError(f"{folder.root} has H&E and H-DAB slides. Choose with --stain-type he or hdab.")
+    wanted = {name for name, pool in pools.items() if pool and stain_type in (None, pool)}
     if found := [folder.slides / name for name in folder.published() if as_text(name) in wanted]:
         if len(found) < len(wanted):
             raise InputError(f"{folder.slides} lacks some slides' results. Run `nucleiflow verify` on it.")

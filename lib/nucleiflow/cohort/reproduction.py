@@ -89,7 +89,7 @@ def _slide_settings(provenance: Provenance, old: OutputFolder, moved_to: Path | 
     sections = {key: value for key, value in provenance.settings.items() if key not in ("run", *_OF_COHORT)}
     settings = dict(flattened(sections))
     for key, path in named_files(Settings.model_validate(sections)).items():
-        settings[key] = str(copy_of(old, path, provenance.recipe.files[key]) or _find(path, moved_to))
+        settings[key] = str(copy_of(old, path, provenance.recipe.files.get(key, "")) or _find(path, moved_to))
     return settings
 
 

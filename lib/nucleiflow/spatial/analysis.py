@@ -46,36 +46,36 @@ def describe(
         settings: What to measure.
     """
     index, order = index_of(points_um - site.corner_um)
-    stems, window = [one.prefix.removeprefix("type_") for one in legend], site.window
+    stems, domain = [one.prefix.removeprefix("type_") for one in legend], site.domain
     pattern = Pattern(
         index, types[order].astype(np.int32), regions[order].astype(np.int32), site.usable[order], stems
     )
     points_um, in_region = index.points_um, pattern.regions > 0
 
-    architecture = describe_architecture(points_um[pattern.usable], window)  # First, as it needs most room.
-    columns, terms = describe_pairs(pattern, window, settings.radii_um)
+    architecture = describe_architecture(points_um[pattern.usable], domain)  # First, as it needs most room.
+    columns, terms = describe_pairs(pattern, domain, settings.radii_um)
     terms |= architecture
     columns["region_edge_um"] = np.full(len(order), np.nan, np.float32)
     columns["region_edge_um"][in_region] = distance_to_edges(points_um[in_region], site.edges_um)
-    columns["analysed_edge_um"] = window.edge_um(points_um)
+    columns["analysed_edge_um"] = domain.edge_um(points_um)
 
     if lymphocytes := _named(settings.lymphocytes, legend):
         is_lymphocyte = np.isin(pattern.types, lymphocytes)
         if epithelial := _named(settings.epithelial, legend):
-            terms |= describe_compartments(pattern, window, is_lymphocyte, np.isin(pattern.types, epithelial))
+            terms |= describe_compartments(pattern, domain, is_lymphocyte, np.isin(pattern.types, epithelial))
         columns["aggregate_id"], aggregates = describe_aggregates(
-            pattern, window, is_lymphocyte, settings.aggregate_per_mm2, settings.aggregate_lymphocytes
+            pattern, domain, is_lymphocyte, settings.aggregate_per_mm2, settings.aggregate_lymphocytes
         )
         terms |= aggregates
     class_stems = [in_plain_words(name) or "region" for name in classes]
-    terms |= describe_infiltration(pattern, window, class_stems, settings.bands_um)
+    terms |= describe_infiltration(pattern, domain, class_stems, settings.bands_um)
     if site.is_estimated:
-        terms["any:area_is_estimated"] = np.ones((1, window.scopes))
+        terms["any:area_is_estimated"] = np.ones((1, domain.scopes))
 
     back = np.argsort(order)
     for name, values in columns.items():
         columns[name] = values[back]
-    by_region: dict[int, Sums] = {region: {} for region in range(1, window.scopes)}
+    by_region: dict[int, Sums] = {region: {} for region in range(1, domain.scopes)}
     for key, values in terms.items():
         for region in np.flatnonzero(values.any(axis=0) | key.startswith("count:")).tolist():
             if region:

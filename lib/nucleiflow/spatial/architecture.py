@@ -5,26 +5,24 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from nucleiflow.core.kernel import kernel, subkernel
+from nucleiflow.spatial.domain import Domain, Terms
 from nucleiflow.spatial.search import Index, index_of, near
-from nucleiflow.spatial.window import Terms, Window
 
 MAX_RADIUS_UM = 100.0  # A triangle with a larger circumcircle spans a void, and says nothing of packing.
 _JITTER_UM = 1e-5  # Settles ties, as on a lattice.
 _BATCH = 200_000
 
 
-def describe_architecture(points_um: np.ndarray, window: Window) -> Terms:
-    """Sums for each scope of the `window`, of the nuclei at (n, 2) `points_um` within it."""
+def describe_architecture(points_um: np.ndarray, domain: Domain) -> Terms:
+    """Sums for each scope of the `domain`, of the nuclei at (n, 2) `points_um` within it."""
     triangles = delaunay(points_um)
-    sides, areas = sum(
-        np.array(_triangle_moments(points_um[batch], window))
-        for batch in np.array_split(triangles, 1 + len(triangles) // _BATCH)
-    )
+    batches = np.array_split(triangles, 1 + len(triangles) // _BATCH)
+    sides, areas = np.sum([_triangle_moments(points_um[batch], domain) for batch in batches], axis=0)
     ends_um = points_um[spanning_tree(points_um, triangles)]
     lengths_um = np.hypot(*(ends_um[:, 0] - ends_um[:, 1]).T)
-    # Near the window's edge the tree lacks detours, and takes longer steps. That fades within two of them.
-    (branches,) = window.moments(ends_um.mean(axis=1), 2 * lengths_um, lengths_um[:, None])
-    terms = {}
+    # Near the domain's edge the tree lacks detours, and takes longer steps. That fades within two of them.
+    (branches,) = domain.moments(ends_um.mean(axis=1), 2 * lengths_um, lengths_um[:, None])
+    terms: Terms = {}
     for name, unit, moments in (
         ("delaunay_edge", "um", sides),
         ("delaunay_area", "um2", areas),
@@ -54,7 +52,7 @@ def spanning_tree(points_um: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     return np.column_stack(minimum_spanning_tree(graph, overwrite=True).nonzero())
 
 
-def _triangle_moments(corners_um: np.ndarray, window: Window) -> list[np.ndarray]:
+def _triangle_moments(corners_um: np.ndarray, domain: Domain) -> list[np.ndarray]:
     """Of the sides, and of the areas."""
     a, b, c = np.ascontiguousarray(corners_um).view(complex)[..., 0].T
     b, c = b - a, c - a
@@ -62,7 +60,7 @@ def _triangle_moments(corners_um: np.ndarray, window: Window) -> list[np.ndarray
     sides = np.abs([b, c, b - c])
     centres = 1j * (b * sides[1] ** 2 - c * sides[0] ** 2) / (2 * np.where(cross, cross, np.inf))
     radii = np.where(cross, np.abs(centres), np.inf)
-    return window.moments((a + centres)[:, None].view(float), radii, sides.T, np.abs(cross)[:, None] / 2)
+    return domain.moments((a + centres)[:, None].view(float), radii, sides.T, np.abs(cross)[:, None] / 2)
 
 
 @kernel

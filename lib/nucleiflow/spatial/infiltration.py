@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from nucleiflow.core.grid import Box
+from nucleiflow.spatial.domain import Domain, Terms, depth_in, nearest_in
 from nucleiflow.spatial.pattern import Pattern
-from nucleiflow.spatial.window import Terms, Window, depth_in, nearest_in
 from nucleiflow.tissue.squares import SQUARE_MM2, SQUARE_UM, squares_at
 
 
@@ -27,14 +27,14 @@ def distance_to_edges(points_um: np.ndarray, edges_um: np.ndarray) -> np.ndarray
 
 
 def describe_infiltration(
-    pattern: Pattern, window: Window, classes: Sequence[str], bands_um: Sequence[int]
+    pattern: Pattern, domain: Domain, classes: Sequence[str], bands_um: Sequence[int]
 ) -> Terms:
     """The nuclei and the area in bands on both sides of the edge of each class of region.
 
     Regions of one class that touch have no edge between them. A band outside counts for the nearest region.
 
     Args:
-        pattern, window: The nuclei, and where they could be seen.
+        pattern, domain: The nuclei, and where they could be seen.
         classes: Of each region, as columns name them.
         bands_um: Where the bands end, ascending.
     """
@@ -44,7 +44,7 @@ def describe_infiltration(
     terms = {}
     for name in dict.fromkeys(classes):
         is_member = np.array([False, *(each == name for each in classes)])
-        counts, area_mm2 = _Bands(window, is_member, bands_um).tally(pattern)
+        counts, area_mm2 = _Bands(domain, is_member, bands_um).tally(pattern)
         kinds = {"nuclei": counts.sum(axis=2)}
         kinds |= {f"{stem}_nuclei": counts[..., kind] for kind, stem in enumerate(pattern.stems)}
         for (kind, count), (i, band) in product(kinds.items(), enumerate(bands)):
@@ -56,21 +56,21 @@ def describe_infiltration(
 class _Bands:
     """Maps round the regions of one class: those whose id is true in `is_member`."""
 
-    def __init__(self, window: Window, is_member: np.ndarray, bands_um: Sequence[int]) -> None:
-        self._window, self._is_member, self._bands_um = window, is_member, bands_um
-        owned = is_member[window.owners]
+    def __init__(self, domain: Domain, is_member: np.ndarray, bands_um: Sequence[int]) -> None:
+        self._domain, self._is_member, self._bands_um = domain, is_member, bands_um
+        owned = is_member[domain.owners]
         left, top, width, height = cv2.boundingRect(owned.view(np.uint8))
         margin = math.ceil(bands_um[-1] / SQUARE_UM) + 1
         self._box = Box(top, left, top + height, left + width).grown(margin).clipped(owned.shape)
         owned = owned[self._box.slices]
-        self._nearest_regions = window.owners[self._box.slices][*nearest_in(owned)]
+        self._nearest_regions = domain.owners[self._box.slices][*nearest_in(owned)]
         self._depths = depth_in(owned)
         self._depths += depth_in(~owned)
 
     def tally(self, pattern: Pattern) -> tuple[np.ndarray, np.ndarray]:
         """The nuclei of the `pattern` as (scopes, bands, types), and the mm2 as (scopes, bands)."""
-        area_mm2 = np.zeros((self._window.scopes, 2 * len(self._bands_um) + 1))
-        for centres_um, regions in self._window.centres():
+        area_mm2 = np.zeros((self._domain.scopes, 2 * len(self._bands_um) + 1))
+        for centres_um, regions in self._domain.centres():
             np.add.at(area_mm2, self._place(centres_um, regions)[1:], SQUARE_MM2)
         counts, usable = np.zeros((*area_mm2.shape, max(len(pattern.stems), 1))), pattern.usable
         rows, *places = self._place(pattern.index.points_um[usable], pattern.regions[usable])

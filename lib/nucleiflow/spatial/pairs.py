@@ -8,23 +8,23 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from nucleiflow.core.kernel import kernel
+from nucleiflow.spatial.domain import LEAST_SHARE, Domain, Terms
 from nucleiflow.spatial.pattern import Pattern
 from nucleiflow.spatial.search import Index, near
-from nucleiflow.spatial.window import LEAST_SHARE, Terms, Window
 
 
 def describe_pairs(
-    pattern: Pattern, window: Window, radii_um: Sequence[int]
+    pattern: Pattern, domain: Domain, radii_um: Sequence[int]
 ) -> tuple[dict[str, np.ndarray], Terms]:
-    """Columns for each nucleus of the `pattern`, and sums for each scope of the `window`.
+    """Columns for each nucleus of the `pattern`, and sums for each scope of the `domain`.
 
     Ripley's K has the isotropised set covariance as its edge correction, as in Ohser's estimator. A region's
     is of the pairs within it. `radii_um` ascend.
     """
-    types, overlaps = max(len(pattern.stems), 1), window.overlaps(radii_um[-1])
+    types, overlaps = max(len(pattern.stems), 1), domain.overlaps(radii_um[-1])
     counts = np.zeros((len(pattern.types), len(radii_um), types), np.uint16)
     nearest = np.full((len(pattern.types), types), np.inf, np.float32)
-    pairs = np.zeros((window.scopes, len(radii_um), types, types))
+    pairs = np.zeros((domain.scopes, len(radii_um), types, types))
     rings = np.searchsorted(radii_um, np.arange(radii_um[-1] + 1))
     regions = np.where(pattern.usable, pattern.regions, np.int32(-1))
     weights = 1 / overlaps.clip(LEAST_SHARE)
@@ -42,18 +42,18 @@ def describe_pairs(
     columns |= {f"nearest_{stem}_um": nearest[:, kind] for kind, stem in enumerate(pattern.stems)}
     both_ways = (pairs + pairs.swapaxes(2, 3)).cumsum(axis=1)
     is_wide = np.minimum.accumulate(overlaps, axis=1)[:, radii_um] >= LEAST_SHARE
-    return columns, _terms(pattern, window, radii_um, both_ways, is_wide)
+    return columns, _terms(pattern, domain, radii_um, both_ways, is_wide)
 
 
 def _terms(
-    pattern: Pattern, window: Window, radii_um: Sequence[int], pairs: np.ndarray, is_wide: np.ndarray
+    pattern: Pattern, domain: Domain, radii_um: Sequence[int], pairs: np.ndarray, is_wide: np.ndarray
 ) -> Terms:
     """`pairs` is (scopes, radii, types, types). `is_wide` is (scopes, radii): whether a radius fits in."""
     regions, types = pattern.regions[pattern.usable], pattern.types[pattern.usable]
-    nuclei = np.column_stack([window.tally(regions[types == kind]) for kind in range(pairs.shape[2])])
+    nuclei = np.column_stack([domain.tally(regions[types == kind]) for kind in range(pairs.shape[2])])
     possible = nuclei[:, :, None] * (nuclei[:, None, :] - np.eye(nuclei.shape[1]))
     all_pairs, all_possible = pairs.sum(axis=(2, 3)), possible.sum(axis=(1, 2))
-    area_um2 = (window.area_mm2 * 1e6).clip(1)
+    area_um2 = (domain.area_mm2 * 1e6).clip(1)
 
     def ripley(found: np.ndarray, among: np.ndarray, ring: int) -> np.ndarray:
         return np.array([found[:, ring], among / area_um2]) * is_wide[:, ring]
@@ -95,7 +95,7 @@ def _count(
     Args:
         index: The nuclei.
         types: int32 (n,).
-        regions: int32 (n,), with -1 for a nucleus outside the window.
+        regions: int32 (n,), with -1 for a nucleus outside the domain.
         rings: int64 (largest radius + 1,): the first radius that holds a distance, rounded up.
         weights: float64 (scopes, largest radius + 1): of a pair at such a distance.
         counts: uint16 (n, radii, types): neighbours beyond the radius before.

@@ -14,5 +14,5 @@ class Pattern:
     index: Index
     types: np.ndarray  # int32, into `stems`; all 0 where there are no types
     regions: np.ndarray  # int32 ids
-    usable: np.ndarray  # bool: it lies in the window. Only these count towards sums
+    usable: np.ndarray  # bool: it lies in the domain. Only these count towards sums
     stems: list[str]  # the types' names as columns have them

@@ -11,7 +11,7 @@ from scipy import ndimage
 from nucleiflow.core.boxes import within
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.settings.slide import SlideSettings
-from nucleiflow.spatial.window import Window, depth_in, nearest_in
+from nucleiflow.spatial.domain import Domain, depth_in, nearest_in
 from nucleiflow.tissue.patchwork import oriented_rings
 from nucleiflow.tissue.regions import Annotation, RegionMap
 from nucleiflow.tissue.squares import (
@@ -33,12 +33,12 @@ _CLOSED_SHARE = (
 
 @dataclass(frozen=True)
 class Site:
-    """The `window` and the `edges_um` begin at `corner_um` of the slide, an x and a y."""
+    """The `domain` and the `edges_um` begin at `corner_um` of the slide, an x and a y."""
 
-    window: Window
+    domain: Domain
     corner_um: np.ndarray
     edges_um: np.ndarray  # (n, 2, 2): the ends of short segments, wherever one region gives way
-    usable: np.ndarray  # bool: which nuclei lie in the window
+    usable: np.ndarray  # bool: which nuclei lie in the domain
     is_estimated: bool = False
 
 
@@ -72,9 +72,9 @@ def mapped_site(
     heights, widths = shares_on_slide(squares.shape, grid)
     inside = is_usable(squares[box.slices]) & analysed.allowed(box)
     inside &= np.outer(heights[box.slices[0]] >= 0.5, widths[box.slices[1]] >= 0.5)
-    window, corner_um = _window(inside, owners, len(drawn.named), box)
+    domain, corner_um = _domain(inside, owners, len(drawn.named), box)
     edges_um = _drawn_edges(drawn, np.array([grid.mpp_x, grid.mpp_y])) - corner_um
-    return Site(window, corner_um, edges_um, is_usable(squares_at(squares, points_um)))
+    return Site(domain, corner_um, edges_um, is_usable(squares_at(squares, points_um)))
 
 
 def estimated_site(
@@ -104,14 +104,14 @@ def estimated_site(
     if count:
         seeds[rows, columns] = True
         labels = labels[*nearest_in(seeds)] * ndimage.binary_fill_holes(inside | seeds)
-    window, corner_um = _window(inside, labels, count, box)
-    return Site(window, corner_um, _mapped_edges(window.owners), usable, is_estimated=True)
+    domain, corner_um = _domain(inside, labels, count, box)
+    return Site(domain, corner_um, _mapped_edges(domain.owners), usable, is_estimated=True)
 
 
-def _window(inside: np.ndarray, owners: np.ndarray, count: int, box: Box) -> tuple[Window, np.ndarray]:
-    """With a rim, and its corner. The end of the scan ends the window, but is no region's edge."""
-    window = Window(np.pad(inside, 1), np.pad(owners, 1, "edge"), count + 1)
-    return window, np.array([box.left - 1, box.top - 1]) * SQUARE_UM
+def _domain(inside: np.ndarray, owners: np.ndarray, count: int, box: Box) -> tuple[Domain, np.ndarray]:
+    """With a rim, and its corner. The end of the scan ends the domain, but is no region's edge."""
+    domain = Domain(np.pad(inside, 1), np.pad(owners, 1, "edge"), count + 1)
+    return domain, np.array([box.left - 1, box.top - 1]) * SQUARE_UM
 
 
 def _spread(seeds: np.ndarray, wanted: int) -> np.ndarray:

@@ -25,7 +25,7 @@ LEAST_SHARE = 0.1  # An estimate from less of a scope than this would be mostly 
 
 
 @dataclass(frozen=True)
-class Window:
+class Domain:
     """Maps of squares, whose corner is at (0, 0). Their outermost squares are not `inside`."""
 
     inside: np.ndarray  # bool: analysed, in focus and unfolded
