@@ -69,7 +69,8 @@ def _pooled(folder: OutputFolder, stain_type: str | None) -> list[Path]:
         raise InputError(
             f"{folder.table} is missing or was saved in another form. Repeat the run to write it."
         )
-    pools = {row["slide"]: row.get("pool", "he" * (row["pooled"] == "True")) for row in rows}  # or format 1's
+    # The first release had one stain, and no column `pool`.
+    pools = {row["slide"]: row.get("pool", "he" if row["pooled"] == "True" else "") for row in rows}
     if not stain_type and len(set(pools.values()) - {""}) > 1:
         raise InputError(f"{folder.root} has H&E and H-DAB slides. Choose with --stain-type he or hdab.")
     wanted = {name for name, pool in pools.items() if pool and stain_type in (None, pool)}
