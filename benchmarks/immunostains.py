@@ -72,12 +72,8 @@ def scores(data: Path, every: int, overrides: Sequence[str]) -> None:
 
 
 def matched(marked: pd.DataFrame, found: pd.DataFrame, mpp: float) -> np.ndarray:
-    return (
-        match_centres(
-            *(some[["x_px", "y_px"]].to_numpy(float) * mpp for some in (marked, found)), MATCHING_UM
-        )
-        >= 0
-    )
+    marked_um, found_um = (some[["x_px", "y_px"]].to_numpy(float) * mpp for some in (marked, found))
+    return match_centres(marked_um, found_um, MATCHING_UM) >= 0
 
 
 def stains(data: Path, every: int, _: Sequence[str]) -> None:

@@ -12,9 +12,10 @@ from skimage.data import immunohistochemistry
 
 import nucleiflow
 from nucleiflow.api.image import InspectedImage
-from nucleiflow.demo.field import GLASS, draw_field
+from nucleiflow.demo.field import draw_field
 from nucleiflow.demo.immunostain import COUNTERSTAIN, DAB, draw_immunostain
 from nucleiflow.demo.layout import Tissue
+from nucleiflow.errors import InputError
 from nucleiflow.evaluation.centres import match_centres
 from nucleiflow.evaluation.scores import score
 from nucleiflow.settings import Settings
@@ -148,6 +149,19 @@ def test_what_was_tuned_serves_h_and_e_unless_the_stain_is_named(tmp_path):
         assert (adapted.segmentation.network_weights.name == "mine.onnx") == is_the_users
         assert (adapted.recipe.min_agreement == 0.9) == is_the_users
         assert (adapted.recipe.min_area_um2, adapted.recipe.min_blueness) == (20, 0)
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [
+        ("dab.thresholds_od=0.3", "three numbers"),
+        ("dab.thresholds_od=[0.4,0.2,0.6]", "above the one before"),
+        ("stain_type=Ki-67", "'hdab'.*Ki-67"),
+    ],
+)
+def test_a_wrong_setting_says_what_is_wanted(setting, said):
+    with pytest.raises(InputError, match=said):
+        load_settings(None, [setting])
 
 
 def test_the_stain_may_be_spelt_as_people_write_it():

@@ -1,4 +1,8 @@
+import numpy as np
+import pandas as pd
+
 from nucleiflow.demo.immunostain import draw_immunostain
+from nucleiflow.demo.layout import Tissue
 from nucleiflow.demo.slide import save_slide
 
 
@@ -19,3 +23,18 @@ def test_a_mixed_folder_runs_with_one_command_and_its_stains_are_kept_apart(stud
         "ki67": "hdab TRUE",
         "plain": "not_hdab other FALSE",
     }
+
+
+def test_types_are_learnt_on_h_dab_and_restrict_its_scores(study, nucleiflow):
+    layout = np.where(np.arange(600) < 300, Tissue.EPITHELIUM, Tissue.LYMPHOCYTES)
+    rgb = draw_immunostain((400, 600), tissue=layout, positive_share=0.6 * (layout == Tissue.EPITHELIUM))[0]
+    study.slides.mkdir()
+    save_slide(study.slides / "ki67.svs", rgb, 0.5)
+    study.run()
+    nuclei = pd.read_csv(study.out / "slides/ki67/nuclei.csv", usecols=["x_px", "y_px"])
+    nuclei["type"] = np.where(nuclei["x_px"] < 300, "Tumor", "Other")
+    nuclei[::4].to_csv(study.root / "ki67.csv", index=False)
+    nucleiflow("train", "types", study.out, study.root / "ki67.csv", "--out", study.root / "types.json")
+    assert float(study.rows["ki67"]["positive_percent"]) < 25
+    ran = study.run(f"types.model={study.root / 'types.json'}", "dab.cell_types=Tumor")
+    assert ran == {"ki67": ["merge", "report"]} and 50 < float(study.rows["ki67"]["positive_percent"]) < 70

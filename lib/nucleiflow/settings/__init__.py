@@ -1,6 +1,6 @@
 """Every setting, with its unit, default and meaning. Importing this loads no numerical library."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, field_validator
 
@@ -43,7 +43,8 @@ class Settings(Section):
     @field_validator("stain_type", mode="before")
     @classmethod
     def _in_any_spelling(cls, name: Any) -> Any:
-        return "".join(filter(str.isalpha, name.lower())) if isinstance(name, str) else name
+        plain = "".join(filter(str.isalnum, str(name).lower()))
+        return plain if plain in get_args(cls.model_fields["stain_type"].annotation) else name
 
     @property
     def recipe(self) -> Recipe:

@@ -23,6 +23,13 @@ class DabSettings(Section):
     min_percent_in_nuclei: float = Field(50, ge=0, le=100)
     """A slide with less of its brown in nuclei gets no scores. 0 scores every slide."""
 
+    @field_validator("thresholds_od", mode="before")
+    @classmethod
+    def _are_three(cls, thresholds: Any) -> Any:
+        if not isinstance(thresholds, list | tuple) or len(thresholds) != 3:
+            raise ValueError("give three numbers in brackets, as in [0.2, 0.4, 0.6]")
+        return thresholds
+
     @field_validator("thresholds_od")
     @classmethod
     def _rise(cls, thresholds: tuple[float, ...]) -> tuple[float, ...]:

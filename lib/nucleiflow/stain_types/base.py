@@ -1,6 +1,6 @@
 """All that the pipeline needs to know of a stain."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from nucleiflow.stain.density import Glass
 from nucleiflow.stain.reference import StainReference
 from nucleiflow.tissue.mask import TissueRule
 
-Samples = Sequence[tuple[np.ndarray, np.ndarray]]
+Samples = list[tuple[np.ndarray, np.ndarray]]
 """Patches of the analysis grid, each as uint8 RGB and a mask of the pixels that count."""
 
 

@@ -16,7 +16,7 @@ from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import marks_in_table
 from nucleiflow.slides.annotations.point_table import PointTable
-from nucleiflow.stain_types import STAIN_TYPES
+from nucleiflow.stain_types import HE, STAIN_TYPES
 from nucleiflow.training.cell_types.examples import Examples, joined, one_stain, part_of, patient_in
 from nucleiflow.training.cell_types.linking import Ledger, MarkedNuclei, polygons
 
@@ -58,4 +58,5 @@ def examples_in_folder(
         parts.append(part_of(nuclei, found.appearance, types, field.columns["image"], patient))
     stain_type = one_stain(stains)
     head = type_head(STAIN_TYPES[stain_type].adapted(settings))
-    return Examples(*joined(parts), head.network if head else "", head, {}, ledger, "field", stain_type)
+    builtin = head if stain_type == HE.name else None
+    return Examples(*joined(parts), head.network if head else "", builtin, {}, ledger, "field", stain_type)

@@ -18,7 +18,6 @@ from nucleiflow.export.selection import SavedNuclei, everywhere
 from nucleiflow.segmentation import TypeHead, type_head
 from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import Mark
-from nucleiflow.stain_types import STAIN_TYPES
 from nucleiflow.training.cell_types.examples import COLUMNS, Examples, Part, joined, one_stain, part_of
 from nucleiflow.training.cell_types.files import FinishedSlide, finished_slides, marks_by_slide
 from nucleiflow.training.cell_types.linking import REACH_UM, Ledger, MarkedNuclei, polygons, probes_px
@@ -62,15 +61,15 @@ def examples_in_results(
     everyone = [mark for files in marks.values() for own in files.values() for mark in own]
     colours = {mark.type_name: mark.colour for mark in reversed(everyone) if mark.colour}
     network = network if with_appearance else ""
-    head = _head_behind(slide, network, stain_type) if network else None
+    head = _head_behind(slide, network) if network else None
     return Examples(*joined(parts), network, head, colours, ledger, stain_type=stain_type)
 
 
-def _head_behind(slide: FinishedSlide, network: str, stain_type: str) -> TypeHead | None:
-    """The type head of the `network` that segmented `slide`, if its file can still be found."""
+def _head_behind(slide: FinishedSlide, network: str) -> TypeHead | None:
+    """The type head of the `network` that segmented `slide`, if it is H&E's and can still be found."""
     with suppress(OSError, KeyError, ValueError):
         recorded = json.loads((slide.folder / PROVENANCE).read_bytes())["settings"]
-        head = type_head(STAIN_TYPES[stain_type].adapted(Settings.model_validate(recorded)))
+        head = type_head(Settings.model_validate(recorded))
         return head if head and head.network == network else None
     return None
 
