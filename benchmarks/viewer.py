@@ -70,7 +70,7 @@ def write_slide(path: Path, patch: np.ndarray, side_px: int, mpp: float) -> None
             [imagecodecs.jpeg8_encode(period[y : y + TILE_PX, x : x + TILE_PX].copy(), 80) for x in starts]
             for y in starts
         ]
-        return (encoded[y % len(starts)][x % len(starts)] for y in range(count) for x in range(count))
+        return (bytes(encoded[y % len(starts)][x % len(starts)]) for y in range(count) for x in range(count))
 
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:
         for step in (1, 4, 16, 32):
@@ -160,7 +160,8 @@ def report(what: str, seconds: list[float]) -> None:
 
 
 def pan(page: Page) -> float:
-    """Drags the slide by most of the `page`, so that nearly all of the view is new."""
+    """Looks for a second, and then drags the slide by most of the `page`, so that nearly all is new."""
+    page.wait_for_timeout(1000)
     page.mouse.move(WIDTH_PX - 600, HEIGHT_PX - 60)
     page.mouse.down()
     seconds = seconds_until_drawn(page, lambda: page.mouse.move(10, 110))
@@ -219,7 +220,7 @@ def learn(page: Page) -> None:
 def main(small: Path, out: Path) -> None:
     if not out.exists():
         make_results(small, out)
-    command = [Path(sys.executable).with_name("nucleiflow"), "view", out, "--no-browser", "--port", "0"]
+    command = [sys.executable, "-m", "nucleiflow", "view", str(out), "--no-browser", "--port", "0"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_OPTIONS)
         page = browser.new_page(viewport={"width": WIDTH_PX, "height": HEIGHT_PX})

@@ -185,8 +185,13 @@ class Viewer:
 
     def settle(self):
         """Waits until all is drawn, and the address is up to date."""
-        self.page.wait_for_timeout(150)
-        self.page.wait_for_selector("#map[aria-busy=false]")
+        self.page.wait_for_selector("#map")
+        self.page.evaluate("""async () => {
+          const isBusy = () => document.getElementById("map").ariaBusy === "true";
+          for (let calm = 0; calm < 4; calm = isBusy() ? 0 : calm + 1) {
+            await new Promise((done) => setTimeout(done, 45));
+          }
+        }""")
         return self
 
     def go(self, **view):
@@ -199,7 +204,7 @@ class Viewer:
 
     @property
     def view(self):
-        pairs = parse_qsl(urlsplit(self.page.url).fragment, keep_blank_values=True)
+        pairs = parse_qsl(self.page.evaluate("location.hash.slice(1)"), keep_blank_values=True)
         return {key: float(value) if key in ("x", "y", "scale") else value for key, value in pairs}
 
     def pixel(self, x_um, y_um):
@@ -229,9 +234,9 @@ class Viewer:
         return self.screen()[rows.astype(int), columns.astype(int)]
 
 
-@pytest.fixture
-def open_viewer(browser, address):
-    """Opens a tab at a view. The test fails on a script error, or on a request to anywhere else."""
+@contextmanager
+def tabs(browser, address):
+    """Yields a function that opens a tab at a view. No script may fail, nor ask any other server."""
     faults = []
     with ExitStack() as contexts:
 
@@ -246,3 +251,16 @@ def open_viewer(browser, address):
 
         yield open_tab
     assert not faults
+
+
+@pytest.fixture
+def open_viewer(browser, address):
+    with tabs(browser, address) as open_tab:
+        yield open_tab
+
+
+@pytest.fixture(scope="module")
+def go(browser, address):
+    """Goes to a view in a tab that the module's tests share, which is quicker than opening one."""
+    with tabs(browser, address) as open_tab:
+        yield open_tab().go

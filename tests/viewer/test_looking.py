@@ -11,14 +11,16 @@ from skimage.registration import phase_cross_correlation
 
 from nucleiflow.report.maps import MASKS
 
+CELLS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+
 
 def is_near(rgb, colour, tolerance=40):
     return np.abs(rgb - colour).max(-1) <= tolerance
 
 
-def test_outlines_lie_on_their_nuclei_at_the_far_corner_of_a_slide_with_a_bounds_offset(open_viewer, study):
+def test_outlines_lie_on_their_nuclei_at_the_far_corner_of_a_slide_with_a_bounds_offset(go, study):
     drawn, (x, y) = np.load(study.root / "corner.npz"), study.corner_um + 200
-    viewer = open_viewer(slide="corner", x=x, y=y, scale=0.25, layers="")
+    viewer = go(slide="corner", x=x, y=y, scale=0.25, layers="")
     left, top = np.rint(viewer.pixel(x - 56, y - 56)).astype(int)
     last = np.s_[top : top + 448, left : left + 448]
     plain, truth = viewer.screen()[last], drawn["rgb"][-448:, -448:]
@@ -35,8 +37,8 @@ def test_outlines_lie_on_their_nuclei_at_the_far_corner_of_a_slide_with_a_bounds
     assert np.abs(phase_cross_correlation(*blurred, upsample_factor=10, normalization=None)[0]).max() <= 0.7
 
 
-def test_it_pans_and_zooms_from_density_to_outlines_and_the_address_holds_the_view(open_viewer, study, table):
-    viewer, (x, y) = open_viewer(slide="corner", colour=""), study.corner_um + 128
+def test_it_pans_and_zooms_from_density_to_outlines_and_the_address_holds_the_view(go, open_viewer, study):
+    viewer, (x, y) = go(slide="corner", colour=""), study.corner_um + 128
     page = viewer.page
     assert "token" not in page.url and abs(viewer.view["x"] - x) < 100
     viewer.press("5×")  # noqa: RUF001
@@ -66,8 +68,8 @@ def test_it_pans_and_zooms_from_density_to_outlines_and_the_address_holds_the_vi
     assert np.abs(recipient.screen() - viewer.screen()).mean() < 0.5
 
 
-def test_the_scale_bar_and_the_overview_map_follow_the_view(open_viewer, study):
-    viewer = open_viewer(slide="ki67", x=160, y=96, scale=0.25, layers="")
+def test_the_scale_bar_and_the_overview_map_follow_the_view(go):
+    viewer = go(slide="ki67", x=160, y=96, scale=0.25, layers="")
     page = viewer.page
     label = "[...Bokeh.index.roots[0].views.all_views()].find(view => view.model.type === 'ScaleBar')"
     length_um = float(page.evaluate(f"{label}.label_layout.text.text").removesuffix(" µm"))
@@ -82,8 +84,8 @@ def test_the_scale_bar_and_the_overview_map_follow_the_view(open_viewer, study):
     assert frame["width"] / box["width"] == pytest.approx(seen["width"] * 0.25 / 320, abs=0.02)
 
 
-def test_nuclei_are_coloured_and_filtered_by_positivity_type_and_features(open_viewer, table):
-    viewer, nuclei = open_viewer(slide="ki67", layers=""), table("ki67")
+def test_nuclei_are_coloured_and_filtered_by_positivity_type_and_features(go, table):
+    viewer, nuclei = go(slide="ki67", layers=""), table("ki67")
     page, inner = viewer.page, table("ki67").query("y < 160 and area_um2 > 20")
     plain = viewer.colours_at(inner.x, inner.y)
 
@@ -116,8 +118,8 @@ def test_nuclei_are_coloured_and_filtered_by_positivity_type_and_features(open_v
         expect(page.locator("#legend label", has_text=name)).to_contain_text(f"{name}{count}")
 
 
-def test_each_layer_is_drawn_where_it_belongs_and_names_stay_text(open_viewer, study, results):
-    viewer = open_viewer(slide=study.flawed, layers="")
+def test_each_layer_is_drawn_where_it_belongs_and_names_stay_text(go, study, results):
+    viewer = go(slide=study.flawed, layers="")
     page, plain = viewer.page, viewer.screen()
     places = {"ink": (520, 460), "out_of_focus": (520, 90), "fold": (230, 250), "excluded": (625, 300)}
     pixels = tuple(np.array([viewer.pixel(*place) for place in places.values()], int).T[::-1])
@@ -145,8 +147,8 @@ def test_each_layer_is_drawn_where_it_belongs_and_names_stay_text(open_viewer, s
     assert page.title().startswith(study.flawed) and not page.locator("#injected").count()
 
 
-def test_a_click_gives_measurements_and_it_jumps_to_ids_extremes_and_hotspots(open_viewer, table, results):
-    viewer, nuclei = open_viewer(slide="ki67"), table("ki67")
+def test_a_click_gives_measurements_and_it_jumps_to_ids_extremes_and_hotspots(go, table, results):
+    viewer, nuclei = go(slide="ki67"), table("ki67")
     page, chosen = viewer.page, nuclei.loc[len(nuclei) // 2]
 
     def assert_is_at(nucleus_id):
@@ -156,7 +158,7 @@ def test_a_click_gives_measurements_and_it_jumps_to_ids_extremes_and_hotspots(op
 
     viewer.click(chosen.x, chosen.y)
     expect(page.locator("#nucleus-title")).to_have_text(f"Nucleus {chosen.name}")
-    card = dict(page.eval_on_selector_all("#nucleus-all tr:has(td)", "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"))  # fmt: skip  # noqa: E501
+    card = dict(page.locator("#nucleus-all tr:has(td)").evaluate_all(CELLS))
     later = pd.read_csv(results / "neighbourhoods/ki67/nuclei.csv", index_col="nucleus_id").loc[chosen.name]
     assert card.keys() >= {*nuclei.columns, *later.index} - {"x", "y"}
     assert (card["area_um2"], card["dab_mean_od"]) == (
@@ -188,8 +190,8 @@ def test_a_click_gives_measurements_and_it_jumps_to_ids_extremes_and_hotspots(op
     assert viewer.settle().press("Density hotspot").view["x"] > 160
 
 
-def test_the_view_is_saved_as_a_picture_over_its_legend(open_viewer):
-    viewer = open_viewer(slide="ki67", x=160, y=96, scale=0.2)
+def test_the_view_is_saved_as_a_picture_over_its_legend(go):
+    viewer = go(slide="ki67", x=160, y=96, scale=0.2)
     with viewer.page.expect_download() as download:
         viewer.press("Save picture")
     picture, box = cv2.imread(download.value.path())[..., ::-1], viewer.page.locator("#map").bounding_box()

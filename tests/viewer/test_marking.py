@@ -28,7 +28,7 @@ def classes(features):
 
 
 def test_regions_are_saved_at_once_undone_and_taken_by_a_run_that_the_viewer_follows(
-    open_viewer, study, results, table, command, tmp_path
+    open_viewer, study, results, table, command, put_slide, tmp_path
 ):
     viewer, (x, y), before = (
         open_viewer(slide="corner").press("Draw region"),
@@ -64,9 +64,9 @@ def test_regions_are_saved_at_once_undone_and_taken_by_a_run_that_the_viewer_fol
     ).sum()
     expect(page.locator("#regions li").first).to_contain_text(f"{inside} nuclei")
 
-    shutil.copy(study.root / "ki67.svs", tmp_path)
+    put_slide(tmp_path / "new.svs")
     sheet = pd.read_csv(study.root / "sheet.csv", index_col="slide").map(study.root.joinpath, "ignore")
-    sheet.loc["corner", "annotations"], sheet.loc["new", "path"] = path, tmp_path / "ki67.svs"
+    sheet.loc["corner", "annotations"], sheet.loc["new", "path"] = path, tmp_path / "new.svs"
     sheet.to_csv(tmp_path / "sheet.csv")
     command(
         "run", tmp_path / "sheet.csv", "--out", results, *study.options, "--set", "slide.regions=restrict"

@@ -11,16 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from nucleiflow.cell_types.model import Colour
 from nucleiflow.errors import InputError
 from nucleiflow.features.catalogue import ANY_COLUMN, GROUPS
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
 from nucleiflow.viewer.nuclei import Nuclei
 
-Colour = tuple[int, int, int]
-
 LEARNT_TYPE = "learnt_type"
 _HISTOGRAM_BINS, _MAX_SAMPLE = 48, 200_000
-_NONE = {"none": (150, 150, 150)}
+_NONE, _GREY = "none", (150, 150, 150)
 _FLAG = {"no": (86, 180, 233), "yes": (255, 200, 0)}
 _POSITIVITY = {
     "dab_positive": {"negative": (0, 140, 255), "positive": (255, 40, 40)},
@@ -133,8 +132,8 @@ class Columns:
             classes = _POSITIVITY.get(name, _FLAG)
         column = column.cast(pa.float32(), safe=False)
         if classes is not None and column.null_count:
-            classes = {**classes, **_NONE}
-            column = column.fill_null(list(classes).index(*_NONE))
+            classes = {**classes, _NONE: classes.get(_NONE, _GREY)}
+            column = column.fill_null(list(classes).index(_NONE))
         return Values(column.to_numpy(), classes)
 
 

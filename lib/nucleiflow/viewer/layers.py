@@ -11,6 +11,7 @@ import shapely
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
+from nucleiflow.cell_types.model import Colour
 from nucleiflow.cohort.records.table import written_rows
 from nucleiflow.core.tables import as_typed
 from nucleiflow.export.areas import SavedAreas
@@ -18,7 +19,6 @@ from nucleiflow.report.maps import MASKS
 from nucleiflow.stores.findings import layers_of
 from nucleiflow.tissue.classes.palette import class_colours
 from nucleiflow.tissue.squares import SQUARE_UM, VALUES
-from nucleiflow.viewer.columns import Colour
 from nucleiflow.viewer.scan import CELL_UM
 from nucleiflow.viewer.tiles import Window
 
@@ -84,7 +84,7 @@ class Layers:
                 _, colour, is_filled = MASKS[name]
                 mask = cv2.LUT(squares, _VALUES_OF[name].view(np.uint8))
                 if not is_filled:
-                    mask -= cv2.erode(mask, np.ones((2 * _BORDER_PX + 1,) * 2, np.uint8))
+                    mask = cv2.subtract(mask, cv2.erode(mask, np.ones((2 * _BORDER_PX + 1,) * 2, np.uint8)))
                 codes[mask[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX].view(bool)] = len(palette)
                 palette.append((*colour, _FILL_OPACITY if is_filled else 255))
         return _png(codes, palette)

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from nucleiflow.cell_types.model import Colour
+from nucleiflow.cell_types.model_file import read_model
 from nucleiflow.core.boxes import scaled, within
 from nucleiflow.core.grid import Box
 from nucleiflow.errors import InputError
 from nucleiflow.export.appearance import FILE_NAME, appearance_bands
 from nucleiflow.tissue.classes.palette import class_colours
 from nucleiflow.tissue.squares import is_analysed
-from nucleiflow.viewer.columns import Colour, Values
+from nucleiflow.viewer.columns import Values
 from nucleiflow.viewer.nuclei import Nuclei
 from nucleiflow.viewer.scan import Scan
 
@@ -64,8 +66,6 @@ async def train(marks: Path, subject: Subject, arguments: Sequence[str | Path]) 
 
 def learnt_types(model_path: Path, results: Path, nuclei: Nuclei) -> Values:
     """The types that a run with the model at `model_path` would give the `nuclei` of a slide's `results`."""
-    from nucleiflow.cell_types.model_file import read_model
-
     model, codes = read_model(model_path), np.empty(len(nuclei), np.float32)
     no_appearance = "", 0, (np.empty((len(rows), 0), np.uint8) for rows in nuclei.bands())
     is_read = model.network and (results / FILE_NAME).exists()

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -20,10 +19,7 @@ from nucleiflow.core.files import written_whole
 from nucleiflow.core.grid import Grid
 from nucleiflow.core.tables import writable
 from nucleiflow.errors import InputError
-from nucleiflow.features.legend import CellType
-from nucleiflow.tissue.classes.palette import CLASS_COLOURS, UNKNOWN
 from nucleiflow.tissue.regions import polygons_of
-from nucleiflow.viewer.columns import Colour
 
 Kind = Literal["regions", "nuclei", "tissue"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -32,9 +28,6 @@ FORMAT_VERSION = 1
 _Name = Annotated[str, Field(max_length=200), AfterValidator(writable)]
 _Byte = Annotated[int, Field(ge=0, le=255)]
 _LOCK_WAIT_S = 10
-_REGION_CLASSES = {"Tumour": (255, 220, 0), "Stroma": (0, 190, 130), "Ignore*": (150, 150, 150)}
-_CELL_TYPES = {"epithelial": CLASS_COLOURS[3], "lymphocyte": CLASS_COLOURS[0], "stromal": CLASS_COLOURS[2]}
-_TISSUE_CLASSES = dict(zip(("epithelium", "stroma"), CLASS_COLOURS, strict=False))
 _OPENING = '{"nucleiflow": '
 
 
@@ -60,28 +53,15 @@ class UnfitMarkError(InputError):
     """No command would take the mark, so it is not worth sending again."""
 
 
-def usual_classes(
-    types: Sequence[CellType], tissue: Mapping[str, Colour]
-) -> dict[Kind, list[tuple[str, Colour]]]:
-    """The classes to offer for each kind of mark, given a run's cell `types` and classes of `tissue`."""
-    taught = {name: colour for name, colour in tissue.items() if name != UNKNOWN}
-    return {
-        "regions": list(_REGION_CLASSES.items()),
-        "nuclei": [one[:2] for one in types] or list(_CELL_TYPES.items()),
-        "tissue": list((taught or _TISSUE_CLASSES).items()),
-    }
-
-
 def marks_folder(results: Path) -> Path:
     """`marks` in the resolved folder of `results`, or the user's own folder if that cannot be written."""
-    shared, own = (
-        results / "marks",
-        user_data_path("nucleiflow") / "marks" / f"{results.name}-{digest(str(results))}",
+    shared = results / "marks"
+    own = user_data_path("nucleiflow") / "marks" / f"{results.name}-{digest(str(results))}"
+    folders = [path for path in (shared, *(shared / kind for kind in KINDS)) if os.path.lexists(path)]
+    can_share = all(
+        path.is_dir() and not path.is_symlink() and os.access(path, os.W_OK) for path in folders or [results]
     )
-    can_share = not shared.is_symlink() and not shared.is_file()
-    if own.exists() or not (can_share and os.access(shared if shared.exists() else results, os.W_OK)):
-        return own.resolve()
-    return shared
+    return shared if can_share and not own.exists() else own.resolve()  # Marks stay where they were begun.
 
 
 class _File(NamedTuple):
@@ -128,18 +108,16 @@ class SlideMarks:
         if folder.resolve() != folder:
             raise PermissionError(f"{folder} is a link, which the viewer does not follow. Remove it.")
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock", timeout=_LOCK_WAIT_S):
+        with FileLock(folder / ".lock", timeout=_LOCK_WAIT_S, mode=0o664):
             path, features = find_file(self._folder, edit.kind, self._slide)
-            kept = (
-                {feature["id"]: feature for feature in features if feature["id"] not in removed} | added
-            ).values()
+            kept = {feature["id"]: feature for feature in features if feature["id"] not in removed} | added
             if not kept:  # The other commands refuse a file that holds nothing.
                 path.unlink(missing_ok=True)
                 return
             with written_whole(path) as partial:
                 partial.unlink(missing_ok=True)
                 with partial.open("x", encoding="utf-8") as file:
-                    file.write(_text([*kept], self._slide))
+                    file.write(_text([*kept.values()]))
                     file.flush()
                     os.fsync(file.fileno())
 
@@ -198,24 +176,24 @@ def find_file(folder: Path, kind: Kind, slide: str) -> _File:
             if free:
                 break
             free = path  # The next may be ours, from when this name was taken.
-        elif (features := _own_features(path, slide)) is not None:
+        elif (features := _own_features(path)) is not None:
             return _File(path, features)
     assert free
     return _File(free, [])
 
 
-def _text(features: list[dict[str, Any]], slide: str) -> str:
-    """The file of `slide`'s `features`. Its seal tells whether anyone else has changed it."""
-    owner = {"format_version": FORMAT_VERSION, "slide": slide, "seal": digest(features)}
+def _text(features: list[dict[str, Any]]) -> str:
+    """The file of these `features`. Its seal tells whether anyone else has changed it."""
+    owner = {"format_version": FORMAT_VERSION, "seal": digest(features)}
     return json.dumps({"nucleiflow": owner, "type": "FeatureCollection", "features": features})
 
 
-def _own_features(path: Path, slide: str) -> list[dict[str, Any]] | None:
+def _own_features(path: Path) -> list[dict[str, Any]] | None:
     if path.resolve() != path or not path.is_file():
         return None
     with path.open(encoding="utf-8") as file, suppress(ValueError, KeyError):
         if file.read(len(_OPENING)) == _OPENING:
             text = _OPENING + file.read()
             features = json.loads(text)["features"]
-            return features if text == _text(features, slide) else None
+            return features if text == _text(features) else None
     return None

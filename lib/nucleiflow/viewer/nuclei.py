@@ -42,7 +42,9 @@ class Nuclei:
             (self.column(name).to_numpy() * mpp).astype(np.float32)
             for name, mpp in zip(("x_px", "y_px"), self.mpp, strict=True)
         )
-        self.reach_um = float(np.nanmax(self.column("radius_max_um").to_numpy(), initial=0) + 2 * self.mpp.max())
+        self.reach_um = float(
+            np.nanmax(self.column("radius_max_um").to_numpy(), initial=0) + 2 * self.mpp.max()
+        )
         """No outline lies farther than this from its centroid."""
 
     def __len__(self) -> int:

@@ -16,9 +16,10 @@ from nucleiflow.export.areas import read_areas
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
 from nucleiflow.tissue.squares import SQUARE_UM, TISSUE, block_counts, has
 from nucleiflow.viewer import density, learning
+from nucleiflow.viewer.classes import usual_classes
 from nucleiflow.viewer.columns import Columns
 from nucleiflow.viewer.layers import Layers
-from nucleiflow.viewer.marks import SlideMarks, usual_classes
+from nucleiflow.viewer.marks import SlideMarks
 from nucleiflow.viewer.nuclei import Nuclei
 from nucleiflow.viewer.scan import CELL_UM, Scan, surroundings
 from nucleiflow.viewer.tiles import TILE_PX, Window, finest_um, whole_slide
@@ -65,7 +66,8 @@ class OpenSlide:
         self._shown = near_tissue | whole_scan
         self._extent_um = self._extent_of(near_tissue)
         self.layers = Layers(results, self._areas, self._shown)
-        types = extras.type_model and partial(learning.learnt_types, extras.type_model, results, self.nuclei)
+        model = extras.type_model
+        types = partial(learning.learnt_types, model, results, self.nuclei) if model else None
         self.columns = Columns(self.nuclei, self.layers.class_colours, types)
         self.marks = SlideMarks(marks, self.name, self.grid, about.origin_px)
         self._scan: Scan | None = None

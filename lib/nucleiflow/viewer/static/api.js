@@ -1,6 +1,7 @@
 // Requests to the server.
 
 import { state } from "./state.js";
+import { setLoading } from "./status.js";
 
 const UNREACHABLE =
   "The viewer's server does not answer. Check the ssh tunnel, or start nucleiflow view again.";
@@ -29,7 +30,15 @@ export async function request(url, options) {
   throw new Refusal(response.status === 403 ? NEW_TOKEN : await response.text(), response.status);
 }
 
-export const get = async (url) => (await request(url)).json();
+/** For what the page asks of its own accord. */
+export const getQuietly = async (url) => (await request(url)).json();
+
+/** For what the user is waiting for. */
+export function get(url) {
+  const waiting = getQuietly(url);
+  setLoading(waiting, true);
+  return waiting.finally(() => setLoading(waiting, false));
+}
 
 export const post = async (url, body) =>
   (await request(url, { method: "POST", body: JSON.stringify(body) })).json();

@@ -2,7 +2,7 @@
 
 import { latestOnly, slideUrl } from "./api.js";
 import { state, update, watch } from "./state.js";
-import { notice, setLoading } from "./status.js";
+import { notice } from "./status.js";
 
 const USUAL_COLUMNS = ["dab_positive", "cell_type"];
 const RETRY_MS = 2000;
@@ -41,7 +41,6 @@ const getLegend = latestOnly();
 
 async function recolour() {
   const query = choice();
-  setLoading("colouring", true);
   try {
     const legend = await getLegend(slideUrl("legend", query));
     update({ colouring: { query, legend, colourOf: colourScale(legend.colour) } });
@@ -51,7 +50,6 @@ async function recolour() {
     notice("colouring", error.message);
     if (error.status !== 400) setTimeout(recolour, RETRY_MS);
   }
-  setLoading("colouring", false);
 }
 
 watch(["about", "colour", "hide", "filter", "min", "max"], recolour);

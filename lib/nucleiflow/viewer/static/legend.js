@@ -91,7 +91,7 @@ byId("colour").onchange = ({ target: { value: colour } }) => {
 byId("show-nuclei").onchange = ({ target }) => toggle("layers", "nuclei", target.checked);
 byId("opacity").oninput = ({ target }) => update({ opacity: target.valueAsNumber });
 
-watch(["about"], () => listColumns(byId("colour"), () => true, "Nothing (outlines, density)"));
+watch(["about"], () => listColumns(byId("colour"), () => true, "Density, or plain"));
 watch(["about", "colour", "layers", "opacity"], () => {
   byId("colour").value = choice().colour;
   byId("show-nuclei").checked = state.layers.includes("nuclei");

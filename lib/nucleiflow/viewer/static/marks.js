@@ -1,6 +1,6 @@
 // The user's marks. Each edit waits in the browser's storage until the server says that it is on the disk.
 
-import { get, post, slideUrl } from "./api.js";
+import { getQuietly, post, slideUrl } from "./api.js";
 import { state, update, watch } from "./state.js";
 import { flash, notice } from "./status.js";
 
@@ -52,7 +52,7 @@ async function send() {
     cause && `Some marks are not saved yet. This browser keeps them, and tries again. ${cause}`,
   );
   const slide = state.about.name;
-  const files = await get(slideUrl("marks")).catch(() => null);
+  const files = await getQuietly(slideUrl("marks")).catch(() => null);
   if (files) saved = { slide, files };
   else update({ marksVersion: null }); // The next poll asks again.
   for (const key of done) localStorage.removeItem(key);

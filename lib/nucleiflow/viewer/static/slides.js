@@ -1,7 +1,7 @@
 // Which slide is shown, and keeping up with a run that is still going.
 
 import { remember } from "./address.js";
-import { get, latestOnly, slideUrl } from "./api.js";
+import { getQuietly, latestOnly, slideUrl } from "./api.js";
 import { byId, element, number } from "./dom.js";
 import { goToNucleus } from "./jumps.js";
 import { fitting, limited } from "./map.js";
@@ -46,7 +46,7 @@ function choose(slide) {
 }
 
 export async function listSlides() {
-  const { name, key, slides } = await get("api/cohort");
+  const { name, key, slides } = await getQuietly("api/cohort");
   names = slides.filter((slide) => slide.has_results).map((slide) => slide.name);
   byId("cohort").textContent = name;
   update({ cohortKey: key });
@@ -67,7 +67,7 @@ export async function refresh() {
   if (wanted && !isOpening) await show(wanted, true);
   if (!state.about) return;
   const { about } = state;
-  const versions = await get(slideUrl("version"));
+  const versions = await getQuietly(slideUrl("version"));
   if (about !== state.about) return;
   if (versions.slide !== about.version && !wanted) await show({ slide: about.name, nucleus: null }, true);
   update({ marksVersion: versions.marks });

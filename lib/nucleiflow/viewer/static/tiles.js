@@ -131,8 +131,9 @@ export class TileLayer extends Renderer {
   /** While nothing else is loading, makes the tiles round the view ready, one at a time. */
   #lookAhead() {
     clearTimeout(this.#aheadTimer);
+    if (!this.#around.length) return;
     this.#aheadTimer = setTimeout(() => {
-      if (isLoading()) return;
+      if (isLoading()) return this.#lookAhead();
       const place = this.#around.toSorted((a, b) => a.row - b.row).find((one) => !this.#isReady(one));
       const tile = place && this.#use(place);
       if (!tile?.draw) return;
