@@ -78,7 +78,7 @@ def test_bad_input_names_its_cause(drift, lines, arguments, message):
 def test_a_cohort_s_stains_are_separate_series(tmp_path):
     noise = 0.01 * np.random.default_rng(0).standard_normal(30)
     lines = [
-        f"s{i},TRUE,2025-01-{i + 1:02},{'' if i < 16 else 'hdab'},{noise[i] + (0.3 if i < 16 else 0.1):.4f}"
+        f"s{i},True,2025-01-{i + 1:02},{'' if i < 16 else 'hdab'},{noise[i] + (0.3 if i < 16 else 0.1):.4f}"
         for i in range(30)
     ]
     (tmp_path / "cohort.csv").write_text("\n".join(["slide,pooled,arrived,stain_type,focus", *lines]))

@@ -45,7 +45,7 @@ def test_a_failed_rerun_leaves_the_results_in_place_and_the_next_run_resumes(fin
     dates = finished.dates("slides")
     full_disk = [starting("merge"), "raise OSError(28, 'No space left on device')"]
     finished.run("tile_px=512", "run.retries=0", fault=full_disk, status=1)
-    assert finished.cells("status", "nuclei", "pooled") == {"a": "failed  FALSE"}
+    assert finished.cells("status", "nuclei", "pooled") == {"a": "failed  False"}
     assert "disk is full" in finished.rows["a"]["reason"] and finished.dates("slides") == dates
     assert finished.plan().tickets == {}
     assert finished.run("tile_px=512") == {"a": ["merge", "report"]}

@@ -19,8 +19,8 @@ def test_a_moved_file_keeps_its_results_though_another_takes_its_place(finished,
     put_slide(finished.slides / "a.svs", seed=1)
     assert finished.run() == {"a.svs": ALL}
     assert finished.cells("identity", "flags", "pooled") == {
-        "a": "done/renamed.svs  TRUE",
-        "a.svs": "a.svs  TRUE",
+        "a": "done/renamed.svs  True",
+        "a.svs": "a.svs  True",
     }
     assert finished.dates("slides/a") == dates
 
@@ -38,10 +38,10 @@ def test_a_copy_is_pooled_once_even_after_the_first_has_gone(finished):
     finished.run()
     shutil.copy(finished.slides / "a.svs", finished.slides / "0 copy.svs")
     finished.run()
-    assert finished.cells("pooled", "duplicate_of") == {"a": "TRUE 0 copy", "0 copy": "FALSE a"}
+    assert finished.cells("pooled", "duplicate_of") == {"a": "True 0 copy", "0 copy": "False a"}
     (finished.slides / "a.svs").unlink()
     finished.run()
-    assert finished.cells("pooled") == {"a": "FALSE", "0 copy": "TRUE"}
+    assert finished.cells("pooled") == {"a": "False", "0 copy": "True"}
 
 
 def test_another_folders_file_of_the_same_name_displaces_nothing(finished, put_slide):
@@ -50,7 +50,7 @@ def test_another_folders_file_of_the_same_name_displaces_nothing(finished, put_s
     assert finished.run() == {"tuesday_a.svs": ALL}
     finished.inputs.append(finished.slides)
     assert finished.run() == {}
-    assert finished.cells("flags", "pooled") == {"a": "TRUE", "tuesday_a.svs": "TRUE"}
+    assert finished.cells("flags", "pooled") == {"a": "True", "tuesday_a.svs": "True"}
 
 
 def test_results_of_other_content_do_not_count(finished, put_slide, data_files):
@@ -64,12 +64,12 @@ def test_results_of_other_content_do_not_count(finished, put_slide, data_files):
 def test_a_sheet_renames_a_slide_without_segmenting_it_again(finished):
     finished.sheet("path,slide", "in/a.svs,P7")
     assert finished.run() == {"P7": ["merge", "report"]}
-    assert finished.cells("pooled") == {"P7": "TRUE"}
+    assert finished.cells("pooled") == {"P7": "True"}
     assert [path.name for path in (finished.out / "slides").iterdir()] == ["P7"]
     away = (finished.slides / "a.svs").rename(finished.root / "away")
     finished.sheet("path,slide", "in/a.svs,P8")
     finished.run(status=1)
-    assert finished.cells("identity", "flags", "pooled") == {"P7": "P8 archived TRUE"}
+    assert finished.cells("identity", "flags", "pooled") == {"P7": "P8 archived True"}
     away.rename(finished.slides / "a.svs")
     assert finished.run() == {"P8": ["merge", "report"]} and list(finished.rows) == ["P8"]
 
@@ -83,7 +83,7 @@ def test_a_forgotten_sheet_or_a_file_that_is_away_costs_nothing(finished):
 
     finished.inputs = [finished.slides]
     assert finished.run(status=1) == {} and "sheet.csv was not given" in finished.said
-    assert finished.cells("status", "pooled") == {"a": "failed FALSE"}
+    assert finished.cells("status", "pooled") == {"a": "failed False"}
     finished.sheet(*lines)
     regions.unlink()
     assert finished.run(status=1) == {} and "a.geojson" in finished.rows["a"]["reason"]
@@ -106,12 +106,12 @@ def test_a_row_that_no_longer_matches_the_sheet_is_not_pooled(study, put_slide):
     study.sheet("path,slide,mpp", "rescan.svs,P1,", "b.svs,P2,0.25", "c.svs,P3,")
     for _ in range(2):
         study.run(status=1)
-        assert study.cells("pooled") == {"P1": "FALSE", "P2": "FALSE", "P3": "TRUE"}
+        assert study.cells("pooled") == {"P1": "False", "P2": "False", "P3": "True"}
     study.sheet("path,slide,mpp", "a.svs,P1,", "b.svs,P2,0.5", "c.svs,P3,")
     assert study.run() == {} and study.cells("flags", "pooled") == {
-        "P1": "TRUE",
-        "P2": "archived TRUE",
-        "P3": "TRUE",
+        "P1": "True",
+        "P2": "archived True",
+        "P3": "True",
     }
 
 

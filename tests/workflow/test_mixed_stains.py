@@ -12,7 +12,7 @@ def test_a_mixed_folder_runs_with_one_command_and_its_stains_are_kept_apart(stud
     study.sheet("path,stain", "in/plain.svs,H&E", "in/ki67.svs,MIB-1")
     study.run()
     columns = "stain", "stain_type", "pool", "pooled"
-    assert study.cells(*columns) == {"ki67": "MIB-1 hdab hdab FALSE", "plain": "H&E he he TRUE"}
+    assert study.cells(*columns) == {"ki67": "MIB-1 hdab hdab False", "plain": "H&E he he True"}
     index = float(study.rows["ki67"]["positive_percent"])
     assert 20 < index < 40 and not study.rows["plain"]["positive_percent"]
 
@@ -20,8 +20,8 @@ def test_a_mixed_folder_runs_with_one_command_and_its_stains_are_kept_apart(stud
     assert 0 < float(study.rows["ki67"]["positive_percent"]) < index
     study.run("stain_type=hdab")
     assert study.cells("flags", "stain_type", "pooled") == {
-        "ki67": "hdab TRUE",
-        "plain": "not_hdab other FALSE",
+        "ki67": "hdab True",
+        "plain": "not_hdab other False",
     }
 
 

@@ -149,7 +149,7 @@ class User:
                 )
         assert Counter(row["sha256"] for row in rows.values() if row["status"] == "done") == self.results
         comparable = [key for key in self.results if self.gap_um[key] == self.settings["slide.tissue_gap_um"]]
-        assert sorted(row["sha256"] for row in rows.values() if row["pooled"] == "TRUE") == sorted(comparable)
+        assert sorted(row["sha256"] for row in rows.values() if row["pooled"] == "True") == sorted(comparable)
 
 
 ACTIONS = [

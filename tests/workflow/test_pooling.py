@@ -17,13 +17,13 @@ def test_whole_slides_and_regions_are_pooled_together_only_when_asked(finished, 
     finished.sheet("path,annotations", "in/a.svs,", "in/b.svs,r.json", "in/c.svs,r.json")
     finished.run()
     assert finished.cells("analysed_extent", "pooled", "flags", "unused_shapes") == {
-        "a": "whole FALSE other_extent",
-        "b": "regions TRUE shapes_unused 1 point",
-        "c": "regions TRUE shapes_unused 1 point",
+        "a": "whole False other_extent",
+        "b": "regions True shapes_unused 1 point",
+        "c": "regions True shapes_unused 1 point",
     }
     assert "other_extent 1" in finished.said
     assert finished.run("report.pool_whole_with_regions=true") == {}
-    assert set(finished.cells("pooled").values()) == {"TRUE"}
+    assert set(finished.cells("pooled").values()) == {"True"}
 
 
 def test_a_slide_whose_numbers_cannot_be_trusted_is_not_pooled(finished):
@@ -33,8 +33,8 @@ def test_a_slide_whose_numbers_cannot_be_trusted_is_not_pooled(finished):
     Image.fromarray(rgb).save(finished.slides / "squeezed.jpg", quality=15, dpi=(50_800, 50_800))
     finished.run()
     assert finished.cells("pooled", "flags") == {
-        "a": "TRUE",
-        "blank": "FALSE no_tissue",
-        "blurred": "FALSE out_of_focus;little_usable",
-        "squeezed": "FALSE compressed",
+        "a": "True",
+        "blank": "False no_tissue",
+        "blurred": "False out_of_focus;little_usable",
+        "squeezed": "False compressed",
     }

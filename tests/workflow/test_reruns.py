@@ -55,7 +55,7 @@ def test_other_content_of_the_same_size_and_an_older_date_reruns(finished):
 def test_a_setting_reruns_the_stages_it_affects(finished, settings, expected, is_comparable):
     earlier = finished.rows["a"]["settings_hash"]
     assert finished.run(*settings) == expected
-    assert finished.cells("status", "pooled") == {"a": "done TRUE"}
+    assert finished.cells("status", "pooled") == {"a": "done True"}
     assert (finished.rows["a"]["settings_hash"] == earlier) == is_comparable
 
 
@@ -68,11 +68,11 @@ def test_the_mpp_option_counts_for_the_slides_that_use_it(finished):
 
     dates = finished.dates("slides")
     assert finished.run(status=1) == {} and "--mpp 0.4" in finished.rows["field"]["reason"]
-    assert finished.cells("pooled") == {"a": "TRUE", "field": "FALSE"}
+    assert finished.cells("pooled") == {"a": "True", "field": "False"}
     field.unlink()
     assert finished.run("mpp=0.5") == {}
-    assert finished.cells("flags", "pooled")["field"] == "archived;old_settings FALSE"
-    assert finished.run("mpp=0.4") == {} and finished.rows["field"]["pooled"] == "TRUE"
+    assert finished.cells("flags", "pooled")["field"] == "archived;old_settings False"
+    assert finished.run("mpp=0.4") == {} and finished.rows["field"]["pooled"] == "True"
     assert finished.dates("slides") == dates
 
 
@@ -80,9 +80,9 @@ def test_an_archived_slide_is_pooled_while_its_numbers_can_be_compared(finished,
     (finished.slides / "a.svs").unlink()
     put_slide(finished.slides / "b.svs", seed=1)
     assert finished.run("roi.keep=none", "tile_px=512") == {"b": ALL}
-    assert finished.cells("flags", "pooled") == {"a": "archived TRUE", "b": "TRUE"}
+    assert finished.cells("flags", "pooled") == {"a": "archived True", "b": "True"}
     finished.run("slide.tissue_gap_um=100")
-    assert finished.cells("flags", "pooled") == {"a": "archived;old_settings FALSE", "b": "TRUE"}
+    assert finished.cells("flags", "pooled") == {"a": "archived;old_settings False", "b": "True"}
 
 
 def test_a_deleted_output_is_made_again(finished, data_files):

@@ -41,7 +41,7 @@ def test_a_further_run_measures_it_anew_and_keeps_the_earlier_results(
     with old.inputs[0].open("a") as sheet:
         sheet.write("scans/new.svs,control,PATIENT-5\n")
     assert old.run(options=old.config, status=1).keys() == {"bad", "new", "kept", "field"}
-    assert old.cells("flags", "pooled")["archived"] == "archived;old_settings FALSE"
+    assert old.cells("flags", "pooled")["archived"] == "archived;old_settings False"
     changed = {column for column, cell in rows["archived"].items() if old.rows["archived"][column] != cell}
     assert changed <= {"path", "settings_hash", "flags", "pooled"}
     assert {old.rows[name]["settings_hash"] for name in ("kept", "field")} == {
@@ -59,8 +59,8 @@ def test_a_column_that_leaves_the_sheet_leaves_its_provenance_too(old, nucleiflo
     )
     assert not [path for path in old.dates("*") if b"PATIENT" in path.read_bytes()]
     assert old.cells("group", "pooled") == {
-        "archived": "control FALSE",
-        "field": "control FALSE",
-        "kept": "treated TRUE",
+        "archived": "control False",
+        "field": "control False",
+        "kept": "treated True",
     }
     nucleiflow("verify", old.out)

@@ -41,7 +41,7 @@ study:
 
 
 def write_cohort(folder: Path) -> tuple[Path, Path]:
-    """Draws slides in `folder`, trains a tissue model on two, and returns the sample sheet and the config."""
+    """Draws slides in `folder`, trains a tissue model on three, and returns the sample sheet and the config."""
     (folder / "slides").mkdir(parents=True, exist_ok=True)
     rows, clicked = [], []
     for number in range(1, SLIDES + 1):
@@ -58,7 +58,10 @@ def write_cohort(folder: Path) -> tuple[Path, Path]:
         site = ("north", "east", "south")[patient % 3]
         rows.append([slide, regions, f"P{patient:02}", "carcinoma" if is_tumour else "benign", site])
 
-    rows.append([_write_immunostain(folder), "", f"P{max(PATIENTS) + 1:02}", "carcinoma", "north"])
+    ki67 = Path("slides", "ki67-01.svs")
+    clicked.append((folder / ki67, folder / ki67.with_suffix(".geojson")))
+    _write_annotations(clicked[-1][1], _clicks(_write_immunostain(folder / ki67)))
+    rows.append([ki67, "", f"P{max(PATIENTS) + 1:02}", "carcinoma", "north"])
     train_model(clicked, folder / "tissue-model.json")
     write_text(folder / "samples.csv", csv_text([_HEADINGS, *rows]))
     (folder / "config.yaml").write_text(_CONFIG, encoding="utf-8")
@@ -87,16 +90,16 @@ def _draw(number: int, layout: np.ndarray, is_tumour: bool) -> np.ndarray:
     return rgb
 
 
-def _write_immunostain(folder: Path) -> Path:
-    """Ki-67, which is commonest in the epithelium of one corner."""
-    slide, (height, width) = Path("slides", "ki67-01.svs"), IMMUNOSTAIN_SHAPE
+def _write_immunostain(slide: Path) -> np.ndarray:
+    """Ki-67, which is commonest in the epithelium of one side. Returns its layout."""
+    height, width = IMMUNOSTAIN_SHAPE
     layout = draw_layout(IMMUNOSTAIN_SHAPE, MPP * FINER, 0, margin=0.02, epithelium=0.6)
     rows, columns = np.ogrid[:height, :width]
     heat = np.exp(-((np.hypot(rows - 0.45 * height, columns - 0.68 * width) / (0.35 * height)) ** 2))
     share = np.where(layout == Tissue.EPITHELIUM, 0.1 + 0.65 * heat, 0.02)
     rgb = draw_immunostain(IMMUNOSTAIN_SHAPE, MPP, tissue=layout, positive_share=share)[0]
-    save_slide(folder / slide, rgb, MPP)
-    return slide
+    save_slide(slide, rgb, MPP)
+    return layout
 
 
 def _regions() -> list[tuple[str, str, shapely.Geometry]]:

@@ -93,7 +93,8 @@ class CohortTable:
 
     def pooling(self, row: Row) -> Row:
         """What files say of a `row`. There `pooled` marks one pool only, so that no script mixes stains."""
-        return {"pooled": pool_of(row) == self._first_pool, "pool": pool_of(row)}
+        # Users' scripts compare it with `True`, and would choose no slide if that became R's `TRUE`.
+        return {"pooled": str(pool_of(row) == self._first_pool), "pool": pool_of(row)}
 
     @cached_property
     def _first_pool(self) -> str:
