@@ -78,6 +78,13 @@ def test_real_fields_are_taken_for_what_they_are(index):
         assert inspected(rgb, row.mpp).stain_type is (HDAB if "ihc" in index.parts else HE), row.image
 
 
+@needs_data
+@pytest.mark.parametrize("name", ["nuinsseg/human_testis_3.jpg", "tnbc/01_3.jpg", "tnbc/07_3.jpg"])
+def test_a_whole_slide_of_h_and_e_that_is_poor_in_eosin_stays_h_and_e(name):
+    field = np.array(Image.open(DATA / "nuclei" / name).convert("RGB").reduce(2))
+    assert inspected(np.tile(field, (4, 4, 1))).stain_type is HE
+
+
 @pytest.mark.parametrize("share", [0, 0.3])
 def test_the_dyes_are_the_slides_own_even_without_brown(share):
     rgb = draw_immunostain((1024, 1024), tissue=in_glass(), positive_share=share)[0]

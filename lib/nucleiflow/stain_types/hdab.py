@@ -35,8 +35,9 @@ def _resembles(samples: Samples, glass: Glass) -> bool:
     purple_od, blueness = green - (red + blue) / 2, np.quantile(spots.density @ [1, 0, -1], 0.9)
     if red - blue > max(0.1, 0.6 * blueness) or purple_od < -0.06:  # another dye, which is blue or green
         return False
-    # One field of H&E may hold next to no eosin. It has a purple ground, and no brown.
-    if _is_brown(spots.surroundings).mean() > LEAST_BROWN or len(spots.density) > MANY_SPOTS:
+    # H&E may hold next to no eosin. It then has a purple ground, and no brown.
+    is_blue = hues(ground)[0] > (0.19 if purple_od > 0.03 else 0.05) and len(spots.density) > MANY_SPOTS
+    if is_blue or _is_brown(spots.surroundings).mean() > LEAST_BROWN:
         return bool(purple_od < 0.05 + 0.1 * ground.mean())
     return bool(purple_od < max(0.008, 0.16 * ground.mean()))
 
