@@ -181,7 +181,7 @@ segmentation:
     outline_smoothing_um: 0.0
   # An ONNX file from `nucleiflow train network`, in place of the shipped weights.
   network_weights: null
-  # Where the network runs. `cuda` needs the onnxruntime-gpu package.
+  # Where the network runs. `cuda` needs the `cuda` extra and the onnxruntime-gpu package.
   network_device: cpu
   # A file from `nucleiflow train dictionary`, in place of the shipped atoms.
   dictionary_atoms: null

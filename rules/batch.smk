@@ -12,5 +12,6 @@ rule batch:
     threads: wiring.threads
     resources:
         **wiring.resources(share=1),
+        gpu=wiring.gpus,
     script:
         "../scripts/batch.py"

@@ -17,5 +17,6 @@ rule segment:
     threads: wiring.threads
     resources:
         **wiring.resources(share=0.8),
+        gpu=wiring.gpus,
     script:
         "../scripts/segment_slide.py"

@@ -39,10 +39,12 @@ KillWait=2
 MinJobAge=900
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
-NodeName=$host NodeAddr=127.0.0.1 CPUs=4 RealMemory=8000
+GresTypes=gpu
+NodeName=$host NodeAddr=127.0.0.1 CPUs=4 RealMemory=8000 Gres=gpu:1
 PartitionName=main Nodes=ALL Default=YES MaxTime=60 State=UP
 PartitionName=urgent Nodes=ALL PriorityTier=2 State=UP
 CONF
+echo "Name=gpu File=/dev/null" >/etc/slurm/gres.conf # Slurm can allot it, and nothing can use it.
 
 mungekey --create --keyfile "$state/munge.key"
 # --force, as the test's folder is closed to other users.

@@ -1,6 +1,7 @@
 """Real Slurm and a real dask.distributed cluster give the bytes of a local run."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -34,8 +35,8 @@ def in_slurm():
         yield ["nsenter", f"--mount={spaces}/mnt", f"--net={spaces}/net", f"--pid={spaces}/pid_for_children"]
 
 
-def queue(in_slurm, *options):
-    listing = [*in_slurm, "squeue", "--noheader", "--sort=i", "--format=%k %T %m", *options]
+def queue(in_slurm, *options, columns="--format=%k %T %m"):
+    listing = [*in_slurm, "squeue", "--noheader", "--sort=i", columns, *options]
     return [line.split() for line in subprocess.check_output(listing, text=True).splitlines()]
 
 
@@ -84,6 +85,22 @@ def test_slurm(in_slurm, nucleiflow, slides, settings, local_run, tmp_path, data
         if "nucleiflow_" in name
     ]
     assert groups == ["tiles_segment_tile", "outputs_merge_report"]
+
+
+def test_only_jobs_that_segment_ask_for_a_gpu(in_slurm, nucleiflow, slides, tmp_path, cohort_rows):
+    run = ["run", slides / "large.svs", "--out", tmp_path, "--profile", "slurm"]
+    for setting in ("segmentation.network_device=cuda", "run.batch_mb=0", "run.retries=0"):
+        run += ["--set", setting]
+    before = len(queue(in_slurm, "--states=all"))
+    nucleiflow(*run, "--", *QUICK_POLLS, prefix=in_slurm, status=1)
+    jobs = queue(in_slurm, "--states=all", columns="--Format=Comment:200,tres-per-job")[before:]
+    assert [(name.count("segment"), gpus) for name, gpus in jobs] == [
+        (0, "N/A"),
+        (1, "gres:gpu:1"),
+        (0, "N/A"),
+    ]
+    assert re.findall(r"(\w+) started", (tmp_path / "logs/large.log").read_text())[-1] == "segment"
+    assert "cannot use CUDA here" in cohort_rows(tmp_path)["large"]["reason"]
 
 
 @pytest.fixture

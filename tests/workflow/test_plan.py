@@ -1,13 +1,14 @@
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nucleiflow.cohort.records.registry import Record
 from nucleiflow.settings import Settings
 from nucleiflow.settings.run import RunSettings
-from nucleiflow.workflow.plan import MAX_BATCH_SLIDES, Ticket, memory_mb, minutes, share_jobs
+from nucleiflow.workflow.plan import MAX_BATCH_SLIDES, Ticket, gpus, memory_mb, minutes, share_jobs
 
 
 def shared(sizes_mb, cores, tissue_mm2=None):
@@ -47,3 +48,19 @@ def test_a_known_area_of_tissue_counts_in_place_of_the_files_size():
 def test_requests_follow_from_the_slide():
     assert memory_mb(shared([2], None), Settings(), 1) < 2500 < memory_mb(shared([2000], None), Settings(), 4)
     assert minutes(shared([2000], None, 10), 4, 1) < minutes(shared([2000], None, 400), 4, 1)
+
+
+@pytest.mark.parametrize(
+    ("stages", "changes", "expected"),
+    [
+        (["segment", "merge"], {}, 1),
+        (["merge", "report"], {}, 0),
+        (["segment"], {"method": "classical"}, 0),
+        (["segment"], {"segmentation": {}}, 0),
+        (["segment"], {"run": {"dask_address": "tcp://127.0.0.1:8786"}}, 0),
+    ],
+)
+def test_a_batch_asks_for_a_gpu_only_if_it_runs_the_network_there(stages, changes, expected):
+    tickets = shared([1, 1], cores=None)
+    tickets[1].stages = stages
+    assert gpus(tickets, Settings(**{"segmentation": {"network_device": "cuda"}} | changes)) == expected

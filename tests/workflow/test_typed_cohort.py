@@ -69,7 +69,7 @@ def test_each_wrong_model_has_its_message(tmp_path, monkeypatch, write_type_mode
     write_type_model(tmp_path / "foreign.json", network="0" * 12)
     (tmp_path / "notes.txt").write_text("not a model")
     with pytest.raises(InputError, match=words):
-        check_means(load_settings(None, [f"method={method}", f"types.model={model}"]), is_local=True)
+        check_means(load_settings(None, [f"method={method}", f"types.model={model}"]), tries_gpu=False)
 
 
 def test_the_group_s_name_alone_points_to_its_setting():

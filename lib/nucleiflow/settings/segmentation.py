@@ -138,7 +138,7 @@ class SegmentationSettings(Section):
     network_weights: Path | None = None
     """An ONNX file from `nucleiflow train network`, in place of the shipped weights."""
     network_device: Literal["cpu", "cuda"] = "cpu"
-    """Where the network runs. `cuda` needs the onnxruntime-gpu package."""
+    """Where the network runs. `cuda` needs the `cuda` extra and the onnxruntime-gpu package."""
     dictionary_atoms: Path | None = None
     """A file from `nucleiflow train dictionary`, in place of the shipped atoms."""
 

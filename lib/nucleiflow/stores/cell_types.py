@@ -18,8 +18,6 @@ class Typist:
 
     def __init__(self, settings: Settings, stain_type: StainType = HE) -> None:
         """For a slide of this `stain_type`. Raises InputError if the model in `settings` cannot serve."""
-        on_cpu = settings.segmentation.model_copy(update={"network_device": "cpu"})  # A merge needs no GPU.
-        settings = settings.model_copy(update={"segmentation": on_cpu})
         self.head, model = type_head(stain_type.adapted(settings)), model_in(settings)
         _require_scored_types(settings, model)
         self._model = model if model and model.stain_type == stain_type.name else None

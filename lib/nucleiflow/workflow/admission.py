@@ -126,9 +126,9 @@ def intentions(plan: Plan) -> Iterator[str]:
     yield f"Slides to analyse: {len(plan.tickets)} of {len(plan.registry.records)}."
 
 
-def check_means(settings: Settings, is_local: bool) -> None:
-    """Refuses `settings` under which every slide would fail. A GPU is tried only if the run `is_local`."""
-    chosen = settings.segmentation.model_copy(update={} if is_local else {"network_device": "cpu"})
+def check_means(settings: Settings, tries_gpu: bool) -> None:
+    """Refuses `settings` under which every slide would fail. It `tries_gpu` if this machine will use one."""
+    chosen = settings.segmentation.model_copy(update={} if tries_gpu else {"network_device": "cpu"})
     if chosen.network_weights or chosen.dictionary_atoms or chosen.network_device != "cpu":
         from nucleiflow.segmentation import check
 

@@ -24,7 +24,7 @@ from nucleiflow.workflow.admission import admit, check_means, intentions
 from nucleiflow.workflow.closing import close_run, write_cohort, write_study
 from nucleiflow.workflow.locks import lock_folder
 from nucleiflow.workflow.neighbourhoods import share_neighbourhoods
-from nucleiflow.workflow.plan import PLAN, Plan, share_jobs
+from nucleiflow.workflow.plan import PLAN, Plan, gpus, share_jobs
 
 _NOT_IN_PATTERNS = "{}<>"
 
@@ -139,7 +139,8 @@ class Invocation:
         share_jobs(list(plan.tickets.values()), self.settings.run, cores, named.isdisjoint(EVERY_STAGE))
         plan.neighbourhoods = share_neighbourhoods(plan)
         if plan.tickets:
-            check_means(self.settings, is_local)
+            runs_here = self._is_executing and is_local  # A dry run may be on a login node.
+            check_means(self.settings, runs_here and gpus(plan.tickets.values(), self.settings) > 0)
         if workflow.executor_plugin and workflow.dryrun:
             print(*intentions(plan), sep="\n", flush=True)
         return plan

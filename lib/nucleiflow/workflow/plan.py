@@ -1,6 +1,6 @@
 """The jobs of one run: which slides share one, and what each asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -124,6 +124,13 @@ def minutes(tickets: Sequence[Ticket], threads: int, share: float) -> int:
         _BASE_MINUTES
         + share * (len(tickets) * _SECONDS_PER_SLIDE + area_mm2 * _SECONDS_PER_MM2 / threads) / 60
     )
+
+
+def gpus(tickets: Iterable[Ticket], settings: Settings) -> int:
+    """For a job that takes `tickets`: one if it runs the network itself, and `settings` put that on a GPU."""
+    is_on_gpu = settings.segmentation.network_device == "cuda" and settings.recipe.has_network
+    segments = not settings.run.dask_address and any("segment" in ticket.stages for ticket in tickets)
+    return int(is_on_gpu and segments)
 
 
 def _useful_threads(tickets: Sequence[Ticket]) -> int:

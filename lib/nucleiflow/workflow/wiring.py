@@ -14,7 +14,7 @@ from nucleiflow.cohort.study.record import wants_study
 from nucleiflow.errors import InputError
 from nucleiflow.workflow.invocation import Invocation
 from nucleiflow.workflow.neighbourhoods import first_request
-from nucleiflow.workflow.plan import PLAN, Ticket, memory_mb, minutes
+from nucleiflow.workflow.plan import PLAN, Ticket, gpus, memory_mb, minutes
 
 _WIRINGS: dict[tuple[int, str | None, str], "Wiring"] = {}
 
@@ -102,6 +102,10 @@ class Wiring(Invocation):
 
     def threads(self, wildcards: Any) -> int:
         return max((ticket.threads for ticket in self.plan.tickets_of(wildcards)), default=1)
+
+    def gpus(self, wildcards: Any) -> int | None:
+        """None leaves the request out."""
+        return gpus(self.plan.tickets_of(wildcards), self.settings) or None
 
     def resources(self, share: float) -> dict[str, Callable[..., int]]:
         """For a rule that takes this `share` of a slide's time. They grow with each try, in any run."""

@@ -9,7 +9,7 @@ import numpy as np
 from nucleiflow.core.kernel import kernel
 from nucleiflow.segmentation.members import BaseVoter, Patch, Sight, State, Vote
 from nucleiflow.segmentation.members import network_input as coding
-from nucleiflow.segmentation.members.network_file import open_network
+from nucleiflow.segmentation.members.network_file import open_network, session_on_device
 from nucleiflow.settings.members import Network
 from nucleiflow.stain.reinhard import StainStatistics
 
@@ -27,7 +27,7 @@ class Voter(BaseVoter[Network]):
     """Fits a gain that brings the slide's stain to the usual strength, and runs the network."""
 
     def check(self) -> None:
-        open_network(self.settings)
+        session_on_device(self.settings)
 
     def sight(self) -> Sight:
         facts = open_network(self.settings).facts
@@ -40,7 +40,7 @@ class Voter(BaseVoter[Network]):
         density = np.interp(restained_levels(state, patch.stain), _LEVELS, coding.NETWORK_INPUT)
         table = np.rint(density / coding.INPUT_SCALE + coding.INPUT_ZERO).clip(0, 255).astype(np.uint8)
         network = open_network(self.settings)
-        session, typing = network.session, network.facts.typing
+        session, typing = session_on_device(self.settings), network.facts.typing
         logits, *features = session.run(None, {session.get_inputs()[0].name: cv2.LUT(patch.rgb, table)[None]})
         maps = np.empty((2, *patch.analysed.shape), np.uint8)
         _shuffle(logits[0], _CHANCES, maps)

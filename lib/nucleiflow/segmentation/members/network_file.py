@@ -3,7 +3,9 @@
 import hashlib
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,8 +20,12 @@ if TYPE_CHECKING:
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("network.onnx")
 FORMAT_KEY, FORMAT, FACTS_KEY = "nucleiflow_network", "2", "nucleiflow_facts"
-PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 MAX_REACH_PX = 120  # the tile store keeps this much round the tissue
+
+CPU = "CPUExecutionProvider"
+# By default it times every algorithm again for each size of window, and rounds products to 10 bits.
+CUDA = "CUDAExecutionProvider", {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+_OPENING_GPU = Lock()  # or each thread's first tile would open it
 
 
 class TypeHead(NamedTuple):
@@ -51,8 +57,9 @@ class Facts(BaseModel):
 
 @dataclass(frozen=True)
 class OpenNetwork:
-    """A network that is ready to run on one thread."""
+    """A network that is ready to run on one thread of a CPU."""
 
+    model: bytes
     session: "InferenceSession"
     facts: Facts
     digest: str
@@ -67,50 +74,78 @@ class OpenNetwork:
 
 
 def open_network(settings: SegmentationSettings) -> OpenNetwork:
-    """The network that `settings` name, on their device.
+    """The network that `settings` name. It needs no GPU, whichever device they name.
 
     Raises:
-        InputError: The file is not a network, or CUDA is asked for and cannot be used.
+        InputError: The file is not a network.
     """
     weights = settings.network_weights or SHIPPED_WEIGHTS
     try:
         status = weights.stat()
-        return _opened(
-            weights.absolute(), (status.st_ino, status.st_size, status.st_ctime_ns), settings.network_device
-        )
+        return _opened(weights.absolute(), (status.st_ino, status.st_size, status.st_ctime_ns))
     except (OSError, LookupError, ValidationError) as error:
         raise InputError(
             f"{weights} is not a network that this version reads. Make one with `nucleiflow train network`."
         ) from error
 
 
+def session_on_device(settings: SegmentationSettings) -> "InferenceSession":
+    """What runs the network that `settings` name: in 8 bits on a CPU, and in floats on a GPU.
+
+    Raises:
+        InputError: The file is not a network, or CUDA is asked for and cannot be used.
+    """
+    network = open_network(settings)
+    if settings.network_device == "cpu":
+        return network.session
+    with _OPENING_GPU:
+        return _on_gpu(network.model)
+
+
 def close_networks() -> None:
     """Frees the buffers of the networks that are open."""
     _opened.cache_clear()
+    _on_gpu.cache_clear()
 
 
 @lru_cache(maxsize=2)
-def _opened(weights: Path, _version: tuple[int, ...], device: str) -> OpenNetwork:
-    import onnxruntime
+def _opened(weights: Path, _version: tuple[int, ...]) -> OpenNetwork:
     from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-    no_cuda = InputError(
-        "segmentation.network_device is cuda, but ONNX Runtime cannot use CUDA here. Replace the onnxruntime "
-        "package with onnxruntime-gpu and run on a GPU node, or set it to cpu."
-    )
-    if PROVIDERS[device] not in onnxruntime.get_available_providers():
-        raise no_cuda
-    model, options = weights.read_bytes(), onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_mem_pattern = False  # or every size of window would keep its own buffers
-    options.log_severity_level = 3  # or it would warn that the full weights are unused
+    model = weights.read_bytes()
     try:
-        session = onnxruntime.InferenceSession(model, options, providers=[PROVIDERS[device]])
+        session = _session(model, CPU, {})
     except (errors.InvalidProtobuf, errors.InvalidArgument, errors.InvalidGraph, errors.Fail) as error:
         raise LookupError from error
-    if PROVIDERS[device] not in session.get_providers():  # it falls back to the CPU in silence
-        raise no_cuda
     stated = session.get_modelmeta().custom_metadata_map
     facts = {"1": "{}", FORMAT: stated.get(FACTS_KEY, "")}[stated[FORMAT_KEY]]
     digest = hashlib.sha256(model).hexdigest()[:16]
-    return OpenNetwork(session, Facts.model_validate_json(facts), digest, stated[FORMAT_KEY] == "1")
+    return OpenNetwork(model, session, Facts.model_validate_json(facts), digest, stated[FORMAT_KEY] == "1")
+
+
+@lru_cache(maxsize=2)
+def _on_gpu(model: bytes) -> "InferenceSession":
+    from onnxruntime import get_available_providers
+
+    provider, options = CUDA
+    if provider in get_available_providers() and find_spec("onnx"):
+        from nucleiflow.segmentation.members.float_graph import in_floats
+
+        session = _session(in_floats(model), provider, options)
+        if provider in session.get_providers():  # it falls back to the CPU in silence
+            return session
+    raise InputError(
+        "segmentation.network_device is cuda, but ONNX Runtime cannot use CUDA here. Install nucleiflow's "
+        "`cuda` extra, replace the onnxruntime package with onnxruntime-gpu and run on a GPU node, or set "
+        "it to cpu."
+    )
+
+
+def _session(model: bytes, provider: str, provider_options: dict[str, str]) -> "InferenceSession":
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # or every size of window would keep its own buffers
+    options.log_severity_level = 3  # or it would warn that the full weights are unused
+    return onnxruntime.InferenceSession(model, options, [provider], [provider_options])
