@@ -1,7 +1,9 @@
 # `make demo` and `make test` set themselves up. They need only Python and make.
 PYTHON ?= python3
 UV := .tools/bin/uv
-SYNC := $(UV) sync --locked --inexact
+# The Pythons for which every library has a wheel. uv fetches one if none is installed.
+PYTHONS ?= >=3.11,<3.14
+SYNC := $(UV) sync --locked --inexact --python "$(PYTHONS)"
 BIN := .venv/bin
 
 .PHONY: demo test lint format settings dev analysts
@@ -29,7 +31,7 @@ settings: dev
 	$(BIN)/python scripts/describe_settings.py
 
 dev: $(UV)
-	$(SYNC) --extra slurm --extra distributed --extra czi
+	$(SYNC)
 
 # For the tests that load our exports. These libraries need older Dask and pandas than the lock has.
 analysts: $(UV)

@@ -5,7 +5,6 @@ dependencies:
   - python=3.12
   - pip
   - pip:
-      - beautifulsoup4>=4.13
       - bokeh>=3.9,<4
       - click>=8.2
       - dask>=2025.1
@@ -19,7 +18,7 @@ dependencies:
       - numba>=0.61
       - numpy>=2.0
       - onnxruntime>=1.20
-      - opencv-python-headless>=4.13
+      - opencv-python-headless>=4.12
       - openpyxl>=3.1
       - openslide-bin>=4.0.1
       - openslide-python>=1.4
@@ -29,7 +28,6 @@ dependencies:
       - pyarrow>=18
       - pydantic>=2.11
       - pyyaml>=6
-      - rich>=13.9
       - roifile>=2024.9
       - scikit-image>=0.26
       - scikit-learn>=1.6
@@ -40,5 +38,8 @@ dependencies:
       - tifffile>=2025.5
       - tornado>=6.5
       - zarr>=3.1
+      - numba<0.63; sys_platform == 'darwin' and platform_machine == 'x86_64'
+      - opencv-python-headless<4.13; sys_platform == 'darwin' and platform_machine == 'x86_64'
+      - opencv-python-headless<5.1; sys_platform == 'darwin' and platform_machine == 'arm64'
       - distributed>=2025.1
       - pylibczirw>=6.1

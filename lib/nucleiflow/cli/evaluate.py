@@ -14,11 +14,12 @@ from nucleiflow.cli.corrections import (
 from nucleiflow.cli.label_options import label_options
 from nucleiflow.cli.options import settings_options
 from nucleiflow.core.files import write_text
+from nucleiflow.core.progress import with_progress
 from nucleiflow.core.tables import csv_text
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation import printout
 from nucleiflow.evaluation.centres import MATCHING_UM
-from nucleiflow.evaluation.labelled_set import LabelledSet, read_set, values_of, with_progress
+from nucleiflow.evaluation.labelled_set import LabelledSet, read_set, values_of
 from nucleiflow.evaluation.scorer import Scorer
 from nucleiflow.settings.loading import load_settings
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 import yaml
-from rich.progress import track
 
 from nucleiflow.cli import train_network, train_types
 from nucleiflow.cli.options import Command, settings_options
 from nucleiflow.core.files import write_text
+from nucleiflow.core.progress import with_progress
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import LabelledField, read_fields
 from nucleiflow.evaluation.scores import mean_scores
@@ -65,7 +65,7 @@ def dictionary(
     from nucleiflow.training.dictionary import labelled_patches, learn, save
 
     fields = [field for fields in read_sets(folders, mpp) for field in fields]
-    patches = labelled_patches(track(fields, "Sampling"), side_px, Settings(method="classical"))
+    patches = labelled_patches(with_progress(fields, "Sampling"), side_px, Settings(method="classical"))
     atoms = learn(*patches, **learning)
     save(atoms, out)
     click.echo(f"Wrote {len(atoms.looks)} atoms. Use them with: --set segmentation.dictionary_atoms={out}")
@@ -98,7 +98,7 @@ def votes(
     if shares and len(shares) != len(folders):
         raise InputError("Give one --share for each folder, or none.")
     sets = [[Trial(field, before) for field in fields] for fields in read_sets(folders, mpp)]
-    *_, after = track(
+    *_, after = with_progress(
         tune(sets, shares or [1.0] * len(sets), before, only or TUNABLE_KEYS, moves), "Fitting", moves
     )
     write_text(

@@ -1,21 +1,17 @@
 """The chosen fields of a labelled folder, with their points."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from nucleiflow.cell_types.names import one_spelling
 from nucleiflow.core.tables import column_key
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import INDEX, POINTS, LabelledField, read_fields
 from nucleiflow.slides.annotations.point_table import TablePoint, read_point_table
-
-Field = TypeVar("Field")
 
 SPLIT = "split"
 TRAINING_SPLITS = ("train", "training")
@@ -89,12 +85,6 @@ def read_set(
     if bare := [field.image.name for field in fields if not points[field.image].points]:
         notes.append(f"Fields without a point count as having no nuclei: {len(bare)}, such as {bare[0]}.")
     return LabelledSet(fields, points, notes)
-
-
-def with_progress(fields: Sequence[Field], doing: str) -> Iterable[Field]:
-    """Each of `fields`. A terminal shows what one is `doing` to them, and how far that has got."""
-    console = Console(stderr=True)
-    return track(fields, doing, console=console, transient=True, disable=not console.is_terminal)
 
 
 def values_of(fields: Sequence[LabelledField], column: str) -> list[str]:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from nucleiflow.api.describe import describe_nuclei
 from nucleiflow.core.masks import Masks
+from nucleiflow.core.progress import with_progress
 from nucleiflow.errors import InputError
 from nucleiflow.evaluation.fields import POINTS
-from nucleiflow.evaluation.labelled_set import VALIDATION_SPLITS, read_set, with_progress
+from nucleiflow.evaluation.labelled_set import VALIDATION_SPLITS, read_set
 from nucleiflow.features.outlines import trace_outlines
 from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nucleiflow.api.segment import segment
+from nucleiflow.core.progress import with_progress
 from nucleiflow.evaluation.corrections import CorrectedField
-from nucleiflow.evaluation.labelled_set import with_progress
 from nucleiflow.evaluation.printout import TITLES, aligned, shown
 from nucleiflow.evaluation.scores import Scores, mean_scores, score
 from nucleiflow.settings import Settings

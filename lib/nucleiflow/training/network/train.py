@@ -7,9 +7,8 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import torch
-from rich.progress import track
 
-from nucleiflow.evaluation.labelled_set import with_progress
+from nucleiflow.core.progress import with_progress
 from nucleiflow.segmentation.members.network_file import SHIPPED_WEIGHTS, open_network
 from nucleiflow.settings import Settings
 from nucleiflow.training.network import onnx_file
@@ -55,7 +54,7 @@ def train(
         tuning = FineTuning(network, taught, uncorrected_tissue(fields), steps, keep, start)
         inputs = tuning.typical_inputs(CALIBRATION_CROPS)
         losses = optimise(network, tuning.loss, steps, FINE_TUNING_RATE, checkpoint)
-    for _ in track(losses, "Training", steps):
+    for _ in with_progress(losses, "Training", steps):
         pass
     with _quietly():
         onnx_file.save(network, inputs, out, has_types)
