@@ -21,6 +21,7 @@ from nucleiflow.viewer.learning import Subject, newest_model
 from nucleiflow.viewer.marks import KINDS, find_file, marks_folder
 from nucleiflow.viewer.slide import Extras, OpenSlide
 
+_SLIDES_KEPT = 2
 # The pages and tables that runs write. Whatever else users keep in the folder is their own business.
 _SERVED = re.compile(
     r"report\.html|(cohort|patients|regions|comparisons)\.csv"
@@ -51,7 +52,7 @@ class Cohort:
         self.folder, self._whole_scan = OutputFolder(OutputFolder.existing(root).root.resolve()), whole_scan
         self.marks = marks_folder(self.folder.root)
         self._turn = threading.Lock()
-        self._open = lru_cache(2)(self._opened)
+        self._open: dict[str, tuple[tuple[Any, ...], OpenSlide]] = {}  # with its state; the latest last
 
     def described(self) -> dict[str, Any]:
         """Its name, a key for what the browser keeps, and its slides."""
@@ -73,7 +74,13 @@ class Cohort:
     def slide(self, name: str) -> OpenSlide:
         """The slide of that `name` as it is now. Raises NoResultsError if it has no results."""
         with self._turn:
-            return self._open(name, *self._state(name))
+            state = self._state(name)
+            earlier, slide = self._open.pop(name, (None, None))
+            if not slide or earlier != state:
+                del slide  # Its memory is wanted for the new one.
+                slide = self._opened(name, *state[:2])
+            self._open = dict([*self._open.items(), (name, (state, slide))][-_SLIDES_KEPT:])
+            return slide
 
     def served_file(self, relative: str) -> Path | None:
         """The page, table or figure at that `relative` path, if it may be served."""
@@ -100,7 +107,7 @@ class Cohort:
         return arguments
 
     def _state(self, name: str) -> tuple[Any, ...]:
-        """All that an open slide depends on."""
+        """All that an open slide depends on, starting with its models."""
         provenance, listing = self.folder.slides / name / PROVENANCE, self._listing()
         if name not in listing.slides or not provenance.exists():
             raise NoResultsError(f"{name} has no results in this cohort.")
@@ -113,7 +120,7 @@ class Cohort:
         models = newest_model(self.marks, "nuclei"), newest_model(self.marks, "tissue")
         return *models, *files, *map(_stamp, files)
 
-    def _opened(self, name: str, type_model: Path | None, tissue_model: Path | None, *_: object) -> OpenSlide:
+    def _opened(self, name: str, type_model: Path | None, tissue_model: Path | None) -> OpenSlide:
         results, listing = self.folder.slides / name, self._listing()
         if not (published := Published.of(results)):
             raise InputError(f"The results of {name} are damaged. Run `nucleiflow verify` on them.")

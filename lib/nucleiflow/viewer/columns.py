@@ -137,6 +137,6 @@ class Columns:
         return Values(column.to_numpy(), classes)
 
 
-@lru_cache(4)
+@lru_cache(3)
 def _cached_values(columns: Columns, name: str) -> Values:
     return columns._read(name)

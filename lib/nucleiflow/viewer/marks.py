@@ -122,8 +122,6 @@ class SlideMarks:
                     os.fsync(file.fileno())
 
     def _as_feature(self, mark: Mark, kind: Kind) -> dict[str, Any]:
-        from nucleiflow.slides.annotations.shapes import is_area  # Its package would slow the first view.
-
         drawn = shapely.from_geojson(json.dumps(mark.geometry), on_invalid="ignore")
         shape = shapely.transform(drawn or shapely.Point(), lambda points: (points / self._mpp).round(2))
         frame = shapely.box(0, 0, self._grid.width_px, self._grid.height_px)
@@ -131,7 +129,7 @@ class SlideMarks:
             is_fit = kind != "regions" and frame.covers(shape)
         else:
             shape = polygons_of(shapely.make_valid(shape, method="structure", keep_collapsed=False) & frame)
-            is_fit = kind != "nuclei" and is_area(shape)
+            is_fit = kind != "nuclei" and shape.area > shape.length  # about two pixels wide
         if not is_fit or not (mark.class_name.strip() or kind == "regions"):
             raise UnfitMarkError(
                 "That mark has no class, has no area or lies off the slide, so it was not kept."

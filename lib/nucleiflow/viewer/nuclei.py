@@ -15,7 +15,7 @@ from nucleiflow.export.selection import SavedNuclei
 from nucleiflow.viewer.tiles import Window
 
 _PART_ROWS = 100_000
-_BANDS_KEPT = 14  # of about 6 MB. The widest view of outlines crosses as many on a large slide.
+_BANDS_KEPT = 10  # of about 6 MB. Two rows of the widest tiles cross as many on a large slide.
 
 
 class Nuclei:

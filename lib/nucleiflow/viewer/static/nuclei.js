@@ -10,6 +10,7 @@ import { TileLayer, pyramid } from "./tiles.js";
 const OUTLINED_UP_TO_UM = 1.2; // for a tile's pixel
 const CLOSE_UM = 0.3; // From here on, the chromatin is worth more than a tint.
 const STEPS_PER_UM = 32;
+const LEAST_STEP_PX = 2.5;
 const FILL_OPACITY = 0.4;
 const DENSITY_ALPHA = 140;
 
@@ -19,12 +20,18 @@ const hasOutlines = (level) => state.about.finest_um * 2 ** level <= OUTLINED_UP
 
 export const showsOutlines = () => hasOutlines(pyramid().levelAt(state.scale));
 
-/** Traces the closed rings that `points` hold one after another. */
-function trace(context, points) {
+/** Traces the closed rings that `points` hold one after another, without any step under `leastStep`. */
+function trace(context, points, leastStep) {
   context.beginPath();
-  for (let at = 0, start = 0; at < points.length; at += 2) {
-    context[at === start ? "moveTo" : "lineTo"](points[at], points[at + 1]);
-    if (at > start && points[at] === points[start] && points[at + 1] === points[start + 1]) start = at + 2;
+  for (let at = 0, start = 0, last = 0; at < points.length; at += 2) {
+    const [x, y] = [points[at], points[at + 1]];
+    const closes = at > start && x === points[start] && y === points[start + 1];
+    const isShort = Math.abs(x - points[last]) + Math.abs(y - points[last + 1]) < leastStep;
+    if (at === start) context.moveTo(x, y);
+    else if (closes || !isShort) context.lineTo(x, y);
+    else continue;
+    last = at;
+    if (closes) start = at + 2;
   }
 }
 
@@ -43,7 +50,7 @@ function outlines(buffer, { query, colourOf }, level) {
     context.lineWidth = (linePx * devicePixelRatio * sideSteps) / side;
     context.lineJoin = "bevel";
     for (let index = 0, at = 0; index < count; index++) {
-      trace(context, points.subarray(at, (at += 2 * sizes[index])));
+      trace(context, points.subarray(at, (at += 2 * sizes[index])), (LEAST_STEP_PX * sideSteps) / side);
       const colour = colourOf(values[index]);
       context.strokeStyle = css(colour);
       context.stroke();

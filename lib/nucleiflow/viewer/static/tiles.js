@@ -88,7 +88,7 @@ export class TileLayer extends Renderer {
     setLoading(this, missing.some((tile) => !tile.fault) || !ready.every(isSharp));
   }
 
-  /** The tiles in view and `margin` more on each side, from the centre outwards. */
+  /** The tiles in view and `margin` more on each side, by rows, since the server reads whole bands. */
   #places(margin) {
     const level = this.#source?.levelAt(state.scale) ?? null;
     if (level === null) return [];
@@ -100,11 +100,11 @@ export class TileLayer extends Renderer {
       return Array.from({ length }, (_, index) => first + index);
     };
     const [width, height] = state.about.size_um;
-    const distance = ({ column, row }) =>
-      Math.hypot((column + 0.5) * side - state.x, (row + 0.5) * side - state.y);
-    return indices(top, bottom, height)
-      .flatMap((row) => indices(left, right, width).map((column) => ({ level, column, row, side })))
-      .sort((a, b) => distance(a) - distance(b));
+    const outwards = (list, centre) =>
+      list.sort((a, b) => Math.abs(a + 0.5 - centre) - Math.abs(b + 0.5 - centre));
+    const columns = outwards(indices(left, right, width), state.x / side);
+    const rows = outwards(indices(top, bottom, height), state.y / side);
+    return rows.flatMap((row) => columns.map((column) => ({ level, column, row, side })));
   }
 
   #use(place) {
@@ -134,7 +134,7 @@ export class TileLayer extends Renderer {
     if (!this.#around.length) return;
     this.#aheadTimer = setTimeout(() => {
       if (isLoading()) return this.#lookAhead();
-      const place = this.#around.toSorted((a, b) => a.row - b.row).find((one) => !this.#isReady(one));
+      const place = this.#around.find((one) => !this.#isReady(one));
       const tile = place && this.#use(place);
       if (!tile?.draw) return;
       redraw(tile);
