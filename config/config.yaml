@@ -290,7 +290,7 @@ run:
   batch_mm2: 100.0
   # A full path for temporary tiles, or a variable such as `$TMPDIR`. By default the output folder.
   scratch: null
-  # Keep finished slides' checkpoints, so that a changed setting reruns only the stages it affects.
+  # Keep finished slides' small working files, so that a changed setting reruns only what it affects.
   keep_checkpoints: true
   # The scheduler of a `dask.distributed` cluster that runs the tiles. By default threads run them.
   dask_address: null

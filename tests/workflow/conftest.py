@@ -40,7 +40,8 @@ class Study:
             "method=classical",
         ]
         command += [*(part for setting in settings for part in ("--set", setting)), *options]
-        faulty = {"FAULT": json.dumps(fault), "PYTHONPATH": str(Path(__file__).with_name("faulty"))}
+        paths = filter(None, [str(Path(__file__).with_name("faulty")), os.environ.get("PYTHONPATH")])
+        faulty = {"FAULT": json.dumps(fault), "PYTHONPATH": os.pathsep.join(paths)}
         return subprocess.Popen(
             command,
             env=os.environ | (faulty if fault else {}),

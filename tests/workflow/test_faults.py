@@ -93,6 +93,18 @@ def test_a_kill_while_publishing_is_mended(finished, data_files, wait_until, mom
     assert data_files(finished.out) == before and "missing: 0" in say("verify", finished)
 
 
+def test_a_kill_after_the_earlier_results_are_set_aside_costs_no_segmentation(finished):
+    finished.run("roi.seed=1", fault=[r"rename .*/work/a/publish$", KILL], status=-9)
+    assert not (finished.out / "slides/a").exists()
+    assert finished.run("roi.seed=1") == {"a": ["merge", "report"]}
+
+
+def test_checkpoints_last_until_publishing_and_a_kill_then_does_not_keep_them(finished):
+    finished.run("tile_px=512", fault=[r"remove .*/segment/\w+/nuclei.sqlite$", KILL], status=-9)
+    assert list(finished.out.rglob("*.sqlite"))
+    assert finished.run("tile_px=512") == {} and not list(finished.out.rglob("*.sqlite"))
+
+
 @pytest.mark.parametrize("moment", [r"rename .*/segment/.*contents.json$", r"rename .*/segment/\w+.partial$"])
 def test_a_kill_as_a_stage_ends_is_mended(finished, moment):
     finished.run("tile_px=512", fault=[moment, KILL], status=-9)

@@ -16,7 +16,9 @@ def test_a_mixed_folder_runs_with_one_command_and_its_stains_are_kept_apart(stud
     index = float(study.rows["ki67"]["positive_percent"])
     assert 20 < index < 40 and not study.rows["plain"]["positive_percent"]
 
-    assert study.run("dab.thresholds_od=[0.6,0.8,1]")["ki67"] == ["merge", "report"]
+    assert study.run("dab.thresholds_od=[0.6,0.8,1]") == {"ki67": ["merge", "report"]}
+    assert "dab.thresholds_od was [0.2, 0.4, 0.6], and is now [0.6, 0.8, 1.0]." in study.said
+    assert study.cells("status", "pool") == {"ki67": "done hdab", "plain": "done he"}
     assert 0 < float(study.rows["ki67"]["positive_percent"]) < index
     study.run("stain_type=hdab")
     assert study.cells("flags", "stain_type", "pooled") == {

@@ -19,7 +19,8 @@ def test_only_new_slides_run_and_a_quiet_night_changes_no_file(finished, put_sli
     assert finished.run() == {"b": ALL}
     nuclei = (finished.out / "slides/b/nuclei.csv").read_text().splitlines()[1:]
     assert int(finished.rows["b"]["nuclei"]) == len(nuclei) > 0
-    assert not list(finished.out.glob(".nucleiflow/scratch/*"))
+    assert not list(finished.out.glob(".nucleiflow/scratch/*")) and not list(finished.out.rglob("*.sqlite"))
+    assert "will run again" not in finished.said
     dates = finished.dates()
     assert finished.run() == {} and finished.dates() == dates
     assert "2 done (0 in this run)" in finished.said
@@ -36,6 +37,7 @@ def test_other_content_of_the_same_size_and_an_older_date_reruns(finished):
     slide.write_bytes(slide.read_bytes().replace(b"MPP = 0.5", b"MPP = 0.4"))
     os.utime(slide, (0, 0))
     assert finished.run(options=["--", "--until", "inspect"]) == {"a": ["inspect"]}
+    assert "The slide's file has other content." in finished.said
     assert not (finished.out / "slides/a").exists() and finished.cells("status", "nuclei") == {"a": "waiting"}
     assert finished.run() == {"a": ALL[1:]}
     assert finished.rows["a"]["mpp"] == "0.4"
@@ -79,8 +81,9 @@ def test_the_mpp_option_counts_for_the_slides_that_use_it(finished):
 def test_an_archived_slide_is_pooled_while_its_numbers_can_be_compared(finished, put_slide):
     (finished.slides / "a.svs").unlink()
     put_slide(finished.slides / "b.svs", seed=1)
-    assert finished.run("roi.keep=none", "tile_px=512") == {"b": ALL}
+    assert finished.run("roi.keep=none", "tile_px=512", "dab.hotspot_min_nuclei=9") == {"b": ALL}
     assert finished.cells("flags", "pooled") == {"a": "archived True", "b": "True"}
+    assert finished.plan("roi.keep=none", "tile_px=512").tickets == {}
     finished.run("slide.tissue_gap_um=100")
     assert finished.cells("flags", "pooled") == {"a": "archived;old_settings False", "b": "True"}
 
@@ -93,10 +96,27 @@ def test_a_deleted_output_is_made_again(finished, data_files):
     assert data_files(finished.out) == before and finished.cells("status") == {"a": "done"}
 
 
+@pytest.mark.parametrize(("name", "setting"), [("nuclei.parquet", STAGED), ("rois.nfroi", "run.retries=0")])
+def test_altered_results_do_not_stand_in_for_segmentation(finished, data_files, name, setting):
+    before, path = data_files(finished.out), finished.out / "slides/a" / name
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    (finished.out / "slides/a/nuclei.csv").unlink()
+    assert finished.run(setting) == {"a": ALL[1:]} and "segmented again" in finished.said
+    assert data_files(finished.out) == before
+
+
+def test_without_its_table_a_slide_is_segmented_again(finished):
+    (finished.out / "slides/a/nuclei.parquet").unlink()
+    assert finished.plan().tickets["a"].stages == ALL[1:]
+
+
 def test_a_dry_run_changes_nothing_and_forcing_reruns(finished, data_files):
     dates, before = finished.dates("*"), data_files(finished.out)
     assert finished.run("tile_px=512", options=["--dry-run"]) == {} and finished.dates("*") == dates
     assert "a: tile, segment, merge, report" in finished.said
+    assert "from the tile stage:\n  tile_px was 1536, and is now 512.\n" in finished.said
     assert finished.run(options=["--", "--forceall"]) == {"a": ALL}
     assert finished.run(options=["--", "--forcerun", "segment"]) == {"a": ALL[1:]}
     assert "rule segment:" in finished.said and data_files(finished.out) == before

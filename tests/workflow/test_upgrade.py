@@ -41,6 +41,8 @@ def test_a_further_run_measures_it_anew_and_keeps_the_earlier_results(
     with old.inputs[0].open("a") as sheet:
         sheet.write("scans/new.svs,control,PATIENT-5\n")
     assert old.run(options=old.config, status=1).keys() == {"bad", "new", "kept", "field"}
+    assert "2 finished slides (" in old.said and "The upgrade of nucleiflow from 0.1" in old.said
+    assert not list(old.out.rglob("*.sqlite"))
     assert old.cells("flags", "pooled")["archived"] == "archived;old_settings False"
     changed = {column for column, cell in rows["archived"].items() if old.rows["archived"][column] != cell}
     assert changed <= {"path", "settings_hash", "flags", "pooled"}

@@ -1,6 +1,7 @@
 """nuclei.parquet: GeoParquet 1.1, with one schema for every slide of a run."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,12 @@ METADATA_KEY, TYPES_KEY = b"nucleiflow", b"nucleiflow_types"
 _GEOMETRY = {"encoding": "WKB", "geometry_types": ["Polygon", "MultiPolygon"], "crs": None}
 GEO = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": _GEOMETRY}}
 _WKB_POLYGON, _WKB_MULTIPOLYGON = b"\1\3\0\0\0", b"\1\6\0\0\0"
+# Rounded values mostly repeat within a row group, so a dictionary shrinks them. In these it only costs time.
+_SELDOM_REPEATED = re.compile(
+    r"^(nucleus_id|[xy]_px|geometry|width_um|height_um|feret_max_um|major_axis_um|convex_area_um2)$"
+    r"|perimeter|integrated|^glcm_.*(contrast|dissimilarity|entropy|variance)|^chromatin_(dense|pale)"
+    r"|^haematoxylin_(mean|p\d+|median|max)_|^eosin_.*_normalised|^gradient_max"
+)
 
 
 class About(NamedTuple):
@@ -61,8 +68,9 @@ def open_writer(
     return pq.ParquetWriter(
         path,
         schema.with_metadata(schema.metadata | ours),
-        compression="snappy",
-        use_dictionary=[field.name for field in schema if field.type == pa.string()],
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=[name for name in schema.names if not _SELDOM_REPEATED.search(name)],
         write_statistics=["nucleus_id", "x_px", "y_px", "region_id", "slide"],
     )
 

@@ -12,22 +12,29 @@ def changed_settings(settings: Settings) -> Iterator[tuple[str, Any, Affects]]:
 
     Defaults are left out, so that a release may add a setting without making finished slides stale.
     """
+    for key, value, default, affects in settings_in_use(settings):
+        if value != default:
+            yield key, _plain(value), affects
+
+
+def settings_in_use(settings: Settings) -> Iterator[tuple[str, Any, Any, Affects]]:
+    """The dotted key, value, default and effect of each of `settings`, but for the other method's recipe."""
     unused = f"segmentation.{'classical' if settings.method == 'hybrid' else 'hybrid'}."
-    return (change for change in _changes(settings, Settings(), "") if not change[0].startswith(unused))
+    return (setting for setting in _walk(settings, Settings(), "") if not setting[0].startswith(unused))
 
 
-def _changes(
+def _walk(
     section: Section, defaults: Section, prefix: str, inherited: Affects | None = None
-) -> Iterator[tuple[str, Any, Affects]]:
+) -> Iterator[tuple[str, Any, Any, Affects]]:
     for name, value in section:
         notes = type(section).model_fields[name].metadata
         affects = next((note for note in notes if isinstance(note, Affects)), inherited)
         if affects is None:
             raise TypeError(f"The setting {prefix}{name} does not say what it affects.")
         if isinstance(value, Section):
-            yield from _changes(value, getattr(defaults, name), f"{prefix}{name}.", affects)
-        elif value != getattr(defaults, name):
-            yield prefix + name, _plain(value), affects
+            yield from _walk(value, getattr(defaults, name), f"{prefix}{name}.", affects)
+        else:
+            yield prefix + name, value, getattr(defaults, name), affects
 
 
 def _plain(value: Any) -> Any:

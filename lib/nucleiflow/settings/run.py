@@ -23,7 +23,7 @@ class RunSettings(Section):
     scratch: str | None = None
     """A full path for temporary tiles, or a variable such as `$TMPDIR`. By default the output folder."""
     keep_checkpoints: bool = True
-    """Keep finished slides' checkpoints, so that a changed setting reruns only the stages it affects."""
+    """Keep finished slides' small working files, so that a changed setting reruns only what it affects."""
     dask_address: str | None = None
     """The scheduler of a `dask.distributed` cluster that runs the tiles. By default threads run them."""
 

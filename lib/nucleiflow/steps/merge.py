@@ -18,6 +18,7 @@ from nucleiflow.core.tables import csv_text
 from nucleiflow.export import csv_file, geoparquet, qupath
 from nucleiflow.export.appearance import appearance_writer
 from nucleiflow.export.areas import write_areas
+from nucleiflow.export.restoration import checkpoints_of
 from nucleiflow.export.roi_archive import RoiSink
 from nucleiflow.features.catalogue import TYPE_COLUMNS, Column
 from nucleiflow.features.immunoscores import grade_columns
@@ -50,9 +51,13 @@ class _Batch:
 
 def merge(job: SlideJob) -> None:
     """Writes nuclei.*, appearance.arrow, rois.nfroi, regions.csv and the summary of `job`'s slide."""
-    inspection, classes = Inspection.load(job), load_classes(job)
-    checkpoints = Checkpoints(job.folders["segment"], inspection.stain_type.columns)
-    strip_counts = checkpoints.strip_counts()
+    inspection = Inspection.load(job)
+    with checkpoints_of(job, inspection) as checkpoints:
+        _write_files(job, inspection, checkpoints)
+
+
+def _write_files(job: SlideJob, inspection: Inspection, checkpoints: Checkpoints) -> None:
+    classes, strip_counts = load_classes(job), checkpoints.strip_counts()
     bands, regions = plan_bands(strip_counts), inspection.regions
     searched = inspection.area.with_surroundings
     typist, immunostain = (

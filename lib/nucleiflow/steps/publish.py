@@ -78,6 +78,5 @@ def publish(
     for name in filter(None, (record.former_name, record.name)):
         folder.set_aside(name)
     staging.rename(folder.slides / record.name)
-    kept = {work.folders[stage] for stage in made if stage != "report" and settings.run.keep_checkpoints}
-    remove(*(path for path in work.root.glob("*/*/") if path not in kept))
+    work.tidy(settings.run.keep_checkpoints)
     return provenance

@@ -26,6 +26,7 @@ def segment(job: SlideJob) -> None:
     analyse = _TileAnalysis(inspection, inspection.tile_store, segmenter)
     left = [core for core in cores if core not in finished]
     run_tiles(analyse, left, checkpoints.add_tile, job.threads, job.progress, job.settings.run.dask_address)
+    checkpoints.save_outsiders()
     if len(cores) > job.threads:  # The network's buffers are large by now, and the merge needs the room.
         close_networks()
 

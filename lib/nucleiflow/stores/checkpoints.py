@@ -5,6 +5,7 @@ strips that cross the slide, so the merge can read them from the top down withou
 """
 
 import sqlite3
+import sys
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
@@ -24,6 +25,8 @@ _ADDED_IN_MERGE = {"nucleus_id", "dab_positive", "dab_grade"}
 _ADDED_IN_MERGE |= {column.name for column in GROUPS["Neighbours"] + GROUPS["Places"]}
 _FORMAT_VERSION = zlib.crc32(f"4 {STRIP_UM} {[(c.name, c.kind) for c in ANY_COLUMN.values()]}".encode()) >> 1
 _PAGE_BYTES = 16384
+_ADD_PIECE = "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_OUTSIDERS = "outsiders.npy"
 _SCHEMA = f"""
     PRAGMA page_size = {_PAGE_BYTES};
     BEGIN;
@@ -48,7 +51,7 @@ class Piece(NamedTuple):
     outsiders: bytes  # the centroids of nuclei that the annotations leave out, but that are neighbours
 
 
-def _record_of(names: Collection[str]) -> np.dtype:
+def record_of(names: Collection[str]) -> np.dtype:
     """What is kept of a nucleus whose table will have the columns `names`."""
     return np.dtype([(name, ANY_COLUMN[name].kind) for name in names if name not in _ADDED_IN_MERGE])
 
@@ -71,7 +74,7 @@ def cut_into_pieces(
         grid: The slide's grid.
         names: The columns of its stain.
     """
-    records = np.empty(len(masks), _record_of(names))
+    records = np.empty(len(masks), record_of(names))
     for name in records.dtype.names or ():
         records[name] = ANY_COLUMN[name].rounded(columns[name])
     centroids_um = np.column_stack([records["x_px"] * grid.mpp_x, records["y_px"] * grid.mpp_y])
@@ -92,7 +95,7 @@ class Checkpoints:
 
     def __init__(self, folder: Path, names: Collection[str] = COLUMNS) -> None:
         """`folder` is the segment stage's, and `names` are the columns of the slide's stain."""
-        self.path, self._record = folder / "nuclei.sqlite", _record_of(names)
+        self.path, self._record = folder / "nuclei.sqlite", record_of(names)
 
     def finished_tiles(self) -> set[Box]:
         """None counts if the file has been cut or is of another format."""
@@ -118,8 +121,26 @@ class Checkpoints:
     def add_tile(self, core: Box, pieces: list[Piece]) -> None:
         """Records that the tile `core` is finished, with the `pieces` that it owns."""
         with self._transaction() as database:
-            database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)", pieces)
+            database.executemany(_ADD_PIECE, pieces)
             database.execute("INSERT INTO tiles VALUES (?, ?, ?, ?)", [int(side) for side in core])
+
+    def add_pieces(self, pieces: list[Piece]) -> None:
+        """Adds `pieces` that belong to no tile."""
+        with self._transaction() as database:
+            database.executemany(_ADD_PIECE, pieces)
+
+    def save_outsiders(self) -> None:
+        """Copies them to a file that outlasts the checkpoints, since no published file has them."""
+        np.save(self.path.with_name(_OUTSIDERS), self.outsiders_um(range(sys.maxsize)))
+
+    def saved_outsiders(self) -> list[Piece]:
+        """What `save_outsiders` kept, as pieces with no nuclei."""
+        centroids_um = np.load(self.path.with_name(_OUTSIDERS))
+        strips = centroids_um[:, 1] // STRIP_UM
+        return [
+            Piece(int(strip), 0, b"", b"", b"", b"", b"", centroids_um[strips == strip].tobytes())
+            for strip in np.unique(strips)
+        ]
 
     def strip_counts(self) -> dict[int, int]:
         """The number of nuclei in each strip that has any, from the top down."""

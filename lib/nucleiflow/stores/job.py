@@ -30,3 +30,5 @@ class SlideJob:
     """Wall seconds of the stages done so far."""
     part: Box | None = None
     """Only this window of the analysis grid is segmented. By default all is."""
+    stand_in: Path | None = None
+    """Published results that hold the nuclei, once the checkpoints have been removed."""

@@ -25,6 +25,7 @@ from nucleiflow.settings import Settings
 from nucleiflow.settings.run import RunSettings
 from nucleiflow.workflow.opening import forewarnings
 from nucleiflow.workflow.plan import Plan, Ticket
+from nucleiflow.workflow.reruns import Explainer
 
 _CONNECT_TIMEOUT_S = 10
 
@@ -42,6 +43,10 @@ def admit(
     """
     fingerprint, standings = Fingerprint.of(settings), take_census(request, folder, settings.mpp)
     tickets = [_ticket(one, folder, fingerprint, settings.run, forced(one.record.name)) for one in standings]
+    explainer = Explainer(folder, settings, fingerprint)
+    for one, ticket in zip(standings, tickets, strict=True):
+        if ticket:
+            ticket.reasons = explainer.reasons(one, ticket)
     records = [one.record for one in standings]
     registry = Registry(records=records, settings=settings.model_dump(mode="json"), fingerprint=fingerprint)
     admitted = {ticket.record.work_id: ticket for ticket in tickets if ticket}

@@ -10,13 +10,14 @@ from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.recovery import forget_sheet_values
 from nucleiflow.cohort.records.registry import Registry
 from nucleiflow.cohort.records.verification import Manifest
-from nucleiflow.cohort.records.work import Work, remove
+from nucleiflow.cohort.records.work import CHECKPOINTS, Work, remove
 from nucleiflow.cohort.study.neighbourhoods import SUMS
 from nucleiflow.cohort.study.record import clear_study, wants_patients
 from nucleiflow.core.checksums import file_sha256
 from nucleiflow.core.files import write_text
 from nucleiflow.workflow.locks import end_jobs
 from nucleiflow.workflow.plan import PLAN, Plan
+from nucleiflow.workflow.reruns import rerun_notice
 
 
 def open_run(proposal: Path, wanted: Collection[str]) -> None:
@@ -70,7 +71,8 @@ def _archived(plan: Plan) -> set[str]:
 
 
 def forewarnings(plan: Plan) -> Iterator[str]:
-    """What will stop the study after the slides of `plan`, so that it can be mended meanwhile."""
+    """What `plan` will rerun, and what will stop the study after it, so that either can be mended in time."""
+    yield from rerun_notice(plan.tickets.values())
     if plan.tickets and wants_patients(plan.registry):
         from nucleiflow.cohort.study.writing import foreseen_error
 
@@ -91,6 +93,11 @@ def _clear_work(plan: Plan, folder: OutputFolder, wanted: set[str]) -> None:
     remove(*set(folder.scratch.glob("*")) - {work.tiles for work in works.values()})
     work_ids = {record.work_id for record in plan.registry.records} | _archived(plan)
     remove(*(path for path in folder.work.glob("*") if path.name not in work_ids))
+    if plan.table:  # As after any kill, which may have come between publishing and tidying.
+        untidy = {path.parts[-4] for path in folder.work.glob(f"*/segment/*/{CHECKPOINTS}")} - works.keys()
+        for record in plan.registry.records:
+            if record.work_id in untidy:
+                Work(folder, record, plan.registry.fingerprint).tidy(plan.settings.run.keep_checkpoints)
     for work_id, work in works.items():
         work.failure.unlink(missing_ok=True)
         work.activity.unlink(missing_ok=True)  # Its count of kills is on the ticket now.

@@ -32,6 +32,8 @@ class Ticket(BaseModel):
     stages: list[str]
     forced: list[str] = []
     """Stages whose earlier work is thrown away."""
+    reasons: list[str] = []
+    """Why it runs again, if it has results."""
     tissue_mm2: float | None = None
     kills: int = 0
     """How many jobs of the last run were killed while they worked on it."""

@@ -60,7 +60,7 @@ class SlideWorker:
             self._activity = Activity(tries=work.last_activity().tries + 1)
             with _errors_to(self._log):
                 try:
-                    for stage in [*work.outstanding(), "publish"] if len(stages) > 1 else stages:
+                    for stage in self._to_run(stages):
                         self._note(stage)
                         self._publish() if stage == "publish" else self._make(stage)
                 except Exception as error:
@@ -74,12 +74,20 @@ class SlideWorker:
             reason = f"Its process ended ({cause}) in {self.work.last_activity().text or 'starting'}."
             self._fail(f"{reason} It may need more memory, or the file may be damaged; see its log.")
 
+    def _to_run(self, stages: Sequence[str]) -> Sequence[str]:
+        """Admission goes by sizes, so only the merge's job can find that it must segment again first."""
+        if must_segment := "merge" in stages and self.work.forget_damaged_nuclei():
+            self._say("its published nuclei have been altered or damaged, so it is segmented again")
+        if len(stages) > 1:
+            return [*self.work.outstanding(), "publish"]
+        return [stage for stage in self.work.outstanding() if stage != "report"] if must_segment else stages
+
     def _make(self, stage: str) -> None:
         """The stage's folder takes its name only when it is complete. Only segmentation resumes."""
         from nucleiflow.core.kernel_cache import compiling_once
 
         work, made = self.work, self.work.folders[stage]
-        earlier = {name: Contents.of(work.folders[name]) for name in work.reads(stage)}
+        earlier = {name: work.contents(name) for name in work.reads(stage)}
         if not all(earlier.values()) or (stage in READ_TILES and not Contents.of(work.tiles)):
             raise _LostError
         self._require_unchanged()
@@ -91,6 +99,7 @@ class SlideWorker:
             remove(work.tiles)
             # A node's scratch space has other users, and the output folder has its group.
             work.tiles.mkdir(mode=0o700 if self._is_on_node else 0o777, parents=True)
+        stand_in = work.stand_in() if stage == "merge" else None
         job = SlideJob(
             name=self._record.name,
             path=self._record.path,
@@ -102,6 +111,7 @@ class SlideWorker:
             threads=self._threads,
             progress=self._show_progress,
             timings={name: contents.timing.wall_s for name, contents in earlier.items() if contents},
+            stand_in=stand_in.results if stand_in else None,
         )
         wall_s, cpu_s = time.monotonic(), time.process_time()
         with compiling_once(self._folder.state / "kernels", warms_cache=stage == "report"):

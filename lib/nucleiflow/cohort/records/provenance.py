@@ -71,7 +71,15 @@ class Published(Stored):
     @property
     def fingerprint(self) -> Fingerprint:
         assert isinstance(self.recipe, Fingerprint)
-        return self.recipe
+        return self.relevant_part(self.recipe)
+
+    @property
+    def has_dab(self) -> bool:
+        return self.summary.get("stain_type") == "hdab"
+
+    def relevant_part(self, fingerprint: Fingerprint) -> Fingerprint:
+        """`fingerprint` without the settings of another stain than this slide's."""
+        return fingerprint if self.has_dab else fingerprint.without_dab or fingerprint
 
     @property
     def used_mpp_setting(self) -> bool:
@@ -84,7 +92,12 @@ class Published(Stored):
     def is_current(self, slide: Origin, fingerprint: Fingerprint) -> bool:
         """Whether these are the results that `slide` would get under `fingerprint`."""
         is_same_slide = (self.slide.name, self.slide.inputs) == (slide.name, slide.inputs)
-        return is_same_slide and self.fingerprint.hashes == fingerprint.hashes
+        return is_same_slide and self.fingerprint.hashes == self.relevant_part(fingerprint).hashes
+
+    def has_nuclei_of(self, slide: Origin, fingerprint: Fingerprint) -> bool:
+        """Whether these results hold the nuclei that segmenting `slide` under `fingerprint` would find."""
+        is_same_method = self.fingerprint.hashes["segment"] == fingerprint.hashes["segment"]
+        return is_same_method and self.slide.inputs == slide.inputs
 
 
 class Provenance(Published):

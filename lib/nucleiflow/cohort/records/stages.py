@@ -9,6 +9,7 @@ from pydantic import BaseModel
 import nucleiflow
 from nucleiflow.core.checksums import digest, file_sha256
 from nucleiflow.settings import Settings
+from nucleiflow.settings.dab import DabSettings
 from nucleiflow.settings.effects import changed_settings
 from nucleiflow.settings.loading import named_files
 
@@ -49,6 +50,8 @@ class Fingerprint(BaseModel):
     """Of what can change a slide's numbers. Slides that share it can be compared."""
     files: dict[str, str]
     """The SHA-256 of the weights and of each file that a setting names."""
+    without_dab: "Fingerprint | None" = None
+    """For slides that have no DAB, if a `dab` setting is not at its default."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Fingerprint":
@@ -80,4 +83,8 @@ class Fingerprint(BaseModel):
             key: value for key, value, affects in changes if affects.numbers and affects.stage in hashes
         }
         algorithms = [versions[name] for name in hashes if name != "report"]
-        return cls(hashes=hashes, settings_hash=digest([numbers, weights, algorithms]), files=files)
+        fingerprint = cls(hashes=hashes, settings_hash=digest([numbers, weights, algorithms]), files=files)
+        if settings.dab != DabSettings():
+            plain = settings.model_copy(update={"dab": DabSettings()})
+            fingerprint.without_dab = cls.recorded(plain, files, versions)
+        return fingerprint

@@ -143,7 +143,8 @@ def _row(
         return {**row, "status": setback.status, "reason": setback.reason, "flags": [], "pooled": False}
     flags = [*published.summary["flags"], *["archived"] * record.is_archived]
     has_other_mpp = published.used_mpp_setting and published.slide.setting_mpp != registry.settings["mpp"]
-    if has_other_mpp or published.fingerprint.settings_hash != fingerprint.settings_hash:
+    settings_hash = published.fingerprint.settings_hash
+    if has_other_mpp or settings_hash != published.relevant_part(fingerprint).settings_hash:
         flags.append("old_settings")
     nearby = None
     if registry.settings.get("neighbourhoods", {}).get("enabled"):
@@ -158,7 +159,7 @@ def _row(
         "reason": "",
         "flags": flags,
         "pooled": _NOT_POOLED.isdisjoint(flags),
-        "settings_hash": published.fingerprint.settings_hash,
+        "settings_hash": settings_hash,
         "sha256": published.sha256,
     }
 

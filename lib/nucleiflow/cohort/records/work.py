@@ -5,18 +5,20 @@ import shutil
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nucleiflow import __version__
 from nucleiflow.cohort.records.folder import OutputFolder
-from nucleiflow.cohort.records.provenance import Output, Timing, is_whole
+from nucleiflow.cohort.records.provenance import Output, Published, Timing, is_whole
 from nucleiflow.cohort.records.registry import Record, Setback
 from nucleiflow.cohort.records.stages import READ_TILES, STAGES, Fingerprint
 from nucleiflow.cohort.records.stored import Stored
 from nucleiflow.core.checksums import digest, file_sha256
 
 CONTENTS, FACTS, SUMMARY = "contents.json", "facts.json", "summary.json"
+CHECKPOINTS = "nuclei.sqlite"
 _FAILURE = "failure.json"
+_NUCLEI_FILES = "nuclei.parquet", "rois.nfroi", "appearance.arrow"
 
 
 class Facts(Stored):
@@ -55,9 +57,20 @@ class Activity(Stored):
     tries: int = 0
 
 
+class StandIn(NamedTuple):
+    """Published `results` whose table, masks and appearances (the `files`) serve in place of checkpoints."""
+
+    results: Path
+    files: dict[str, Output]
+
+    def is_unaltered(self) -> bool:
+        return all(file_sha256(self.results / name) == file.sha256 for name, file in self.files.items())
+
+
 class Work:
     def __init__(self, folder: OutputFolder, record: Record, fingerprint: Fingerprint) -> None:
         """The paths in `folder` for the slide of `record`, when it is analysed under `fingerprint`."""
+        self._folder, self._record, self._fingerprint = folder, record, fingerprint
         self.root = folder.work / record.work_id
         self.failure, self.activity = self.root / _FAILURE, self.root / "activity.json"
         self.keys = {
@@ -65,6 +78,7 @@ class Work:
             for stage, value in fingerprint.hashes.items()
         }
         self.folders = {stage: self.root / stage / key for stage, key in self.keys.items()}
+        self._checkpoints = self.folders["segment"] / CHECKPOINTS
         self.refusal_key = digest([self.keys, __version__])
         self.tiles = folder.scratch / f"nucleiflow-{digest([str(self.root), self.keys['tile']])}"
         """Where the tiles lie unless `run.scratch` is set."""
@@ -84,15 +98,52 @@ class Work:
         }
         return [name for name in self.keys if name in needed]
 
+    def contents(self, stage: str) -> Contents | None:
+        """None unless `stage` is complete. Segmentation stays so without checkpoints that have a stand-in."""
+        contents = Contents.read(self.folders[stage] / CONTENTS)
+        if contents and stage == "segment" and self.stand_in():
+            contents.files.pop(CHECKPOINTS, None)
+        return contents if contents and is_whole(self.folders[stage], contents.files) else None
+
+    def stand_in(self) -> StandIn | None:
+        """None while the slide has its checkpoints."""
+        return None if self._checkpoints.exists() else self._published_nuclei()
+
+    def forget_damaged_nuclei(self) -> bool:
+        """Makes segmentation outstanding if its stand-in fails its checksums, and says whether it did."""
+        stand_in = self.stand_in() if self.contents("segment") else None
+        if is_damaged := bool(stand_in and not stand_in.is_unaltered()):
+            remove(self.folders["segment"])
+        return is_damaged
+
+    def tidy(self, keeps_stages: bool) -> None:
+        """Once its nuclei are published, only the small files of the stages stay, if it `keeps_stages`."""
+        if self._published_nuclei():
+            kept = {path for stage, path in self.folders.items() if stage != "report" and keeps_stages}
+            remove(*(path for path in self.root.glob("*/*/") if path not in kept))
+            self._checkpoints.unlink(missing_ok=True)
+
     def outstanding(self, forced: Collection[str] = ()) -> list[str]:
         """The stages that must run before the slide can be published, in order. Those `forced` always do."""
         stale: list[str] = []
-        for stage, folder in self.folders.items():
-            if stage in forced or set(STAGES[stage].needs) & set(stale) or not Contents.of(folder):
+        for stage in self.folders:
+            if stage in forced or set(STAGES[stage].needs) & set(stale) or not self.contents(stage):
                 stale.append(stage)
         if "tile" not in stale and READ_TILES & set(stale) and not Contents.of(self.tiles):
             stale.insert(0, "tile")  # Making the tiles again changes nothing that was made from them.
         return stale
+
+    def _published_nuclei(self) -> StandIn | None:
+        """A kill while new results are being published can leave the earlier ones only in superseded/."""
+        folder, record = self._folder, self._record
+        for name in filter(None, (record.name, record.former_name)):
+            for results in [folder.slides / name, *sorted((folder.superseded / name).glob("*"))[-1:]]:
+                published = Published.of(results)
+                if published and published.has_nuclei_of(record, self._fingerprint):
+                    files = {name: file for name, file in published.outputs.items() if name in _NUCLEI_FILES}
+                    if is_whole(results, files):
+                        return StandIn(results, files)
+        return None
 
 
 def setback_of(folder: OutputFolder, record: Record) -> Setback | None:
