@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 MATCHING_IOU = 0.5
 
@@ -38,10 +39,9 @@ class Overlaps(NamedTuple):
 
 def overlaps(truth: np.ndarray, found: np.ndarray) -> Overlaps:
     """How the label image `found` lies on `truth`."""
-    true_ids, found_ids, shared = _shared_pixels(truth.ravel(), found.ravel())
-    true_areas, found_areas = np.bincount(true_ids, shared)[1:], np.bincount(found_ids, shared)[1:]
-    both = (true_ids > 0) & (found_ids > 0)
-    rows, columns, shared = true_ids[both] - 1, found_ids[both] - 1, shared[both]
+    table = _contingency_table(truth.ravel(), found.ravel())
+    true_areas, found_areas, pairs = table.sum(1)[1:], table.sum(0)[1:], table[1:, 1:].tocoo()
+    rows, columns, shared = pairs.row, pairs.col, pairs.data
     unions = true_areas[rows] + found_areas[columns] - shared
     return Overlaps(true_areas, found_areas, rows, columns, shared, unions)
 
@@ -74,13 +74,14 @@ def mean_scores(scores: Sequence[Scores]) -> Scores:
     return Scores(*np.ma.masked_invalid(np.array(scores)).mean(0).filled(np.nan).tolist())
 
 
-def _shared_pixels(truth: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pair of ids that share pixels, renumbered without gaps, and how many they share."""
+def _contingency_table(truth: np.ndarray, found: np.ndarray) -> csr_array:
+    """The pixels that each pair of ids share. Ids are renumbered without gaps, and the background is 0.
+
+    It adds up runs of pixels, which is much quicker than scikit-image's count of each one.
+    """
     starts = np.flatnonzero(np.r_[True, (truth[1:] != truth[:-1]) | (found[1:] != found[:-1])])
     rows, columns = (np.unique(np.r_[0, ids[starts]], return_inverse=True)[1][1:] for ids in (truth, found))
-    pairs, pair_of_run = np.unique(rows * (columns.max() + 1) + columns, return_inverse=True)
-    rows, columns = np.divmod(pairs, columns.max() + 1)
-    return rows, columns, np.bincount(pair_of_run, np.diff(starts, append=len(truth)))
+    return csr_array((np.diff(starts, append=len(truth)).astype(float), (rows, columns)))
 
 
 def ratio(top: float, bottom: float) -> float:
