@@ -54,10 +54,11 @@ class Cohort:
         self._turn = threading.Lock()
         self._open: dict[str, tuple[tuple[Any, ...], OpenSlide]] = {}  # with its state; the latest last
 
-    def described(self) -> dict[str, Any]:
-        """Its name, a key for what the browser keeps, and its slides."""
-        root = self.folder.root
-        return {"name": root.name, "key": digest(str(root)), "slides": list(self._listing().slides.values())}
+    def described(self, known: str) -> dict[str, Any] | None:
+        """Its name, a key for what the browser keeps, and its slides. None if that version is `known`."""
+        root, slides = self.folder.root, list(self._listing().slides.values())
+        cohort = {"name": root.name, "key": digest(str(root)), "slides": slides}
+        return None if (version := digest(cohort)) == known else cohort | {"version": version}
 
     def names(self) -> list[str]:
         """Of the slides that have results."""

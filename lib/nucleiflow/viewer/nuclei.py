@@ -67,9 +67,8 @@ class Nuclei:
 
     def parts_near(self, window: Window, margin_um: float) -> Iterator[np.ndarray]:
         """The rows whose centroids lie in `window`, or within `margin_um` of it, a few at a time."""
-        top, left, bottom, right = (window.bounds_um + np.array([-1, -1, 1, 1]) * margin_um).astype(
-            np.float32
-        )
+        bounds_um = window.bounds_um + np.array([-1, -1, 1, 1]) * margin_um
+        top, left, bottom, right = bounds_um.astype(np.float32)  # Wider ones would make numpy copy `y_um`.
         start, stop = self.y_um.searchsorted([top, bottom])
         for first in range(start, stop, _PART_ROWS):
             x_um = self.x_um[first : min(first + _PART_ROWS, stop)]

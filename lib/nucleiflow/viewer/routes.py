@@ -117,7 +117,7 @@ class _Api(Guarded):
 
 class _Slides(_Api):
     async def get(self) -> None:
-        await self.answer(self.cohort.described)
+        await self.answer(lambda: self.cohort.described(self.get_query_argument("known", "")))
 
 
 class _Place(BaseModel, allow_inf_nan=False):

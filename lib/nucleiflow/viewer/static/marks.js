@@ -23,9 +23,8 @@ function showMarks() {
   const marks = {};
   for (const kind of KINDS) {
     const known = new Map(files[kind]?.marks.map((mark) => [mark.id, mark]));
-    for (const { edit } of waiting.filter(
-      ({ slide, edit }) => slide === state.about.name && edit.kind === kind,
-    )) {
+    for (const { slide, edit } of waiting) {
+      if (slide !== state.about.name || edit.kind !== kind) continue;
       for (const id of edit.remove) known.delete(id);
       for (const mark of edit.add) known.set(mark.id, mark);
     }

@@ -8,11 +8,12 @@ import { fitting, limited } from "./map.js";
 import { state, update, watch } from "./state.js";
 import { notice, setLoading } from "./status.js";
 
+const NO_RESULTS = "No slide has results yet. They appear here as the run finishes them.";
 const LINKED_SCALE_UM = 0.35; // for an address that gives only a place
 
 const getAbout = latestOnly();
 let names = []; // of the slides that have results
-let listed = "";
+let listVersion = "";
 let isOpening = false;
 let wanted = null; // the view that is asked for, until its slide can be shown
 
@@ -20,12 +21,12 @@ let wanted = null; // the view that is asked for, until its slide can be shown
 export async function show(view, isStale = false) {
   wanted = view;
   const slide = view.slide ?? names[0];
-  if (slide === undefined)
-    return notice("slide", "No slide has results yet. They appear here as the run finishes them.");
+  if (slide === undefined) return notice("slide", NO_RESULTS);
   setLoading("slide", (isOpening = true));
   try {
     const isOpen = slide === state.about?.name && !isStale;
     const about = isOpen ? state.about : await getAbout(slideUrl("about", {}, slide));
+    if (wanted !== view) return;
     const { x, y, scale } = { ...state, ...view };
     const hasPlace = x !== null && y !== null;
     const camera = hasPlace ? { x, y, scale: scale ?? LINKED_SCALE_UM } : fitting(about.extent_um);
@@ -46,12 +47,13 @@ function choose(slide) {
 }
 
 export async function listSlides() {
-  const { name, key, slides } = await getQuietly("api/cohort");
+  const cohort = await getQuietly(`api/cohort?known=${listVersion}`);
+  if (!cohort) return;
+  const { name, key, slides } = cohort;
+  listVersion = cohort.version;
   names = slides.filter((slide) => slide.has_results).map((slide) => slide.name);
   byId("cohort").textContent = name;
   update({ cohortKey: key });
-  if (listed === JSON.stringify(slides)) return; // Refilling the list would close it.
-  listed = JSON.stringify(slides);
   const option = ({ name, has_results, has_failed }) => {
     const text = has_results ? name : `${name} (${has_failed ? "failed" : "waiting"})`;
     return element("option", { value: name, disabled: !has_results }, text);
