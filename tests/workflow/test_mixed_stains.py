@@ -6,7 +6,7 @@ from nucleiflow.demo.layout import Tissue
 from nucleiflow.demo.slide import save_slide
 
 
-def test_a_mixed_folder_runs_with_one_command_and_its_stains_are_kept_apart(study, put_slide):
+def test_a_mixed_folder_runs_with_one_command_and_its_stains_are_kept_apart(study, put_slide, nucleiflow):
     put_slide(study.slides / "plain.svs")
     save_slide(study.slides / "ki67.svs", draw_immunostain((400, 400))[0], 0.5)
     study.sheet("path,stain", "in/plain.svs,H&E", "in/ki67.svs,MIB-1")
@@ -19,6 +19,8 @@ def test_a_mixed_folder_runs_with_one_command_and_its_stains_are_kept_apart(stud
     assert study.run("dab.thresholds_od=[0.6,0.8,1]") == {"ki67": ["merge", "report"]}
     assert "dab.thresholds_od was [0.2, 0.4, 0.6], and is now [0.6, 0.8, 1.0]." in study.said
     assert study.cells("status", "pool") == {"ki67": "done hdab", "plain": "done he"}
+    again = nucleiflow("reproduce", study.out, "--out", study.root / "again", "--cores", 1).stdout
+    assert "Slides to analyse: 2 of 2." in again
     assert 0 < float(study.rows["ki67"]["positive_percent"]) < index
     study.run("stain_type=hdab")
     assert study.cells("flags", "stain_type", "pooled") == {

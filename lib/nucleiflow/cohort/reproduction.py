@@ -54,8 +54,13 @@ def rerun(
     new.check_safe_for([])
     known = {record.name: record for record in known_records(old)}
     of_cohort, by_settings = _cohort_settings(old), defaultdict(list)
+    registry = Registry.read(old.registry)
     for provenance in originals:
-        by_settings[yaml.safe_dump(_slide_settings(provenance, old, moved_to) | of_cohort)].append(provenance)
+        chosen = _slide_settings(provenance, old, moved_to) | of_cohort
+        if registry and provenance.is_current(provenance.slide, registry.fingerprint):
+            # An H&E slide stays current when these change, and must not be set apart from the others.
+            chosen |= flattened({"dab": registry.settings.get("dab")})
+        by_settings[yaml.safe_dump(chosen)].append(provenance)
     _requests(new).mkdir(parents=True, exist_ok=True)
     for settings, group in by_settings.items():
         config, sheet = (_requests(new) / f"{digest(settings)}.{kind}" for kind in ("yaml", "csv"))

@@ -25,7 +25,8 @@ def appearance_writer(folder: Path, network: str, width: int) -> Iterator[Callab
     """
     about = json.dumps({"format_version": FORMAT_VERSION, "network": network})
     schema = pa.schema([("appearance", pa.list_(pa.uint8(), width))], {METADATA_KEY: about})
-    with (folder / FILE_NAME).open("wb") as file, pa.ipc.new_file(file, schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with (folder / FILE_NAME).open("wb") as file, pa.ipc.new_file(file, schema, options=options) as writer:
         yield lambda rows: writer.write_batch(
             pa.record_batch([pa.FixedSizeListArray.from_arrays(rows.ravel(), width)], schema)
         )
