@@ -56,7 +56,7 @@ def masks_in_bands(archive: roi.Archive, counts: list[int]) -> Iterator[Masks]:
         while not (waiting[-1].ids > last_id).any() and (block := next(blocks, None)):
             waiting.append(block)
         parts = joined(waiting)
-        end = np.count_nonzero(parts.ids <= last_id)
+        end = int((parts.ids <= last_id).sum())
         waiting = [parts.between(end, len(parts.ids))]
         yield _whole(parts.between(0, end), archive)
 

@@ -66,7 +66,8 @@ class Explainer:
             if key.startswith("dab.") and not earlier.has_dab:
                 continue
             if old != new:
-                yield f"{key} was {_shown(old)}, and is now {_shown(new)}."
+                source = " by default" if new is not None and new == self._defaults[key] else ""
+                yield f"{key} was {_shown(old)}, and is now {_shown(new)}{source}."
             elif old_file and new:
                 yield f"The file {new} ({key}) has other content."
 
