@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nucleiflow.core.spelling import folded, spellings
 from nucleiflow.core.tables import column_key, find_column
 from nucleiflow.report.ordering import in_order
 from nucleiflow.report.privacy import is_identifying
@@ -52,7 +53,9 @@ def groups_of(rows: Sequence[Mapping[str, Any]], column: str) -> Groups:
 
 
 def _cells(rows: Sequence[Mapping[str, Any]], column: str) -> list[str]:
-    return [row.get(column) or _EMPTY for row in rows]
+    cells = [row.get(column) or _EMPTY for row in rows]
+    usual = spellings(cells)
+    return [usual[folded(cell)] for cell in cells]
 
 
 def _divides(column: str, values: list[str]) -> bool:

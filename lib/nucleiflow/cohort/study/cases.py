@@ -6,17 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from nucleiflow.cohort.study.labels import (
-    folded,
     folded_patient,
     folded_stain,
     in_natural_order,
     listed,
     named_columns,
-    spellings,
     value_of,
 )
 from nucleiflow.cohort.study.pieces import Piece
 from nucleiflow.cohort.study.specimens import Specimen
+from nucleiflow.core.spelling import folded, spellings
 from nucleiflow.core.tables import column_key
 from nucleiflow.settings.study import StudySettings
 

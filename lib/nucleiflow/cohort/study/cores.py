@@ -8,8 +8,9 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from nucleiflow.cohort.inputs.headings import HEADINGS
-from nucleiflow.cohort.study.labels import folded, folded_patient, listed
+from nucleiflow.cohort.study.labels import folded_patient, listed
 from nucleiflow.cohort.study.pieces import Slide
+from nucleiflow.core.spelling import folded
 from nucleiflow.core.tables import Table, find_column, read_table
 from nucleiflow.errors import InputError
 from nucleiflow.settings.slide import SlideSettings

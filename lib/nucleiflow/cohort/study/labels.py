@@ -1,22 +1,16 @@
 """When two things that a user typed mean the same."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
-from nucleiflow.core.tables import as_text, find_column
+from nucleiflow.core.spelling import folded
+from nucleiflow.core.tables import find_column
 from nucleiflow.errors import InputError
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "unknown", "?"}  # `none` and `-` may be groups.
 _HE = re.compile("h(and)?e|ha?ematoxylin(and)?eosin")
 _MAX_NAMED = 5
-
-
-def folded(label: str) -> str:
-    """`label` as it is compared: `P 1` is `p1`, but `007` is not `7`."""
-    text = " ".join(unicodedata.normalize("NFKC", as_text(label)).casefold().split())
-    return re.sub(r"(?<!\d) | (?!\d)", "", text)
 
 
 def value_of(cell: str) -> str:
@@ -33,11 +27,6 @@ def folded_stain(label: str) -> str:
     """A stain's `label` as it is compared: `Ki-67` is `ki67`. Empty for H&E, which is often left blank."""
     text = re.sub(r"[\W_]", "", folded(label))
     return "" if _HE.fullmatch(text) else text
-
-
-def spellings(labels: Iterable[str], fold: Callable[[str], str] = folded) -> dict[str, str]:
-    """One of the `labels` for each meaning that `fold` finds, whatever their order."""
-    return {fold(label): label for label in sorted(set(labels), reverse=True) if label}
 
 
 def in_natural_order(label: str) -> list[str | int]:

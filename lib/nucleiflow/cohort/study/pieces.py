@@ -12,8 +12,8 @@ from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.provenance import Published
 from nucleiflow.cohort.records.registry import Registry
 from nucleiflow.cohort.records.table import CohortTable, Row, written_rows
-from nucleiflow.cohort.study.labels import folded
 from nucleiflow.core.checksums import digest
+from nucleiflow.core.spelling import folded
 from nucleiflow.core.tables import parse_number
 from nucleiflow.drift import stain_type_of
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nucleiflow.cohort.study.cores import Core, Position, core_of_each_region, read_cores
-from nucleiflow.cohort.study.labels import folded, folded_patient, listed
+from nucleiflow.cohort.study.labels import folded_patient, listed
 from nucleiflow.cohort.study.pieces import Piece, Slide
 from nucleiflow.cohort.study.record import patient_column, patient_headings
+from nucleiflow.core.spelling import folded
 from nucleiflow.core.tables import find_column
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from nucleiflow.cohort.records.table import FIRST_COLUMNS, CohortTable, Row
 from nucleiflow.cohort.study.cases import Case
-from nucleiflow.cohort.study.labels import folded, spellings
 from nucleiflow.cohort.study.pieces import Piece, Slide
 from nucleiflow.cohort.study.pooling import Pooler, describe_scans
+from nucleiflow.core.spelling import folded, spellings
 from nucleiflow.core.tables import csv_text
 
 

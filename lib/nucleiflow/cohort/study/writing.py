@@ -6,12 +6,13 @@ from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.registry import Registry
 from nucleiflow.cohort.records.table import CohortTable, whole_results
 from nucleiflow.cohort.study.cases import sort_into_cases
-from nucleiflow.cohort.study.labels import folded, listed
+from nucleiflow.cohort.study.labels import listed
 from nucleiflow.cohort.study.pieces import Piece, Slide, slides_of
 from nucleiflow.cohort.study.pooling import Pooler
 from nucleiflow.cohort.study.record import Study, StudyWriter, wants_patients
 from nucleiflow.cohort.study.specimens import find_specimens
 from nucleiflow.cohort.study.tables import patient_row, patients_text, regions_text
+from nucleiflow.core.spelling import folded
 from nucleiflow.errors import InputError
 from nucleiflow.settings import Settings
 
