@@ -73,7 +73,7 @@ segmentation:
     marker_spacings_um: [2.0, 3.0, 4.0]
     # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
     marker_dip: 0.024
-    # Compression fills the dips. The share by which `marker_dip` falls at a `compression_quality` of 30.
+    # The share by which `marker_dip` falls, and `joining_depth` rises, at a `compression_quality` of 30.
     compression_easing: 0.0
     # The share of the watershed ensemble that must draw an edge for it to stay.
     edge_level: 0.5
@@ -93,6 +93,8 @@ segmentation:
     typical_area_um2: 26.0
     # The cost of any reading other than the pooled watershed's.
     overrule_bits: 6.0
+    # Two pieces that make 100 um2 are one nucleus if the network's depth along their cut is above this.
+    joining_depth: 0.385
     # Anything smaller is not a nucleus.
     min_area_um2: 5.7
     # Anything whose mean pooled vote is lower is not a nucleus.
@@ -132,7 +134,7 @@ segmentation:
     # A pixel with votes within this distance in every direction is a hole, and is filled.
     hole_reach_um: 0.0
     # The pooled vote above which a pixel is nuclear.
-    mask_level: 0.55
+    mask_level: 0.68
     # The relief's rise for each micrometre from the mask's edge.
     distance_weight: 0.0
     # The relief's rise for a signal of the full local contrast.
@@ -144,8 +146,8 @@ segmentation:
     # The watershed ensemble's least distances between markers.
     marker_spacings_um: [2.0, 3.0, 4.0]
     # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
-    marker_dip: 0.22
-    # Compression fills the dips. The share by which `marker_dip` falls at a `compression_quality` of 30.
+    marker_dip: 0.18
+    # The share by which `marker_dip` falls, and `joining_depth` rises, at a `compression_quality` of 30.
     compression_easing: 0.6
     # The share of the watershed ensemble that must draw an edge for it to stay.
     edge_level: 0.5
@@ -154,29 +156,31 @@ segmentation:
     # A nucleus that differs from its ellipse by more than this share of its area is doubtful.
     doubtful_misfit: 0.11
     # The cost of describing one more nucleus.
-    ellipse_bits: 18.0
+    ellipse_bits: 16.5
     # The cost of each pixel by which a nucleus differs from its ellipse.
-    misfit_bits: 0.23
+    misfit_bits: 0.36
     # The share of the relief's pixels that count as independent when its residuals are coded.
-    relief_weight: 0.14
+    relief_weight: 0.19
     # The cost of an area that is e times, or 1/e of, the typical area. It grows as a square.
     size_bits: 3.0
     # The area that is cheapest to describe.
     typical_area_um2: 19.0
     # The cost of any reading other than the pooled watershed's.
-    overrule_bits: 5.1
+    overrule_bits: 5.0
+    # Two pieces that make 100 um2 are one nucleus if the network's depth along their cut is above this.
+    joining_depth: 0.385
     # Anything smaller is not a nucleus.
-    min_area_um2: 4.8
+    min_area_um2: 4.5
     # Anything whose mean pooled vote is lower is not a nucleus.
-    min_agreement: 0.74
+    min_agreement: 0.68
     # Anything whose relief peaks lower is not a nucleus.
-    min_relief: 0.58
+    min_relief: 0.52
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
     min_prominence: -0.7
     # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
     min_blueness: 0.33
     # The pooled vote along which outlines run.
-    outline_level: 0.42
+    outline_level: 0.395
     # The Gaussian applied to the pooled vote before outlines are drawn.
     outline_smoothing_um: 0.0
   # An ONNX file from `nucleiflow train network`, in place of the shipped weights.

@@ -1,6 +1,6 @@
 """The open data sets that the shipped network is fitted to, as training fields."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from skimage.color import hdx_from_rgb
 from skimage.measure import regionprops_table
 
+from nucleiflow.evaluation.fields import LabelledField
 from nucleiflow.evaluation.labelled_set import VALIDATION_SPLITS, read_set
 from nucleiflow.training.network.clutter import EOSIN, TYPICAL_NUCLEUS
 from nucleiflow.training.network.targets import (
@@ -66,6 +67,13 @@ def marked_set(folder: Path, other_splits: Collection[str] = VALIDATION_SPLITS) 
         is_padded = (rgb.max(2) < 4).mean() > 0.02
         if len(points) and not is_padded:
             yield MarkedField(rgb, glass, points, types)
+
+
+def unlabelled_set(images: Sequence[Path], mpp: float) -> list[TrainingField]:
+    """`images` as fields without labels, which only a rehearsal can use."""
+    pixels = [LabelledField(image, None, mpp).read_image() for image in images]
+    glass = glass_of(pixels)
+    return [training_field(rgb, np.zeros(rgb.shape[:2]), mpp, glass) for rgb in pixels]
 
 
 def as_h_and_e(field: MarkedField) -> MarkedField:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from open_sets import MarkedField, as_h_and_e, marked_set, outlined_set
+from open_sets import MarkedField, as_h_and_e, marked_set, outlined_set, unlabelled_set
 from rich.progress import track
 from scipy.optimize import minimize_scalar
 from torch.nn import functional
@@ -24,10 +24,12 @@ from nucleiflow.training.network.augment import augmented
 from nucleiflow.training.network.batches import Painter, batch, loss
 from nucleiflow.training.network.crops import Crops
 from nucleiflow.training.network.drawn_fields import drawn_field
+from nucleiflow.training.network.edges import edge_loss
 from nucleiflow.training.network.immunostain import immunostained
 from nucleiflow.training.network.model import NucleusNet
 from nucleiflow.training.network.optimise import BATCH, optimise
 from nucleiflow.training.network.point_outlines import network_view, outlined
+from nucleiflow.training.network.rehearsal import Rehearsal
 from nucleiflow.training.network.targets import TrainingField
 
 # The pixel size at which each outlined set's nuclei are of ordinary size.
@@ -35,6 +37,7 @@ OUTLINED_MPP = {"nuinsseg": 0.17, "tnbc": 0.25, "dsb2018-colour": 0.27}
 DRAWN_FIELDS, CALIBRATION_CROPS = 400, 96
 HE_SHARES = {"nuinsseg": 32, "tnbc": 12, "dsb2018-colour": 3, "brca-m2c": 40, "endonuke": 5, "drawn": 8}
 HDAB_SHARES = {"nuinsseg": 10, "tnbc": 16, "brca-m2c": 40, "drawn": 4, "endonuke in DAB": 28, "deepliif": 2}
+EDGE_SHARES = {"nuinsseg": 20, "tnbc": 18, "brca-m2c": 30, "drawn": 10, "kather2016": 22}
 
 
 class Round(NamedTuple):
@@ -45,12 +48,16 @@ class Round(NamedTuple):
     shares: dict[str, int]  # of the crops
     paint: Painter = augmented
     writes: str | None = None
+    calibrates: bool = False  # the confidence of types
+    after: int | None = None  # the round whose weights it starts from, if not the one before
+    teaches_edges: bool = False  # in place of the sets' labels
 
 
 ROUNDS = (
     Round(3_000, 0.004, HE_SHARES),
-    Round(30_000, 0.004, HE_SHARES, writes="network.onnx"),
+    Round(30_000, 0.004, HE_SHARES, calibrates=True),
     Round(7_000, 0.003, HDAB_SHARES, immunostained, "network_hdab.onnx"),
+    Round(2_200, 0.001, EDGE_SHARES, writes="network.onnx", calibrates=True, after=2, teaches_edges=True),
 )
 
 
@@ -62,6 +69,8 @@ def main(data: Path, first_weights: Path, out: Path) -> None:
     for number, one in enumerate(ROUNDS, 1):
         finished = out / f"round-{number}.pt"
         if not finished.exists():
+            if one.after:
+                network.load_state_dict(torch.load(out / f"round-{one.after}.pt"))
             run(one, network, data, out, 1_000_000 * number)
             torch.save(network.state_dict(), finished)
         network.load_state_dict(torch.load(finished))
@@ -70,19 +79,19 @@ def main(data: Path, first_weights: Path, out: Path) -> None:
 def run(one: Round, network: NucleusNet, data: Path, out: Path, seed: int) -> None:
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     crops = Crops([training_set(name, network, data, seed) for name in one.shares], list(one.shares.values()))
-    checkpoint = out / f"{seed}.partial.pt"
-    losses = optimise(
-        network,
-        lambda step: loss(network, batch(crops, BATCH, seed + step, one.paint)),
-        one.steps,
-        one.rate,
-        checkpoint,
-    )
+    rehearsal = Rehearsal(network)
+
+    def loss_at(step: int) -> torch.Tensor:
+        if one.teaches_edges:
+            return edge_loss(rehearsal, crops, seed + step)
+        return loss(network, batch(crops, BATCH, seed + step, one.paint))
+
+    losses = optimise(network, loss_at, one.steps, one.rate, out / f"{seed}.partial.pt")
     for _ in track(losses, "Training", one.steps):
         pass
+    if one.calibrates:
+        calibrate(network, list(marked_set(data / "types/brca-m2c", TRAINING_SPLITS)))
     if one.writes:
-        if one.paint is augmented:
-            calibrate(network, list(marked_set(data / "types/brca-m2c", TRAINING_SPLITS)))
         onnx_file.save(network, batch(crops, CALIBRATION_CROPS, 0, one.paint).density, out / one.writes)
 
 
@@ -100,6 +109,8 @@ def training_set(name: str, teacher: NucleusNet, data: Path, seed: int) -> list[
                 replace(field, rgb=real.rgb, glass=real.glass, is_immunostained=True)
                 for field, real in zip(recoloured, marked_set(data / "ihc/endonuke"), strict=True)
             ]
+        case "kather2016":
+            return unlabelled_set(sorted((data / "tissue/kather2016").glob("*.jpg"))[::4], 0.495)
         case "deepliif":
             return [replace(one, is_immunostained=True) for one in outlined_set(data / "ihc/deepliif", 0.25)]
     return outlined_set(data / "nuclei" / name, OUTLINED_MPP[name])

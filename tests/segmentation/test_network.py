@@ -21,6 +21,7 @@ from nucleiflow.segmentation import Segmenter, check, type_head
 from nucleiflow.segmentation.members.appearance import Describer
 from nucleiflow.segmentation.members.network_file import FACTS_KEY, FORMAT_KEY, SHIPPED_WEIGHTS, open_network
 from nucleiflow.settings import Settings
+from nucleiflow.slides import open_slide
 
 FORMAT_1 = Path(__file__).with_name("format-1.onnx")  # the first release's weights
 MONUSEG = Path(__file__).parents[3] / "shared/data/nuclei/monuseg-train"
@@ -45,7 +46,7 @@ def restated(path, **changes):
 
 
 def halo_px(settings):
-    image = InspectedImage.of(draw_field((400, 64))[0], 0.5, settings.slide)
+    image = InspectedImage.of(draw_field((400, 64))[0], 0.5, settings)
     segmenter = Segmenter(image.fitted(settings), settings, image.grid)
     return 320 - segmenter.window_around(Box(320, 0, 400, 64)).top
 
@@ -152,6 +153,16 @@ def test_grains_of_carbon_and_ink_are_not_nuclei(real, colour):
 
 
 @needs_monuseg
+def test_real_keratohyalin_and_margin_ink_give_few_nuclei():
+    with open_slide(MONUSEG.parents[1] / "slides/CMU-1-Small-Region.svs") as slide:
+        labels = segment(slide.read(Box(1700, 1100, 2200, 1950)), slide.grid.mpp_x)
+    granular_layer, inked_margin = labels[60:170, 90:260], labels[120:240, 640:790]
+    assert (granular_layer > 0).mean() < 0.12
+    assert (inked_margin > 0).mean() < 0.02
+    assert labels.max() > 80
+
+
+@needs_monuseg
 def test_the_count_bears_hard_compression_and_twice_the_size(real):
     halves = [cv2.resize(rgb, (500, 500), interpolation=cv2.INTER_AREA) for rgb, _ in real]
     compressed = [imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(rgb, level=30)) for rgb in halves]
@@ -168,7 +179,7 @@ def test_carbon_does_not_pass_for_a_strong_stain():
     sooty = rgb.copy()
     sooty[np.random.default_rng(0).random(rgb.shape[:2]) < 0.04] = 12
     clean, dirty = (
-        InspectedImage.of(one.repeat(2, 0).repeat(2, 1), 0.25, Settings().slide).fitted(Settings())
+        InspectedImage.of(one.repeat(2, 0).repeat(2, 1), 0.25, Settings()).fitted(Settings())
         for one in (rgb, sooty)
     )
     assert dirty.members[0]["gain"] == pytest.approx(clean.members[0]["gain"], rel=0.1)
@@ -179,10 +190,13 @@ def test_compression_lowers_the_dip_of_hybrid_only(quality, share):
     rgb = draw_field((512, 512))[0]
     rgb = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(rgb, level=quality)) if quality else rgb
     fitted, recipes = (
-        InspectedImage.of(rgb, 0.5, Settings().slide).fitted(Settings()),
+        InspectedImage.of(rgb, 0.5, Settings()).fitted(Settings()),
         Settings().segmentation,
     )
     assert fitted.eased(recipes.hybrid).marker_dip == pytest.approx(
         share * recipes.hybrid.marker_dip, rel=0.06
+    )
+    assert fitted.eased(recipes.hybrid).joining_depth == pytest.approx(
+        (2 - share) * recipes.hybrid.joining_depth, rel=0.06
     )
     assert fitted.eased(recipes.classical) == recipes.classical

@@ -70,6 +70,16 @@ def test_tissue_without_nuclei_sprouts_none(method, tissue, eosin):
 
 
 @methods
+@pytest.mark.parametrize("density", [(1.0, 0.6, 0.15), (1.0, 0.6, 0.5)], ids=["blue", "green"])
+def test_a_nucleus_shaped_drop_of_ink_is_not_counted(method, density):
+    rgb, truth = field()
+    is_inked = (truth > 0) & (truth % 12 == 0)
+    inked = np.where(is_inked[..., None], 243 * 10 ** -np.array(density), rgb).astype(np.uint8)
+    found = segment(inked, 0.5, method) > 0
+    assert found[is_inked].mean() < 0.2 < 0.7 < found[(truth > 0) & ~is_inked].mean()
+
+
+@methods
 @pytest.mark.parametrize("shape", [(1, 1), (3, 40), (9, 9)])
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_tiny_flat_images_have_no_nuclei(method, shape, level):

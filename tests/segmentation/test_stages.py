@@ -11,9 +11,10 @@ from skimage.segmentation import watershed
 from nucleiflow.core.grid import Grid
 from nucleiflow.core.masks import Masks
 from nucleiflow.segmentation import ellipse, morphology
-from nucleiflow.segmentation.clumps import split_clumps
+from nucleiflow.segmentation.clumps import Candidates, split_clumps
 from nucleiflow.segmentation.drawing import level0_masks
 from nucleiflow.segmentation.filters import disc
+from nucleiflow.segmentation.joining import join_pieces
 from nucleiflow.segmentation.watershed import relief_of, watersheds
 from nucleiflow.settings.segmentation import Recipe
 
@@ -86,6 +87,37 @@ def test_ellipses_split_what_the_watershed_leaves_whole():
 @pytest.mark.parametrize("turn", [0, 0.4, 0.8])
 def test_a_spindle_stays_one_nucleus(turn):
     assert read(drawn((32, 32, 17, 5, turn))).image.max() == 1
+
+
+def joined(pieces, depth):
+    image, count = pieces.astype(np.int32), pieces.max() + 1
+    pixels = np.flatnonzero(image).astype(np.uint32)
+    candidates = Candidates(image, pixels, np.zeros(count, bool), np.arange(count))
+    join_pieces(candidates, np.broadcast_to(255 * depth, image.shape).astype(np.uint8), 0.4)
+    return image
+
+
+@pytest.mark.parametrize(
+    ("ellipses", "depth", "nuclei"),
+    [
+        ([(32, 32, 9, 12, 0)], 0.25, 1),
+        ([(32, 32, 9, 12, 0)], 0.0, 2),
+        ([(32, 32, 4, 6, 0)], 0.25, 2),
+        ([(32, 23, 10, 10, 0), (32, 40, 10, 10, 0)], 0.25, 2),
+    ],
+    ids=["a large oval", "a deep cut", "a small oval", "two discs"],
+)
+def test_only_the_halves_of_a_large_oval_with_a_shallow_cut_are_joined(ellipses, depth, nuclei):
+    mask = drawn(*ellipses)
+    image = joined(mask * (1 + (np.arange(64) >= 32)), depth)
+    assert image.max() == nuclei
+    assert np.array_equal(image > 0, mask)
+
+
+def test_a_piece_joins_only_its_likeliest_partner():
+    thirds = np.pad(np.arange(1, 4).repeat(16) * np.ones((20, 1), int), 8)
+    depth = np.where(np.arange(64) < 32, 0.7, 0.9)
+    assert np.array_equal(joined(thirds, depth), thirds.clip(max=2))
 
 
 def outlined(image, vote, mpp):

@@ -21,7 +21,9 @@ torch = pytest.importorskip("torch", reason="the train extra is not installed")
 
 from nucleiflow.segmentation.members.network_input import INPUT_SCALE, INPUT_ZERO, NETWORK_INPUT  # noqa: E402
 from nucleiflow.training.network import onnx_file  # noqa: E402
+from nucleiflow.training.network.edges import edge_loss, edged  # noqa: E402
 from nucleiflow.training.network.point_outlines import outlined  # noqa: E402
+from nucleiflow.training.network.rehearsal import Rehearsal  # noqa: E402
 
 GLASS = np.array([243, 241, 244])
 
@@ -51,6 +53,26 @@ def test_a_seed_fixes_a_painted_crop(paint):
     assert (first.shape, first.dtype) == ((CROP_PX, CROP_PX, 3), np.uint8)
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_an_edge_changes_the_targets_only_where_it_covers():
+    crop = Crops([[drawn_field(0)]], [1]).draw(Chance(0))
+    edges = [edged(crop, Chance(seed)) for seed in range(30)]
+    assert 3 < sum(covered.any() for _, covered in edges) < 20
+    for shown, covered in edges:
+        assert np.array_equal(shown.foreground[~covered], crop.foreground[~covered])
+        assert len(np.unique(shown.foreground[covered])) <= 1  # all background, or all one giant nucleus
+        assert np.array_equal(shown.density, crop.density) != covered.any()
+        assert np.isfinite(shown.density).all()
+
+
+def test_the_loss_on_edges_grows_when_a_network_strays_from_its_start():
+    network, crops = onnx_file.load(SHIPPED_WEIGHTS), Crops([[drawn_field(0)]], [1])
+    rehearsal = Rehearsal(network)
+    with torch.no_grad():
+        before = edge_loss(rehearsal, crops, 0)
+        network.head[2].bias -= 2
+        assert edge_loss(rehearsal, crops, 0) > 1.2 * before
 
 
 def test_points_are_outlined_and_unmarked_nuclei_have_no_say():

@@ -36,14 +36,30 @@ def find_basins(reliefs: list[np.ndarray], mask: np.ndarray) -> Basins:
     steps = np.empty(mask.size, np.int32)
     _steps_uphill(reliefs[0].ravel(), mask.ravel(), width, steps)
     count = _climb(steps, pixels, image, summits)
-    crossings = np.empty((2 * len(pixels), 3), np.uint32)
-    pairs = np.empty((2 * len(pixels), 2), np.int32)
-    crossing_count, edge_count = _touch(image, width, pixels, count, crossings, pairs)
+    image = image.reshape(mask.shape)
+    crossings, pairs = touching(image, pixels, count)
     peaks = np.full((len(reliefs), count + 1), -np.inf, np.float32)
-    saddles = np.full((len(reliefs), edge_count), -np.inf, np.float32)
+    saddles = np.full((len(reliefs), len(pairs)), -np.inf, np.float32)
     for relief, peak, saddle in zip(reliefs, peaks, saddles, strict=True):
-        _heights(relief.ravel(), image, pixels, crossings[:crossing_count], peak, saddle)
-    return Basins(image.reshape(mask.shape), pixels, summits[: count + 1], pairs[:edge_count], peaks, saddles)
+        _heights(relief.ravel(), image.ravel(), pixels, crossings, peak, saddle)
+    return Basins(image, pixels, summits[: count + 1], pairs, peaks, saddles)
+
+
+def touching(image: np.ndarray, pixels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The edges between the regions of an image.
+
+    Args:
+        image: int32 (h, w), each pixel's region, or 0.
+        pixels: uint32 (n,), the flat indices of the regions' pixels.
+        count: No region has a higher number.
+
+    Returns:
+        uint32 (crossings, 3), two neighbouring pixels and their edge; and int32 (edges, 2), each edge's
+        regions, the lower number first.
+    """
+    crossings, pairs = np.empty((2 * len(pixels), 3), np.uint32), np.empty((2 * len(pixels), 2), np.int32)
+    crossing_count, edge_count = _touch(image.ravel(), image.shape[1], pixels, count, crossings, pairs)
+    return crossings[:crossing_count], pairs[:edge_count]
 
 
 @kernel

@@ -14,6 +14,7 @@ from nucleiflow.segmentation.clumps import split_clumps
 from nucleiflow.segmentation.drawing import level0_masks
 from nucleiflow.segmentation.ensemble import pooled_vote
 from nucleiflow.segmentation.filters import smoothed
+from nucleiflow.segmentation.joining import join_pieces
 from nucleiflow.segmentation.members import Patch, Sight, State, Vote, voter
 from nucleiflow.segmentation.members.network_file import TypeHead, open_network
 from nucleiflow.segmentation.preparation import Preparation, evened_colour
@@ -39,8 +40,9 @@ class Fitted(BaseModel, frozen=True):
 
     def eased(self, recipe: Recipe) -> Recipe:
         """`recipe` as it suits the slide's compression."""
-        dip = recipe.marker_dip * (1 - recipe.compression_easing * self.compression)
-        return recipe.model_copy(update={"marker_dip": dip})
+        share = recipe.compression_easing * self.compression
+        dip, depth = recipe.marker_dip * (1 - share), recipe.joining_depth * (1 + share)
+        return recipe.model_copy(update={"marker_dip": dip, "joining_depth": depth})
 
 
 class Found(NamedTuple):
@@ -152,6 +154,8 @@ def nuclei_from(vote: Vote, patch: Patch, recipe: Recipe, grid: Grid, core: Box)
     relief = relief_of(mask, patch.contrast, vote.depth, recipe)
     sheds = watersheds(relief, mask, recipe)
     candidates = split_clumps(sheds, relief, patch.contrast, recipe)
+    if vote.depth is not None:
+        join_pieces(candidates, vote.depth, recipe.joining_depth)
     nuclei = select(candidates, pooled, relief, patch, recipe)
     masks, drawn = level0_masks(
         candidates.image,

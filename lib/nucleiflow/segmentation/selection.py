@@ -15,6 +15,10 @@ from nucleiflow.stain.lookup import LEVELS_PER_OD
 MAX_NUCLEUS_PX = 128  # wider candidates are dropped, so that a tile's halo can hold every nucleus
 RING_PX = 2
 BLUER_THAN_RING = 0.04
+INK_BLUENESS, INK_OVER_NUCLEI = (
+    1.0,
+    1.45,
+)  # blue or green ink is above both: itself, and over the slide's nuclei
 
 
 class SelectedNuclei(NamedTuple):
@@ -83,7 +87,10 @@ def _holds_haematoxylin(candidates: Candidates, patch: Patch, min_blueness: floa
     inside, ring = (np.log10(glass / np.maximum(light, 1)) for light in (means.inside, means.ring))
     blueness, ring_blueness = (red / np.maximum(green, 1e-3) for red, green in (inside, ring))
     ring_has_a_colour = ring[1] > inside[1] / 2  # a paler ring is mostly glass
-    return (blueness >= min_blueness) | (ring_has_a_colour & (blueness > ring_blueness + BLUER_THAN_RING))
+    is_eosin = (blueness < min_blueness) & ~(ring_has_a_colour & (blueness > ring_blueness + BLUER_THAN_RING))
+    red_od, green_od, _ = patch.stain.nuclear_od
+    is_ink = (blueness > INK_BLUENESS) & (blueness * green_od > INK_OVER_NUCLEI * red_od)
+    return ~is_eosin & ~is_ink
 
 
 def _means(candidates: Candidates, first: np.ndarray, second: np.ndarray) -> Means:

@@ -61,7 +61,7 @@ class Recipe(Section):
     marker_dip: float = Field(0.024, ge=0, le=10)
     """How far the relief must fall between markers, at the mean spacing. It scales with the spacing."""
     compression_easing: Share = 0.0
-    """Compression fills the dips. The share by which `marker_dip` falls at a `compression_quality` of 30."""
+    """The share by which `marker_dip` falls, and `joining_depth` rises, at a `compression_quality` of 30."""
     edge_level: Share = 0.5
     """The share of the watershed ensemble that must draw an edge for it to stay."""
 
@@ -81,6 +81,8 @@ class Recipe(Section):
     """The area that is cheapest to describe."""
     overrule_bits: float = Field(6.0, ge=0)
     """The cost of any reading other than the pooled watershed's."""
+    joining_depth: float = Field(0.385, ge=0, le=2)
+    """Two pieces that make 100 um2 are one nucleus if the network's depth along their cut is above this."""
 
     min_area_um2: float = Field(5.7, ge=0, le=100)
     """Anything smaller is not a nucleus."""
@@ -107,25 +109,25 @@ HYBRID: dict[str, Any] = {
     "members": (Network(weight=6), Otsu()),
     "cleaning_radii_um": (0.0,),
     "hole_reach_um": 0.0,
-    "mask_level": 0.55,
+    "mask_level": 0.68,
     "distance_weight": 0.0,
     "darkness_weight": 0.055,
     "relief_smoothing_um": (0.0, 0.5),
-    "marker_dip": 0.22,
+    "marker_dip": 0.18,
     "compression_easing": 0.6,
     "doubtful_misfit": 0.11,
-    "ellipse_bits": 18.0,
-    "misfit_bits": 0.23,
-    "relief_weight": 0.14,
+    "ellipse_bits": 16.5,
+    "misfit_bits": 0.36,
+    "relief_weight": 0.19,
     "size_bits": 3.0,
     "typical_area_um2": 19.0,
-    "overrule_bits": 5.1,
-    "min_area_um2": 4.8,
-    "min_agreement": 0.74,
-    "min_relief": 0.58,
+    "overrule_bits": 5.0,
+    "min_area_um2": 4.5,
+    "min_agreement": 0.68,
+    "min_relief": 0.52,
     "min_prominence": -0.7,
     "min_blueness": 0.33,
-    "outline_level": 0.42,
+    "outline_level": 0.395,
     "outline_smoothing_um": 0.0,
 }
 

@@ -1,6 +1,6 @@
 """Batches of augmented crops, and the loss on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,12 +35,15 @@ def batch(crops: Crops, size: int, seed: int, paint: Painter = augmented) -> Bat
     """`size` of the `crops`, each as `paint` shows it. The same `seed` gives the same batch."""
     chance = Chance(seed)
     drawn = [crops.draw(chance) for _ in range(size)]
-    density = torch.from_numpy(NETWORK_INPUT.take([paint(crop, chance) for crop in drawn])).permute(
-        0, 3, 1, 2
-    )
+    density = network_input([paint(crop, chance) for crop in drawn])
     planes = torch.from_numpy(np.array([(crop.foreground, crop.depth, crop.say) for crop in drawn]))
     centres, types = (pad_sequence(list(part), True) for part in zip(*map(_typed_nuclei, drawn), strict=True))
     return Batch(density, planes[:, :2], planes[:, 2:], centres, types)
+
+
+def network_input(images: Sequence[np.ndarray]) -> Tensor:
+    """(n, 3, h, w), from uint8 RGB `images` of one size."""
+    return torch.from_numpy(NETWORK_INPUT.take(images)).permute(0, 3, 1, 2)
 
 
 def _typed_nuclei(crop: Crop) -> tuple[Tensor, Tensor]:

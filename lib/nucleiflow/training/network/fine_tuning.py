@@ -4,29 +4,27 @@ Users lack the sets that it first learnt from. So half of each batch is a *rehea
 to look like other slides, on which it must give what a frozen copy of its start gives.
 """
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from nucleiflow.segmentation.members.network_file import OpenNetwork
 from nucleiflow.segmentation.members.network_input import flattened
 from nucleiflow.training.network.augment import augmented, scanned
-from nucleiflow.training.network.batches import DEPTH_WEIGHT, batch, map_loss
+from nucleiflow.training.network.batches import batch, map_loss
 from nucleiflow.training.network.chance import Chance
-from nucleiflow.training.network.crops import CROP_PX, Crop, Crops
+from nucleiflow.training.network.crops import Crop, Crops
 from nucleiflow.training.network.drawn_fields import drawn_field
 from nucleiflow.training.network.immunostain import immunostained
 from nucleiflow.training.network.model import NucleusNet, fast_arithmetic
 from nucleiflow.training.network.optimise import BATCH
+from nucleiflow.training.network.rehearsal import Rehearsal, rehearsal_loss
 from nucleiflow.training.network.targets import TrainingField
 
 REHEARSAL_WEIGHT = 6.0
 DRAWN_FIELDS, IMMUNOSTAINED_SHARE = 48, 0.15
-DESCRIBED_PLACES = 32  # in each crop, where appearance is held still
 MAX_OWN_ZOOM = 1.25
 _REHEARSAL_SEEDS = 2**32
 
@@ -53,8 +51,7 @@ class FineTuning:
         start: OpenNetwork,
     ) -> None:
         self._network, self._keep, self._file = network, keep, start
-        self._start = copy.deepcopy(network).eval().requires_grad_(False)
-        self._start.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._rehearsal = Rehearsal(network)
         self._own = _TrueToSize([fields], [1])
         drawn = [drawn_field(seed) for seed in range(min(DRAWN_FIELDS, steps))]
         real = [some for some in (fields, uncorrected) if some]
@@ -62,41 +59,30 @@ class FineTuning:
 
     def loss(self, step: int) -> Tensor:
         """On the batch of `step`."""
-        # A few fields must not set the batch normalisation's statistics for every slide.
-        network, taught = self._network.eval(), BATCH // 2 if self._keep else BATCH
-        own = batch(self._own, taught, step, _as_in_a_run)
-        density = (
-            torch.cat([own.density, self._rehearsal(BATCH - taught, step)]) if self._keep else own.density
-        )
-        with fast_arithmetic():
-            logits, features = network(density)
-        logits = logits.float().contiguous()
-        value = map_loss(logits[:taught], own.maps, own.say)
         if not self._keep:
-            return value
+            own = batch(self._own, BATCH, step, _as_in_a_run)
+            with fast_arithmetic():
+                logits, _ = self._network.eval()(own.density)
+            return map_loss(logits.float().contiguous(), own.maps, own.say)
 
-        with fast_arithmetic():
-            old_logits, old_features = self._start(density)
-        old_maps = old_logits.float().sigmoid().contiguous()
+        half = BATCH // 2
+        own = batch(self._own, half, step, _as_in_a_run)
+        logits, old_maps, appearance = self._rehearsal.change_on(
+            torch.cat([own.density, self._rehearsed(half, step)])
+        )
         if self._file.has_pointed_depth:
             old_maps[:, 1] = flattened(old_maps[:, 1])
-        entropy = functional.binary_cross_entropy_with_logits(
-            logits[taught:], old_maps[taught:], reduction="none"
-        ).mean((0, 2, 3))
-        value = value + self._keep * REHEARSAL_WEIGHT * (entropy[0] + DEPTH_WEIGHT * entropy[1])
-        if self._file.facts.typing:  # Outlines teach nothing of types, so these are held still on every crop.
-            centres = _places_by(old_maps[:, 1] ** 2)
-            old = self._start.appearance_at(old_features, centres)
-            change = functional.mse_loss(network.appearance_at(features, centres), old)
-            value = value + change / old.var((0, 1)).mean().clamp(min=1e-3)
-        return value
+        value = map_loss(logits[:half], own.maps, own.say)
+        value = value + self._keep * REHEARSAL_WEIGHT * rehearsal_loss(logits[half:], old_maps[half:])
+        # Outlines teach nothing of types, so these are held still on every crop.
+        return value + appearance if self._file.facts.typing else value
 
     def typical_inputs(self, count: int) -> Tensor:
         """`count` crops, (count, 3, h, w), of the user's tissue and of others."""
         own = batch(self._own, count // 4, 0, _as_in_a_run).density
-        return torch.cat([own, self._rehearsal(count - len(own), 0)])
+        return torch.cat([own, self._rehearsed(count - len(own), 0)])
 
-    def _rehearsal(self, count: int, step: int) -> Tensor:
+    def _rehearsed(self, count: int, step: int) -> Tensor:
         return batch(self._other, count, _REHEARSAL_SEEDS + step, _as_elsewhere).density
 
 
@@ -118,9 +104,3 @@ def _as_in_a_run(crop: Crop, chance: Chance) -> np.ndarray:
 def _as_elsewhere(crop: Crop, chance: Chance) -> np.ndarray:
     is_immunostained = chance.happens(IMMUNOSTAINED_SHARE) and len(crop.centres)
     return (immunostained if is_immunostained else augmented)(crop, chance)
-
-
-def _places_by(weights: Tensor) -> Tensor:
-    """Pixels drawn by their `weights`, (n, h, w), as `appearance_at` takes them."""
-    pixels = torch.multinomial(weights.flatten(1) + 1e-6, DESCRIBED_PLACES, replacement=True)
-    return (torch.stack([pixels % CROP_PX, pixels // CROP_PX], 2) + 0.5) / (CROP_PX / 2) - 1
