@@ -12,10 +12,11 @@ import pyarrow.parquet as pq
 import shapely
 
 from nucleiflow.export.selection import SavedNuclei
+from nucleiflow.viewer.points import Points
 from nucleiflow.viewer.tiles import Window
 
 _PART_ROWS = 100_000
-_BANDS_KEPT = 10  # of about 6 MB. Two rows of the widest tiles cross as many on a large slide.
+_BANDS_KEPT = 20  # of about 3 MB. On a large slide, a view and the tiles round it cross as many.
 
 
 class Nuclei:
@@ -29,7 +30,7 @@ class Nuclei:
     def __init__(self, path: Path, beside: Sequence[Path] = ()) -> None:
         saved = SavedNuclei(path)
         self.about, self.legend = saved.about, saved.legend
-        self.mpp, self._turn = np.array([self.about.mpp_x, self.about.mpp_y]), threading.Lock()
+        self.mpp, self._turn = np.array([self.about.mpp_x, self.about.mpp_y]), threading.RLock()
         self._tables = [pq.ParquetFile(table, pre_buffer=False) for table in (path, *beside)]
         self._table_of: dict[str, pq.ParquetFile] = {}
         self.kinds: dict[str, pa.DataType] = {}
@@ -74,14 +75,26 @@ class Nuclei:
             x_um = self.x_um[first : min(first + _PART_ROWS, stop)]
             yield first + np.flatnonzero((x_um >= left) & (x_um < right))
 
-    def outlines(self, rows: np.ndarray) -> np.ndarray:
-        """The shapes at the ascending `rows`, in level-0 pixels."""
-        starts, wkb = _starts(self._tables[0]), []
-        bands = starts.searchsorted(rows, "right") - 1
-        for band in np.unique(bands).tolist():
+    def shapes(self, rows: np.ndarray) -> np.ndarray:
+        """The outlines at the ascending `rows`, in micrometres."""
+        wkb = [one for band, own in self._by_band(rows) for one in self._wkb(band).take(own).to_pylist()]
+        return shapely.transform(shapely.from_wkb(np.array(wkb, object)), lambda points: points * self.mpp)
+
+    def points(self, rows: np.ndarray) -> Points:
+        """The same in level-0 pixels, without an object for each, which would slow a pan."""
+        parts = [Points(np.empty((0, 2)), np.empty(0, int))]
+        for band, own in self._by_band(rows):
             with self._turn:
-                wkb += _geometry(self._tables[0], band).take(rows[bands == band] - starts[band]).to_pylist()
-        return shapely.from_wkb(np.array(wkb, object))
+                parts.append(_points(self, band).take(own))
+        return Points(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _by_band(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        starts = _starts(self._tables[0])
+        bands = starts.searchsorted(rows, "right") - 1
+        return ((band, rows[bands == band] - starts[band]) for band in np.unique(bands).tolist())
+
+    def _wkb(self, band: int) -> pa.Array:
+        return self.band(band, ["geometry"])["geometry"].combine_chunks()
 
     def measurements(self, row: int) -> dict[str, Any]:
         """Every column's value at `row`."""
@@ -108,5 +121,5 @@ def _starts(table: pq.ParquetFile) -> np.ndarray:
 
 
 @lru_cache(_BANDS_KEPT)
-def _geometry(table: pq.ParquetFile, band: int) -> pa.ChunkedArray:
-    return table.read_row_group(band, ["geometry"], use_threads=False)["geometry"]
+def _points(nuclei: Nuclei, band: int) -> Points:
+    return Points.from_wkb(nuclei._wkb(band))

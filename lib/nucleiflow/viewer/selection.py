@@ -48,10 +48,10 @@ class Selection:
         if max(window.box.shape) * window.pixel_um > MAX_OUTLINED_UM:
             raise InputError("That tile is too wide for outlines.")
         rows = self._near(window, self._nuclei.reach_um)
-        shapes = self._nuclei.outlines(rows)
+        points_px, counts = self._nuclei.points(rows)
         values = self._colour.numbers[rows] if self._colour else np.zeros(len(rows))
-        heading = np.concatenate([[len(rows)], values, shapely.get_num_coordinates(shapes)])
-        points_um = shapely.get_coordinates(shapes) * self._nuclei.mpp - window.bounds_um[1::-1]
+        heading = np.concatenate([[len(rows)], values, counts])
+        points_um = points_px * self._nuclei.mpp - window.bounds_um[1::-1]
         steps = np.rint(points_um * STEPS_PER_UM).clip(-(2**15), 2**15 - 1)
         return heading.astype("<f4").tobytes() + steps.astype("<i2").tobytes()
 
@@ -90,7 +90,7 @@ class Selection:
         """The one under (`x_um`, `y_um`), or else the nearest within `reach_um`, as `nucleus` gives it."""
         row, column = math.floor(y_um), math.floor(x_um)
         rows = self._near(Window(Box(row, column, row + 1, column + 1), 1), self._nuclei.reach_um + reach_um)
-        gaps_um = shapely.distance(self._outlines_um(rows), shapely.Point(x_um, y_um))
+        gaps_um = shapely.distance(self._nuclei.shapes(rows), shapely.Point(x_um, y_um))
         return self.nucleus(int(rows[gaps_um.argmin()]) + 1) if (gaps_um <= reach_um).any() else None
 
     def nucleus(self, nucleus_id: int) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class Selection:
         if not 1 <= nucleus_id <= len(self._nuclei):
             raise InputError(f"There is no nucleus {nucleus_id:,}. This slide has {len(self._nuclei):,}.")
         row = nucleus_id - 1
-        values, [shape] = self._nuclei.measurements(row), self._outlines_um(np.array([row]))
+        values, [shape] = self._nuclei.measurements(row), self._nuclei.shapes(np.array([row]))
         if self._choice.colour == LEARNT_TYPE and self._colour and self._colour.classes:
             values[LEARNT_TYPE] = list(self._colour.classes)[int(self._colour.numbers[row])]
         inside = shape.centroid if shape.contains(shape.centroid) else shape.point_on_surface()
@@ -113,6 +113,3 @@ class Selection:
     def _near(self, window: Window, margin_um: float) -> np.ndarray:
         parts = self._nuclei.parts_near(window, margin_um)
         return np.concatenate([np.empty(0, int), *(rows[self._shown[rows]] for rows in parts)])
-
-    def _outlines_um(self, rows: np.ndarray) -> np.ndarray:
-        return shapely.transform(self._nuclei.outlines(rows), lambda points: points * self._nuclei.mpp)
