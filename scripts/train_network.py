@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from open_sets import MarkedField, as_h_and_e, marked_set, outlined_set, unlabelled_set
-from rich.progress import track
 from scipy.optimize import minimize_scalar
 from torch.nn import functional
 
+from nucleiflow.core.progress import with_progress
 from nucleiflow.evaluation.labelled_set import TRAINING_SPLITS
 from nucleiflow.training.network import onnx_file
 from nucleiflow.training.network.augment import augmented
@@ -87,7 +87,7 @@ def run(one: Round, network: NucleusNet, data: Path, out: Path, seed: int) -> No
         return loss(network, batch(crops, BATCH, seed + step, one.paint))
 
     losses = optimise(network, loss_at, one.steps, one.rate, out / f"{seed}.partial.pt")
-    for _ in track(losses, "Training", one.steps):
+    for _ in with_progress(losses, "Training", one.steps):
         pass
     if one.calibrates:
         calibrate(network, list(marked_set(data / "types/brca-m2c", TRAINING_SPLITS)))
