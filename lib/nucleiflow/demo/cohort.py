@@ -41,7 +41,7 @@ study:
 
 
 def write_cohort(folder: Path) -> tuple[Path, Path]:
-    """Draws slides in `folder`, trains a tissue model on three, and returns the sample sheet and the config."""
+    """Draws slides in `folder`, trains a tissue model on three, and returns the sheet and the config."""
     (folder / "slides").mkdir(parents=True, exist_ok=True)
     rows, clicked = [], []
     for number in range(1, SLIDES + 1):

@@ -98,8 +98,7 @@ def _caption(contrasts: Sequence[Row], letters: int) -> list[str]:
     for row in contrasts:
         effect, low, high = (_number(row[column]) for column in ("effect", "effect_low", "effect_high"))
         lines += [
-            f"{row['group_b']} minus {row['group_a']}: {effect} "
-            f"({row['confidence']:.0%} CI {low} to {high})",
+            f"{row['group_b']} minus {row['group_a']}: {effect} ({row['confidence']:.0%} CI {low} to {high})",
             f"Mann\N{EN DASH}Whitney p = {row['p_value']:.2g}, q = {row['q_value']:.2g}",
         ]
         if row["confounded_with"]:
