@@ -93,7 +93,7 @@ segmentation:
     typical_area_um2: 26.0
     # The cost of any reading other than the pooled watershed's.
     overrule_bits: 6.0
-    # Two pieces that make 100 um2 are one nucleus if the network's depth along their cut is above this.
+    # The network's depth along a cut above which two pieces that make 100 um2 are joined. 2 joins none.
     joining_depth: 0.385
     # Anything smaller is not a nucleus.
     min_area_um2: 5.7
@@ -167,7 +167,7 @@ segmentation:
     typical_area_um2: 19.0
     # The cost of any reading other than the pooled watershed's.
     overrule_bits: 5.0
-    # Two pieces that make 100 um2 are one nucleus if the network's depth along their cut is above this.
+    # The network's depth along a cut above which two pieces that make 100 um2 are joined. 2 joins none.
     joining_depth: 0.385
     # Anything smaller is not a nucleus.
     min_area_um2: 4.5

@@ -82,7 +82,7 @@ class Recipe(Section):
     overrule_bits: float = Field(6.0, ge=0)
     """The cost of any reading other than the pooled watershed's."""
     joining_depth: float = Field(0.385, ge=0, le=2)
-    """Two pieces that make 100 um2 are one nucleus if the network's depth along their cut is above this."""
+    """The network's depth along a cut above which two pieces that make 100 um2 are joined. 2 joins none."""
 
     min_area_um2: float = Field(5.7, ge=0, le=100)
     """Anything smaller is not a nucleus."""

@@ -128,6 +128,7 @@ _HYBRID = {
     "members": (Network(),),
     "mask_level": 0.45,
     "marker_dip": 0.16,
+    "joining_depth": 2.0,  # off: it takes touching brown nuclei for one
     "min_agreement": 0.6,
     "min_relief": 0.45,
     "min_prominence": -100.0,
