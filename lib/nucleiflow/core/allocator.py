@@ -9,7 +9,8 @@ _MB = 2**20
 
 
 def keep_freed_memory() -> None:
-    """Fresh pages for every array cost about a tenth of a job's time."""
+    """Fresh pages for every array cost about a tenth of a job's time. Call it before pyarrow is imported."""
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # The merge reuses what segmentation has freed.
     _set({_MMAP_THRESHOLD: 32 * _MB, _TRIM_THRESHOLD: 512 * _MB, _TOP_PAD: 64 * _MB})
 
 

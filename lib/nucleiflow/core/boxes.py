@@ -1,6 +1,7 @@
 """Arithmetic on rectangles of pixels."""
 
 import math
+from itertools import pairwise
 
 from nucleiflow.core.grid import Box
 
@@ -12,9 +13,8 @@ def overlap(a: Box, b: Box) -> Box:
 
 def within(part: Box, whole: Box) -> tuple[slice, slice]:
     """Where `part` lies in an array that covers `whole`."""
-    return Box(
-        part.top - whole.top, part.left - whole.left, part.bottom - whole.top, part.right - whole.left
-    ).slices
+    top, left = whole.top, whole.left
+    return slice(part.top - top, part.bottom - top), slice(part.left - left, part.right - left)
 
 
 def scaled(box: Box, factor_y: float, factor_x: float | None = None) -> Box:
@@ -36,10 +36,11 @@ def scaled(box: Box, factor_y: float, factor_x: float | None = None) -> Box:
 
 def blocks(box: Box, height: int, width: int | None = None) -> list[Box]:
     """`box` cut along the multiples of `height` and of `width` (by default the same), in raster order."""
-    width = width or height
-    return [
-        overlap(Box(top, left, top + height, left + width), box)
-        for top in range(box.top - box.top % height, box.bottom, height)
-        for left in range(box.left - box.left % width, box.right, width)
-        if min(box.shape) > 0
-    ]
+    rows, columns = _spans(box.top, box.bottom, height), _spans(box.left, box.right, width or height)
+    return [Box(top, left, bottom, right) for top, bottom in rows for left, right in columns]
+
+
+def _spans(start: int, stop: int, step: int) -> list[tuple[int, int]]:
+    return (
+        list(pairwise([start, *range(start - start % step + step, stop, step), stop])) if start < stop else []
+    )

@@ -40,8 +40,8 @@ def format_rows(
     characters = np.array(list(b"".join(encoded)), np.uint8)
     prefix_starts = np.cumsum([0, *map(len, encoded)])
     text = np.empty(len(rows) * len(characters) + rows.size * _MAX_CHARACTERS, np.uint8)
-    rows = np.ascontiguousarray(rows)
-    starts = _write_rows(rows, np.array(decimals), characters, prefix_starts, skip_missing, text)
+    columns = np.ascontiguousarray(rows.T)  # A table's values lie so already.
+    starts = _write_rows(columns, np.array(decimals), characters, prefix_starts, skip_missing, text)
     return slices(text[: starts[-1]], starts)
 
 
@@ -75,7 +75,7 @@ def _typed(piece: pa.Array | bytes) -> pa.Array | pa.Scalar:
 
 @kernel
 def _write_rows(
-    rows: np.ndarray,
+    columns: np.ndarray,
     decimals: np.ndarray,
     prefixes: np.ndarray,
     prefix_starts: np.ndarray,
@@ -85,7 +85,7 @@ def _write_rows(
     """Prints the rows into `text`.
 
     Args:
-        rows: float64 (n, columns).
+        columns: float64 (columns, n).
         decimals: int64 (columns,).
         prefixes: uint8 (bytes,), those of all columns end to end.
         prefix_starts: int64 (columns + 1,), into `prefixes`.
@@ -95,14 +95,14 @@ def _write_rows(
     Returns:
         int64 (n + 1,): where each row starts in `text`, and where the last ends.
     """
-    starts, scales = np.zeros(len(rows) + 1, np.int64), np.empty(len(decimals))
+    starts, scales = np.zeros(columns.shape[1] + 1, np.int64), np.empty(len(decimals))
     for k in range(len(decimals)):
         scales[k] = 10 ** decimals[k]
     # numba checks a signed index for being negative, so these are unsigned.
     at, one, ten = np.uint64(0), np.uint64(1), np.uint64(10)
-    for i in range(len(rows)):
+    for i in range(columns.shape[1]):
         for k in range(len(decimals)):
-            value = rows[i, k] * scales[k]
+            value = columns[k, i] * scales[k]
             is_number = abs(value) < _LARGEST
             if is_number or not skip_missing:
                 for c in range(np.uint64(prefix_starts[k]), np.uint64(prefix_starts[k + 1])):

@@ -107,6 +107,7 @@ def _trace(
         flat, next_along = labels.reshape(-1), labels.reshape(-1)[1:]
         traced = np.zeros((len(flat), 2), np.int32)  # 1 + the part, for each left and right gate
         gates = np.empty((2 * len(flat), 7), np.int32)
+        untraced = _count_side_gates(flat, own + 1)
         for k in range(len(next_along)):
             enters, leaves = next_along[k] == own + 1, flat[k] == own + 1
             if enters == leaves:
@@ -122,6 +123,9 @@ def _trace(
                 stop = start + _fit_polygon(ring, boxes[own], points[start:])
                 ring_count += 1
                 rings[ring_count, 0], rings[ring_count, 1] = part - 1, stop
+                untraced -= np.count_nonzero(ring[:, _DX])
+                if not untraced:  # Most masks have one ring.
+                    break
             part = traced[at, side // 2]
         starts[i + 1] = part_count
     return starts, ring_count
@@ -149,7 +153,7 @@ def _paint_labels(
         labels[max(-top, 0) : height - top, max(-left, 0) : width - left] = 0
     for k in range(candidates[0], candidates[1] + 1):
         k = k if k < candidates[1] else own  # Last, so that nothing covers it.
-        if boxes[k, 0] >= bottom or boxes[k, 2] <= top:
+        if max(top, boxes[k, 0]) >= min(bottom, boxes[k, 2]):  # one branch, which is easy to predict
             continue
         first, stop = max(left, boxes[k, 1]), min(right, boxes[k, 3])
         for y in range(max(top, boxes[k, 0]), min(bottom, boxes[k, 2])):
@@ -158,8 +162,17 @@ def _paint_labels(
             )
             row, column = np.uint64(y - top), np.uint64(first - left)
             for x in range(np.uint64(max(stop - first, 0))):
-                labels[row, column + x] = k + 1 if pixels[source + x] else labels[row, column + x]
+                labels[row, column + x] += (k + 1 - labels[row, column + x]) * pixels[source + x]
     return labels
+
+
+@subkernel
+def _count_side_gates(labels: np.ndarray, label: int) -> int:
+    """How many left and right gates `label` has in `labels`, int32 (h * w,) from `_paint_labels`."""
+    following, own, count = labels[1:], np.int32(label), np.int32(0)
+    for k in range(len(following)):
+        count = np.int32(count + ((following[k] == own) != (labels[k] == own)))
+    return int(count)
 
 
 @subkernel
@@ -272,8 +285,8 @@ def _thread_gates(gates: np.ndarray, points: np.ndarray) -> int:
                 gates[g, _VERTEX],
             )
             end_y, end_x = to_y + vertex * dy, to_x + vertex * dx
-            if k == start + 1 or (end_x * inner_y > end_y * inner_x and end_x * outer_y < end_y * outer_x):
-                at = k
+            is_in_sight = (end_x * inner_y > end_y * inner_x) & (end_x * outer_y < end_y * outer_x)
+            at = k if is_in_sight | (k == start + 1) else at
             near, far = max(vertex - _MAX_SAG, 0), gates[g, _REACH]
             near_y, near_x, far_y, far_x = (
                 to_y + near * dy,
@@ -285,7 +298,7 @@ def _thread_gates(gates: np.ndarray, points: np.ndarray) -> int:
                 inner_y, inner_x = near_y, near_x
             if far_x * outer_y <= far_y * outer_x:
                 outer_y, outer_x = far_y, far_x
-            if outer_x * inner_y <= outer_y * inner_x or far_x * near_y <= far_y * near_x:
+            if (outer_x * inner_y <= outer_y * inner_x) | (far_x * near_y <= far_y * near_x):
                 break
     points[n, 0], points[n, 1] = points[0, 0], points[0, 1]
     return n + 1

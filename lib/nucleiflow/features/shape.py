@@ -127,23 +127,24 @@ def _harmonics(points: np.ndarray, sides: np.ndarray, starts: np.ndarray) -> np.
     The arguments are those of `Boundaries`.
     """
     out = np.empty((_LAST_HARMONIC, len(starts) - 1))
-    sums = np.empty(_LAST_HARMONIC, np.complex128)
+    turns, terms = np.empty(2 * len(points), np.complex128), np.empty(2 * len(points), np.complex128)
     for i in range(len(starts) - 1):
-        sums[:], swept = 0, 0.0
+        samples, swept = 0, 0.0
         for k in range(starts[i], starts[i + 1]):
             # A side near the centroid sweeps too wide an angle for one sample.
             parts = 1 if length(points[k]) > 3 * length(sides[k]) else 2
             step = sides[k] * (1 / parts)
             for part in range(parts):
                 middle = points[k] + step * (part + 0.5)
-                turn = middle * (1 / max(length(middle), 1e-9))
-                term = complex(cross(turn, step))
-                swept += term.real
-                for order in range(_LAST_HARMONIC):
-                    term *= turn
-                    sums[order] += term
+                turns[samples] = turn = middle * (1 / max(length(middle), 1e-9))
+                terms[samples] = term = cross(turn, step)
+                samples, swept = samples + 1, swept + term
         for order in range(_LAST_HARMONIC):
-            out[order, i] = 2 * length(sums[order]) / abs(swept)
+            total = 0j
+            for sample in range(samples):
+                terms[sample] *= turns[sample]
+                total += terms[sample]
+            out[order, i] = 2 * length(total) / abs(swept)
     return out
 
 

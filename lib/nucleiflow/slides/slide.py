@@ -126,14 +126,14 @@ class Slide:
         if inside != box:
             out[:] = self._glass
         for part in blocks(inside, height, width):
-            place = level, part.top // height, part.left // width
+            (row, top), (column, left) = divmod(part.top, height), divmod(part.left, width)
             with self._turn:
-                pixels = self._tile(*place)
+                pixels = self._tile(level, row, column)
+            target = out[within(part, box)]
             if pixels is None:
-                out[within(part, box)] = self._glass
+                target[:] = self._glass
             else:
-                tile_box = self.source.levels[level].tile_box(*place[1:])
-                out[within(part, box)] = self._opaque(pixels[within(part, tile_box)])
+                target[:] = self._opaque(pixels[top : top + len(target), left : left + target.shape[1]])
         return out
 
     def read_analysis(self, window: Box) -> np.ndarray:
