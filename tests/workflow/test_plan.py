@@ -24,7 +24,9 @@ def shared(sizes_mb, cores, tissue_mm2=None):
 @given(st.lists(st.sampled_from([0, 2, 70, 499, 3000]), max_size=120), st.sampled_from([None, 1, 2, 6, 64]))
 def test_small_slides_share_batches_that_fit_the_cores(sizes_mb, cores):
     tickets = shared(sizes_mb, cores)
-    assert [ticket.batch is None for ticket in tickets] == [size == 3000 for size in sizes_mb]
+    assert [ticket.batch is None for ticket in tickets] == [size == 3000 and not cores for size in sizes_mb]
+    alone = [ticket.batch for ticket in tickets if ticket.size_mb == 3000 and cores]
+    assert sum(ticket.batch in alone for ticket in tickets) == len(set(alone)) == len(alone)
     assert (
         max(Counter(ticket.batch for ticket in tickets if ticket.batch).values(), default=0)
         <= MAX_BATCH_SLIDES

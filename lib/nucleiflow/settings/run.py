@@ -16,8 +16,9 @@ class RunSettings(Section):
     """Further tries of a job that crashed or was killed, each with more memory and time."""
     retry_failed: bool = False
     """Try again the slides that were refused in an earlier run, though nothing about them has changed."""
-    batch_mb: float = Field(500, ge=0)
-    """Smaller files share jobs, up to this size in all. With 0, or if larger, each stage has a job."""
+    batch_mb: float | None = Field(None, ge=0)
+    """Smaller files share jobs, up to this size in all. With 0, or if larger, each stage has a job.
+    By default it is 500, and on one machine a larger file has one job for all its stages."""
     batch_mm2: float = Field(100, gt=0)
     """The same for slides whose area of tissue is known from an earlier run, in place of their size."""
     scratch: str | None = None

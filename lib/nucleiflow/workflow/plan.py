@@ -15,6 +15,7 @@ from nucleiflow.settings.run import RunSettings
 PLAN = "plan.json"
 MAX_BATCH_SLIDES = 50
 
+_USUAL_BATCH_MB = 500
 _MB_PER_THREAD = 8
 _USUAL_THREADS = 4  # Beyond this, several slides at once use the cores better.
 _BASE_MEMORY_MB = 1500  # With the two Snakemake processes that a cluster job carries.
@@ -87,25 +88,28 @@ def share_jobs(tickets: Sequence[Ticket], run: RunSettings, cores: int | None, m
         cores: Of this machine, or None on a cluster.
         may_batch: If not, every slide has a job for each stage.
     """
+    batch_mb = _USUAL_BATCH_MB if run.batch_mb is None else run.batch_mb
 
     def share(ticket: Ticket) -> float:
-        return (
-            ticket.size_mb / run.batch_mb if ticket.tissue_mm2 is None else ticket.tissue_mm2 / run.batch_mm2
-        )
+        return ticket.size_mb / batch_mb if ticket.tissue_mm2 is None else ticket.tissue_mm2 / run.batch_mm2
 
-    small = sorted((one for one in tickets if may_batch and run.batch_mb and share(one) < 1), key=share)
-    jobs = []
+    def is_small(ticket: Ticket) -> bool:
+        return may_batch and batch_mb > 0 and share(ticket) < 1
+
+    small, jobs = sorted(filter(is_small, tickets), key=share), []
     if small:
         at_once = ceil((cores or 1) / (run.threads or _useful_threads(small)))
         needed = max(len(small) / MAX_BATCH_SLIDES, sum(map(share, small)))
         count = min(len(small), at_once * ceil(needed / at_once))
         jobs = [small[first::count] for first in range(count)]
-        for index, ticket in enumerate(small):
-            ticket.batch = f"{index % count + 1:04}"
-    jobs += [[ticket] for ticket in tickets if not ticket.batch]
-    for job in jobs:
+    large = [[one] for one in tickets if not is_small(one)]
+    # A job for each stage lets a cluster fit its requests. On one machine it would only repeat the imports.
+    batches = len(jobs) + len(large) * bool(may_batch and cores and run.batch_mb is None)
+    jobs += large
+    for number, job in enumerate(jobs, 1):
         useful = _useful_threads(job)
         for ticket in job:
+            ticket.batch = f"{number:04}" if number <= batches else None
             ticket.threads = run.threads or (
                 cores // min(len(jobs), ceil(cores / useful)) if cores else useful
             )
