@@ -11,7 +11,7 @@ method: hybrid
 stain_type: auto
 
 # The side of a tile, in analysis pixels. It changes speed and memory, not results.
-tile_px: 1536
+tile_px: 2048
 
 # Micrometres per pixel for slides whose own pixel size is absent or implausible.
 mpp: null
@@ -288,8 +288,9 @@ run:
   retries: 2
   # Try again the slides that were refused in an earlier run, though nothing about them has changed.
   retry_failed: false
-  # Smaller files share jobs, up to this size in all. With 0, or if larger, each stage has a job.
-  batch_mb: 500.0
+  # Smaller files share jobs, up to this size in all. With 0, or if larger, each stage has a job. By default
+  # it is 500, and on one machine a larger file has one job for all its stages.
+  batch_mb: null
   # The same for slides whose area of tissue is known from an earlier run, in place of their size.
   batch_mm2: 100.0
   # A full path for temporary tiles, or a variable such as `$TMPDIR`. By default the output folder.

@@ -122,7 +122,7 @@ def test_each_lost_or_cut_working_file_is_made_again(finished, data_files, damag
         damage(path)
         assert (
             stage
-            in finished.plan("roi.seed=1", "tile_px=512" if stage == "tile" else "tile_px=1536")
+            in finished.plan("roi.seed=1", "tile_px=512" if stage == "tile" else "tile_px=2048")
             .tickets["a"]
             .stages
         )

@@ -28,7 +28,7 @@ class User:
     def __init__(self, study, put_slide, seed):
         self.study, self.put_slide, self.chance, self.numbers = study, put_slide, random.Random(seed), count()
         self.has_sheet = seed % 2 == 1
-        self.files, self.settings = {}, {"tile_px": 1536, "roi.seed": 0, "slide.tissue_gap_um": 150}
+        self.files, self.settings = {}, {"tile_px": 2048, "roi.seed": 0, "slide.tissue_gap_um": 150}
         self.last_files = {}
         self.results = Counter()  # How many rows have results for each content.
         self.gap_um = {}  # What each content was last analysed with, of the one setting that changes numbers.

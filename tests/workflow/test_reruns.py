@@ -48,7 +48,7 @@ def test_other_content_of_the_same_size_and_an_older_date_reruns(finished):
 @pytest.mark.parametrize(
     ("settings", "expected", "is_comparable"),
     [
-        (["mpp=0.25", "segmentation.hybrid.min_area_um2=9", "report.group_by=arm", "tile_px=1536"], {}, True),
+        (["mpp=0.25", "segmentation.hybrid.min_area_um2=9", "report.group_by=arm", "tile_px=2048"], {}, True),
         (["roi.keep=none", "slide.keep_tiles=true", STAGED], {"a": ["merge", "report"]}, True),
         (["tile_px=512"], {"a": ALL[1:]}, True),
         (["segmentation.classical.min_area_um2=9"], {"a": ALL}, False),
@@ -116,7 +116,7 @@ def test_a_dry_run_changes_nothing_and_forcing_reruns(finished, data_files):
     dates, before = finished.dates("*"), data_files(finished.out)
     assert finished.run("tile_px=512", options=["--dry-run"]) == {} and finished.dates("*") == dates
     assert "a: tile, segment, merge, report" in finished.said
-    assert "from the tile stage:\n  tile_px was 1536, and is now 512.\n" in finished.said
+    assert "from the tile stage:\n  tile_px was 2048, and is now 512.\n" in finished.said
     assert finished.run(options=["--", "--forceall"]) == {"a": ALL}
     assert finished.run(options=["--", "--forcerun", "segment"]) == {"a": ALL[1:]}
     assert "rule segment:" in finished.said and data_files(finished.out) == before

@@ -30,26 +30,27 @@ def run_tiles(
 
     Args:
         work: Makes a tile's result. It must pickle.
-        tiles: What `work` is called with.
+        tiles: What `work` is called with. They are begun in this order.
         keep: Gets each tile and its result in this process, one at a time and in any order.
         threads: How many tiles are worked on at once.
         progress: Is told how many tiles are done, and of how many.
         dask_address: A scheduler whose workers take the place of the threads.
     """
-    lock, finished = Lock(), count(1)
+    lock, finished, waiting = Lock(), count(1), iter(tiles)
 
     def keep_and_count(tile: Item, result: Result) -> None:
         with lock:
             keep(tile, result)
             progress(next(finished), len(tiles))
 
-    def run_tile(index: int) -> None:
-        keep_and_count(tiles[index], work(tiles[index]))
+    def run_next() -> None:  # Dask would choose an order of its own.
+        tile = next(waiting)
+        keep_and_count(tile, work(tile))
 
     if dask_address and tiles:
         _run_on_cluster(work, tiles, keep_and_count, dask_address)
     else:
-        _run_graph([Task(("tile", index), run_tile, index) for index in range(len(tiles))], threads)
+        _run_graph([Task(("tile", index), run_next) for index in range(len(tiles))], threads)
 
 
 def run_in_order(

@@ -1,6 +1,7 @@
 """Finds and measures the nuclei of each tile."""
 
 from dataclasses import dataclass
+from math import prod
 
 from nucleiflow.core.grid import Box
 from nucleiflow.core.parallel import run_tiles
@@ -24,7 +25,8 @@ def segment(job: SlideJob) -> None:
         finished = set()
     segmenter = Segmenter(inspection.fitted, inspection.stain_type.adapted(job.settings), inspection.grid)
     analyse = _TileAnalysis(inspection, inspection.tile_store, segmenter)
-    left = [core for core in cores if core not in finished]
+    # With the small tiles last, the threads end together.
+    left = sorted((core for core in cores if core not in finished), key=lambda core: -prod(core.shape))
     run_tiles(analyse, left, checkpoints.add_tile, job.threads, job.progress, job.settings.run.dask_address)
     checkpoints.save_outsiders()
     if len(cores) > job.threads:  # The network's buffers are large by now, and the merge needs the room.

@@ -19,7 +19,7 @@ _USUAL_BATCH_MB = 500
 _MB_PER_THREAD = 8
 _USUAL_THREADS = 4  # Beyond this, several slides at once use the cores better.
 _BASE_MEMORY_MB = 1500  # With the two Snakemake processes that a cluster job carries.
-_THREAD_MEMORY_MB = 500  # At tile_px=1536.
+_THREAD_MEMORY_MB = 600  # At tile_px=2048.
 _BASE_MINUTES = 5  # Enough to compile the kernels.
 _SECONDS_PER_SLIDE = 10
 _SECONDS_PER_MM2 = 8  # Four times the usual cost, for dense tissue on a slow node.
@@ -117,7 +117,7 @@ def share_jobs(tickets: Sequence[Ticket], run: RunSettings, cores: int | None, m
 
 def memory_mb(tickets: Sequence[Ticket], settings: Settings, threads: int) -> int:
     """For the first try of a job that takes `tickets` on `threads`, under `settings`."""
-    for_tiles = threads * _THREAD_MEMORY_MB * (settings.tile_px / 1536) ** 2
+    for_tiles = threads * _THREAD_MEMORY_MB * (settings.tile_px / 2048) ** 2
     largest_mb = max((ticket.size_mb for ticket in tickets), default=0)
     for_slide = min(largest_mb, 1000)  # Its masks, its index, or a picture that is decoded whole.
     return settings.run.memory_mb or ceil(_BASE_MEMORY_MB + for_tiles + for_slide)
