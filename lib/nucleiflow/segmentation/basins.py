@@ -31,12 +31,11 @@ def find_basins(reliefs: list[np.ndarray], mask: np.ndarray) -> Basins:
     """
     width = mask.shape[1]
     pixels = np.flatnonzero(mask).astype(np.uint32)
-    image = np.zeros(mask.size, np.int32)
+    image = np.zeros(mask.shape, np.int32)
     summits = np.zeros(len(pixels) + 1, np.int32)
     steps = np.empty(mask.size, np.int32)
     _steps_uphill(reliefs[0].ravel(), mask.ravel(), width, steps)
-    count = _climb(steps, pixels, image, summits)
-    image = image.reshape(mask.shape)
+    count = _climb(steps, pixels, image.ravel(), summits)
     crossings, pairs = touching(image, pixels, count)
     peaks = np.full((len(reliefs), count + 1), -np.inf, np.float32)
     saddles = np.full((len(reliefs), len(pairs)), -np.inf, np.float32)

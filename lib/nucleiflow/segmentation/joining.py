@@ -26,8 +26,8 @@ def join_pieces(candidates: Candidates, depth: np.ndarray, level: float) -> None
     """
     image, count = candidates.image, len(candidates.clump)
     crossings, pairs = touching(image, candidates.pixels, count)
-    cut_depth = np.bincount(crossings[:, 2], depth.ravel()[crossings[:, :2]].mean(1) / 255)
-    cut_depth = cut_depth / np.bincount(crossings[:, 2])
+    across, edges = depth.ravel()[crossings[:, :2]].mean(1) / 255, crossings[:, 2]
+    cut_depth = np.bincount(edges, across) / np.bincount(edges)
     moments = np.zeros((count, 6), np.int64)
     _add_moments(image.ravel(), image.shape[1], candidates.pixels, moments)
     oneness = cut_depth + _worth_of_shapes(moments[pairs])
