@@ -158,7 +158,7 @@ def test_real_keratohyalin_and_margin_ink_give_few_nuclei():
         labels = segment(slide.read(Box(1700, 1100, 2200, 1950)), slide.grid.mpp_x)
     granular_layer, inked_margin = labels[60:170, 90:260], labels[120:240, 640:790]
     assert (granular_layer > 0).mean() < 0.12
-    assert (inked_margin > 0).mean() < 0.02
+    assert (inked_margin > 0).mean() < 0.008
     assert labels.max() > 80
 
 
