@@ -58,7 +58,7 @@ def ours(method: str, **recipe: Any) -> Method:
     return lambda rgb, mpp: segment(rgb, mpp, settings=settings)
 
 
-def plain_recipe(rgb: np.ndarray, mpp: float) -> np.ndarray:
+def otsu_and_watershed(rgb: np.ndarray, mpp: float) -> np.ndarray:
     """Otsu and a distance watershed, as a scikit-image user would write them for 40x."""
     stain = filters.gaussian(color.rgb2hed(rgb)[..., 0], 2)
     parts = measure.label(ndimage.binary_fill_holes(stain > filters.threshold_otsu(stain)))
@@ -109,7 +109,7 @@ def rows_of(table: str) -> dict[str, Method]:
                 "hybrid", members=[{"kind": "network"}], darkness_weight=0
             ),
             "classical": ours("classical"),
-            "plain scikit-image recipe": plain_recipe,
+            "Otsu and watershed": otsu_and_watershed,
         }
     if table == "stages":
         return {name: ours("classical", **recipe) for name, recipe in STAGES.items()}

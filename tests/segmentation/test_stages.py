@@ -11,7 +11,8 @@ from skimage.segmentation import watershed
 from nucleiflow.core.grid import Grid
 from nucleiflow.core.masks import Masks
 from nucleiflow.segmentation import ellipse, morphology
-from nucleiflow.segmentation.clumps import Candidates, split_clumps
+from nucleiflow.segmentation.candidates import Candidates
+from nucleiflow.segmentation.clumps import split_clumps
 from nucleiflow.segmentation.drawing import level0_masks
 from nucleiflow.segmentation.filters import disc
 from nucleiflow.segmentation.joining import join_pieces

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -34,7 +35,7 @@ class Pixels:
         at = np.flatnonzero(chosen)
         return cls(at.view(np.uint64), at.searchsorted(cutout_starts))
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         """How many pixels each nucleus has in its list."""
         return np.diff(self.starts)

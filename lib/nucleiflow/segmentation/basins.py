@@ -44,6 +44,7 @@ def find_basins(reliefs: list[np.ndarray], mask: np.ndarray) -> Basins:
     return Basins(image, pixels, summits[: count + 1], pairs, peaks, saddles)
 
 
+@kernel
 def touching(image: np.ndarray, pixels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The edges between the regions of an image.
 
@@ -57,7 +58,24 @@ def touching(image: np.ndarray, pixels: np.ndarray, count: int) -> tuple[np.ndar
         regions, the lower number first.
     """
     crossings, pairs = np.empty((2 * len(pixels), 3), np.uint32), np.empty((2 * len(pixels), 2), np.int32)
-    crossing_count, edge_count = _touch(image.ravel(), image.shape[1], pixels, count, crossings, pairs)
+    flat, width = image.reshape(-1), image.shape[1]
+    newest = np.full(count + 1, -1, np.int32)  # each basin's edges form a linked list
+    earlier = np.empty(len(pairs), np.int32)
+    crossing_count = edge_count = 0
+    for at in pixels:
+        for other in (np.uint32(at + 1), np.uint32(at + width)):
+            low, high = min(flat[at], flat[other]), max(flat[at], flat[other])
+            if low == 0 or high == low:
+                continue
+            edge = newest[low]
+            while edge >= 0 and pairs[edge, 1] != high:
+                edge = earlier[edge]
+            if edge < 0:
+                edge, edge_count = edge_count, edge_count + 1
+                pairs[edge, 0], pairs[edge, 1], earlier[edge], newest[low] = low, high, newest[low], edge
+            row = crossings[crossing_count]
+            row[0], row[1], row[2] = at, other, edge
+            crossing_count += 1
     return crossings[:crossing_count], pairs[:edge_count]
 
 
@@ -122,40 +140,6 @@ def _climb(steps: np.ndarray, pixels: np.ndarray, image: np.ndarray, summits: np
 
 
 @kernel
-def _touch(
-    image: np.ndarray, width: int, pixels: np.ndarray, count: int, crossings: np.ndarray, pairs: np.ndarray
-) -> tuple[int, int]:
-    """Lists the edges between basins, and returns the numbers of crossings and of edges.
-
-    Args:
-        image: int32 (h * w,), each pixel's basin.
-        width: w.
-        pixels: uint32 (n,), the mask's pixels.
-        count: The number of basins.
-        crossings: uint32 (2 * n, 3), filled with two neighbouring pixels and the edge between them.
-        pairs: int32 (2 * n, 2), filled with each edge's basins, the lower number first.
-    """
-    newest = np.full(count + 1, -1, np.int32)  # each basin's edges form a linked list
-    earlier = np.empty(len(pairs), np.int32)
-    crossing_count = edge_count = 0
-    for at in pixels:
-        for other in (np.uint32(at + 1), np.uint32(at + width)):
-            low, high = min(image[at], image[other]), max(image[at], image[other])
-            if low == 0 or high == low:
-                continue
-            edge = newest[low]
-            while edge >= 0 and pairs[edge, 1] != high:
-                edge = earlier[edge]
-            if edge < 0:
-                edge, edge_count = edge_count, edge_count + 1
-                pairs[edge, 0], pairs[edge, 1], earlier[edge], newest[low] = low, high, newest[low], edge
-            row = crossings[crossing_count]
-            row[0], row[1], row[2] = at, other, edge
-            crossing_count += 1
-    return crossing_count, edge_count
-
-
-@kernel
 def _heights(
     relief: np.ndarray,
     image: np.ndarray,
@@ -170,7 +154,7 @@ def _heights(
         relief: float32 (h * w,).
         image: int32 (h * w,), each pixel's basin.
         pixels: uint32 (n,), the mask's pixels.
-        crossings: uint32 (crossings, 3), from `_touch`.
+        crossings: uint32 (crossings, 3), from `touching`.
         peaks: float32 (basins + 1,), -inf on entry.
         saddles: float32 (edges,), -inf on entry.
     """

@@ -4,13 +4,12 @@ A clump is a set of basins that at least one watershed joins. A reading shares i
 and the parts of the best reading are the candidate nuclei.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.core.kernel import kernel, subkernel
 from nucleiflow.segmentation.basins import Basins
+from nucleiflow.segmentation.candidates import Candidates
 from nucleiflow.segmentation.ellipse import store_ellipse
 from nucleiflow.segmentation.mdl import MAX_RELIEF_STEPS, RELIEF_STEPS, Prices, description_bits, part_ellipse
 from nucleiflow.segmentation.snef import candidate_ellipses, share_out
@@ -22,15 +21,6 @@ MAX_EXTENT_PX = 80
 MIN_DOUBTFUL_PX = 40
 MAX_ADDED_NUCLEI = 2
 SETTLING_ROUNDS = 2
-
-
-class Candidates(NamedTuple):
-    """The pieces of the mask that may each be one nucleus."""
-
-    image: np.ndarray  # int32: numbered from 1, with gaps
-    pixels: np.ndarray  # the flat indices of the numbered pixels, in raster order
-    split_by_ellipses: np.ndarray  # bool, for each number
-    clump: np.ndarray  # for each number: a number shared by all the candidates of its clump
 
 
 def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, recipe: Recipe) -> Candidates:
@@ -58,8 +48,9 @@ def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, re
     )
     image = np.zeros(basins.image.shape, np.int32)
     by_ellipses, clump = np.zeros(len(pixels) + 1, bool), np.zeros(len(pixels) + 1, np.int32)
-    candidates = Candidates(image, basins.pixels, by_ellipses, clump)
-    count = _read_clumps(pixels, bounds, basins, groupings, relief, contrast, prices, candidates)
+    count = _read_clumps(
+        pixels, bounds, basins, groupings, relief, contrast, prices, (image, by_ellipses, clump)
+    )
     return Candidates(image, basins.pixels, by_ellipses[: count + 1], clump[: count + 1])
 
 
@@ -99,7 +90,7 @@ def _read_clumps(
     relief: np.ndarray,
     contrast: np.ndarray,
     prices: Prices,
-    out: Candidates,
+    out: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> int:
     """Numbers the parts of each clump's best reading, and returns how many there are.
 
@@ -111,9 +102,9 @@ def _read_clumps(
         relief: float32 (h, w).
         contrast: uint8 (h, w).
         prices: Of the description.
-        out: Its int32 (h, w) image, and its bool and int32 (n + 1,) columns, are filled.
+        out: The candidates' int32 (h, w) image, and their bool and int32 (n + 1,) columns. They are filled.
     """
-    basin_image, summits, (image, _, by_ellipses, clump_of) = graph.image, graph.summits, out
+    basin_image, summits, (image, by_ellipses, clump_of) = graph.image, graph.summits, out
     total, width, flat = 0, image.shape[1], image.reshape(-1)
     place = np.full(len(summits), -1, np.int32)
     for clump in range(len(bounds) - 1):

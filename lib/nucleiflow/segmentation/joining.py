@@ -9,7 +9,7 @@ import numpy as np
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.core.kernel import kernel
 from nucleiflow.segmentation.basins import touching
-from nucleiflow.segmentation.clumps import Candidates
+from nucleiflow.segmentation.candidates import Candidates
 
 LARGE_UM2, LARGEST_UM2 = 100.0, 300.0  # more area counts for no more, or a giant would take its neighbours
 AREA_WORTH, SHAPE_WORTH = 0.15, 0.14  # in depth: of e times the area, and of 1/e of the raggedness
@@ -29,16 +29,16 @@ def join_pieces(candidates: Candidates, depth: np.ndarray, level: float) -> None
     across, edges = depth.ravel()[crossings[:, :2]].mean(1) / 255, crossings[:, 2]
     cut_depth = np.bincount(edges, across) / np.bincount(edges)
     moments = np.zeros((count, 6), np.int64)
-    _add_moments(image.ravel(), image.shape[1], candidates.pixels, moments)
+    _add_moments(image.ravel(), image.shape[1], candidates.runs, moments)
     oneness = cut_depth + _worth_of_shapes(moments[pairs])
     pairs, oneness = pairs[oneness > level], oneness[oneness > level]
     order = np.argsort(-oneness, kind="stable")
     is_first_choice = np.zeros(pairs.size, bool)
     is_first_choice[np.unique(pairs[order], return_index=True)[1]] = True
     pairs = pairs[order][is_first_choice.reshape(-1, 2).all(1)]
-    numbers = np.arange(count, dtype=np.int32)
+    numbers = np.arange(count)
     numbers[pairs[:, 1]] = pairs[:, 0]
-    _renumber(image.ravel(), candidates.pixels, numbers)
+    candidates.renumber(numbers)
 
 
 def _worth_of_shapes(moments: np.ndarray) -> np.ndarray:
@@ -59,26 +59,19 @@ def _raggedness(moments: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _add_moments(image: np.ndarray, width: int, pixels: np.ndarray, moments: np.ndarray) -> None:
+def _add_moments(image: np.ndarray, width: int, runs: np.ndarray, moments: np.ndarray) -> None:
     """Sums 1, y, x, y * y, y * x and x * x over each candidate.
 
     Args:
         image: int32 (h * w,), each pixel's candidate.
         width: w.
-        pixels: uint32 (n,), the candidates' pixels in raster order.
+        runs: uint32 (n, 2), the candidates' runs.
         moments: int64 (candidates + 1, 6), zeros on entry.
     """
-    y = 0
-    for at in pixels:
-        while at >= (y + 1) * width:
-            y += 1
-        k, x = np.uint32(image[at]), at - y * width
-        for i, term in enumerate((1, y, x, y * y, y * x, x * x)):
+    for run in range(len(runs)):
+        y, first = divmod(np.int64(runs[run, 0]), width)
+        k, n = np.uint32(image[runs[run, 0]]), np.int64(runs[run, 1]) - runs[run, 0]
+        sx = n * (2 * first + n - 1) // 2
+        sxx = n * first * (first + n - 1) + n * (n - 1) * (2 * n - 1) // 6
+        for i, term in enumerate((n, n * y, sx, n * y * y, y * sx, sxx)):
             moments[k, i] += term
-
-
-@kernel
-def _renumber(image: np.ndarray, pixels: np.ndarray, numbers: np.ndarray) -> None:
-    """Looks up the `pixels`, uint32 (n,), of `image`, int32 (h * w,), in `numbers`, int32."""
-    for at in pixels:
-        image[at] = numbers[np.uint32(image[at])]

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from nucleiflow.core.grid import ANALYSIS_MPP
-from nucleiflow.core.kernel import kernel
-from nucleiflow.segmentation.clumps import Candidates
+from nucleiflow.core.kernel import kernel, subkernel
+from nucleiflow.segmentation.candidates import Candidates
 from nucleiflow.segmentation.members import Patch
 from nucleiflow.settings.segmentation import Recipe
 from nucleiflow.stain.lookup import LEVELS_PER_OD
@@ -20,6 +19,9 @@ INK_BLUENESS, INK_OVER_NUCLEI = (
     1.45,
 )  # blue or green ink is above both: itself, and over the slide's nuclei
 
+Planes = tuple[np.ndarray, np.ndarray, np.ndarray]  # flat uint8: the votes, the haematoxylin, and RGB
+Sums = tuple[int, int, int, int, int]
+
 
 class SelectedNuclei(NamedTuple):
     """The candidates that are kept. Places are rows and columns of the patch."""
@@ -31,12 +33,13 @@ class SelectedNuclei(NamedTuple):
 
 
 class Means(NamedTuple):
-    """The means of two images in each candidate, and in a ring round it."""
+    """The means in each candidate, or in a ring round each."""
 
     area_px: np.ndarray
-    ring_px: np.ndarray
-    inside: np.ndarray  # (2, candidates)
-    ring: np.ndarray
+    vote: np.ndarray
+    haematoxylin: np.ndarray
+    red: np.ndarray
+    green: np.ndarray
 
 
 def select(
@@ -53,14 +56,14 @@ def select(
     """
     count, width, image = len(candidates.clump), candidates.image.shape[1], candidates.image.ravel()
     boxes, summits = np.zeros((count, 4), np.int64), np.zeros(count, np.int64)
-    _locate(image, width, candidates.pixels, relief.ravel(), boxes, summits)
-    means = _means(candidates, votes, patch.haematoxylin)
-    area_um2, agreement = means.area_px * ANALYSIS_MPP**2, means.inside[0] / 255
+    _locate(image, width, candidates.runs, relief.ravel(), boxes, summits)
+    inside, ring = _means(candidates, votes, patch)
+    area_um2, agreement = inside.area_px * ANALYSIS_MPP**2, inside.vote / 255
     # Four times area over perimeter is the width of a compact shape, and is small for a ragged one.
-    thickness_um = 4 * RING_PX * ANALYSIS_MPP * means.area_px / np.maximum(means.ring_px, 1)
-    prominence = (means.inside[1] - means.ring[1]) / LEVELS_PER_OD * thickness_um
+    thickness_um = 4 * RING_PX * ANALYSIS_MPP * inside.area_px / np.maximum(ring.area_px, 1)
+    prominence = (inside.haematoxylin - ring.haematoxylin) / LEVELS_PER_OD * thickness_um
     kept = (
-        (means.area_px > 0)
+        (inside.area_px > 0)
         & (area_um2 >= recipe.min_area_um2)
         & (agreement >= recipe.min_agreement)
         & (relief.ravel()[summits] >= recipe.min_relief)
@@ -68,8 +71,8 @@ def select(
         & ((boxes[:, 2:] - boxes[:, :2]).max(1) <= MAX_NUCLEUS_PX)
     )
     if recipe.min_blueness:
-        kept &= _holds_haematoxylin(candidates, patch, recipe.min_blueness)
-    _erase(image, candidates.pixels, kept)
+        kept &= _holds_haematoxylin((inside, ring), patch, recipe.min_blueness)
+    candidates.renumber(np.arange(count) * kept)
     clump = candidates.clump[kept]
     columns = {
         "agreement": agreement[kept],
@@ -81,10 +84,10 @@ def select(
     return SelectedNuclei(np.flatnonzero(kept), boxes[kept], anchors, columns)
 
 
-def _holds_haematoxylin(candidates: Candidates, patch: Patch, min_blueness: float) -> np.ndarray:
+def _holds_haematoxylin(means: tuple[Means, Means], patch: Patch, min_blueness: float) -> np.ndarray:
     """Judged in the slide's own colours, since normalising makes a slide of pure eosin look purple too."""
-    means, glass = _means(candidates, *cv2.split(patch.rgb)[:2]), np.array(patch.stain.glass)[:2, None]
-    inside, ring = (np.log10(glass / np.maximum(light, 1)) for light in (means.inside, means.ring))
+    glass = np.array(patch.stain.glass)[:2, None]
+    inside, ring = (np.log10(glass / np.maximum([one.red, one.green], 1)) for one in means)
     blueness, ring_blueness = (red / np.maximum(green, 1e-3) for red, green in (inside, ring))
     ring_has_a_colour = ring[1] > inside[1] / 2  # a paler ring is mostly glass
     is_eosin = (blueness < min_blueness) & ~(ring_has_a_colour & (blueness > ring_blueness + BLUER_THAN_RING))
@@ -93,18 +96,20 @@ def _holds_haematoxylin(candidates: Candidates, patch: Patch, min_blueness: floa
     return ~is_eosin & ~is_ink
 
 
-def _means(candidates: Candidates, first: np.ndarray, second: np.ndarray) -> Means:
-    sums, image = np.zeros((len(candidates.clump), 6), np.int64), candidates.image
-    _sum_up(image.ravel(), image.shape[1], candidates.pixels, first.ravel(), second.ravel(), sums)
-    inside, ring = (part[1:] / np.maximum(part[0], 1) for part in (sums.T[:3], sums.T[3:]))
-    return Means(sums[:, 0], sums[:, 3], inside, ring)
+def _means(candidates: Candidates, votes: np.ndarray, patch: Patch) -> tuple[Means, Means]:
+    """Those inside, and those of the rings."""
+    sums, image = np.zeros((len(candidates.clump), 2, len(Means._fields)), np.int64), candidates.image
+    planes = votes.ravel(), patch.haematoxylin.ravel(), patch.rgb.ravel()
+    _sum_up(image.ravel(), image.shape[1], candidates.runs, planes, sums)
+    inside, ring = (Means(part[0], *part[1:] / np.maximum(part[0], 1)) for part in sums.transpose(1, 2, 0))
+    return inside, ring
 
 
 @kernel
 def _locate(
     image: np.ndarray,
     width: int,
-    pixels: np.ndarray,
+    runs: np.ndarray,
     relief: np.ndarray,
     boxes: np.ndarray,
     summits: np.ndarray,
@@ -114,27 +119,27 @@ def _locate(
     Args:
         image: int32 (h * w,), each pixel's candidate.
         width: w.
-        pixels: uint32 (n,), the candidates' pixels in raster order.
+        runs: uint32 (n, 2), the candidates' runs.
         relief: float32 (h * w,).
         boxes: int64 (candidates + 1, 4), zeros on entry.
         summits: int64 (candidates + 1,), filled with flat indices.
     """
-    y = 0
-    for at in pixels:
-        while at >= (y + 1) * width:
-            y += 1
-        k, x = np.uint32(image[at]), at - y * width
+    peaks = np.full(len(boxes), -np.inf, np.float32)
+    for run in range(len(runs)):
+        start, stop = runs[run, 0], runs[run, 1]
+        k, (y, x) = np.uint32(image[start]), divmod(np.int64(start), width)
         if boxes[k, 2] == 0:
-            boxes[k, 0], boxes[k, 1], summits[k] = y, x, at
-        boxes[k, 1], boxes[k, 2], boxes[k, 3] = min(boxes[k, 1], x), y + 1, max(boxes[k, 3], x + 1)
-        summits[k] = at if relief[at] > relief[np.uint32(summits[k])] else summits[k]
+            boxes[k, 0], boxes[k, 1] = y, x
+        boxes[k, 1], boxes[k, 2], boxes[k, 3] = min(boxes[k, 1], x), y + 1, max(boxes[k, 3], x + stop - start)
+        peak, summit = peaks[k], summits[k]
+        for at in range(np.uint64(start), np.uint64(stop)):
+            peak, summit = max(peak, relief[at]), np.int64(at) if relief[at] > peak else summit
+        peaks[k], summits[k] = peak, summit
 
 
 @kernel
-def _sum_up(
-    image: np.ndarray, width: int, pixels: np.ndarray, first: np.ndarray, second: np.ndarray, sums: np.ndarray
-) -> None:
-    """Sums two images over each candidate and over its ring.
+def _sum_up(image: np.ndarray, width: int, runs: np.ndarray, planes: Planes, sums: np.ndarray) -> None:
+    """Sums the `planes` over each candidate and over its ring.
 
     The ring is what lies RING_PX above, below or beside a pixel and is not the same candidate. A pixel of it
     counts each time that it is reached.
@@ -142,32 +147,34 @@ def _sum_up(
     Args:
         image: int32 (h * w,), each pixel's candidate.
         width: w.
-        pixels: uint32 (n,), the candidates' pixels.
-        first: uint8 (h * w,).
-        second: uint8 (h * w,).
-        sums: int64 (candidates + 1, 6), zeros on entry: the area and both sums, then those of the ring.
+        runs: uint32 (n, 2), the candidates' runs.
+        planes: Of the same shape.
+        sums: int64 (candidates + 1, 2, 5), zeros on entry: inside and in the ring, in the order of `Means`.
     """
-    for at in pixels:
-        k, ring_px, ring_first, ring_second = np.uint32(image[at]), 0, 0, 0
-        for step in (-RING_PX * width, -RING_PX, RING_PX, RING_PX * width):
-            other = np.uint32(at + step)
-            is_ring = int(image[other] != k)
-            ring_px += is_ring
-            ring_first += is_ring * first[other]
-            ring_second += is_ring * second[other]
-        sums[k, 0] += 1
-        sums[k, 1] += first[at]
-        sums[k, 2] += second[at]
-        sums[k, 3] += ring_px
-        sums[k, 4] += ring_first
-        sums[k, 5] += ring_second
+    for run in range(len(runs)):
+        start, stop = np.int64(runs[run, 0]), np.int64(runs[run, 1])
+        k = image[start]
+        inside = ring = (0, 0, 0, 0, 0)
+        for at in range(start, stop):
+            inside = _added(inside, planes, at, 1)
+            for other in (at - RING_PX * width, at + RING_PX * width):
+                ring = _added(ring, planes, other, int(image[np.uint32(other)] != k))
+        for step in range(min(RING_PX, stop - start)):  # Only a run's ends can reach out of it sideways.
+            for other in (start + step - RING_PX, stop - 1 - step + RING_PX):
+                ring = _added(ring, planes, other, int(image[np.uint32(other)] != k))
+        for i in range(len(inside)):
+            sums[k, 0, i] += inside[i]
+            sums[k, 1, i] += ring[i]
 
 
-@kernel
-def _erase(image: np.ndarray, pixels: np.ndarray, kept: np.ndarray) -> None:
-    """Clears the candidates that are not `kept`, bool (candidates + 1,).
-
-    `image` is int32 (h * w,), and `pixels` is uint32 (n,), its numbered pixels.
-    """
-    for at in pixels:
-        image[at] *= kept[np.uint32(image[at])]
+@subkernel
+def _added(sums: Sums, planes: Planes, at: int, times: int) -> Sums:
+    """`sums` with the pixel `at` of the `planes` added so many `times`."""
+    votes, haematoxylin, rgb = planes
+    return (
+        sums[0] + times,
+        sums[1] + times * votes[np.uint64(at)],
+        sums[2] + times * haematoxylin[np.uint64(at)],
+        sums[3] + times * rgb[np.uint64(3 * at)],
+        sums[4] + times * rgb[np.uint64(3 * at + 1)],
+    )

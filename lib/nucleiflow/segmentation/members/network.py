@@ -41,7 +41,9 @@ class Voter(BaseVoter[Network]):
         table = np.rint(density / coding.INPUT_SCALE + coding.INPUT_ZERO).clip(0, 255).astype(np.uint8)
         network = open_network(self.settings)
         session, typing = session_on_device(self.settings), network.facts.typing
-        logits, *features = session.run(None, {session.get_inputs()[0].name: cv2.LUT(patch.rgb, table)[None]})
+        coded = np.empty((1, *patch.rgb.shape), np.uint8)
+        _look_up(patch.rgb.ravel(), table.ravel(), coded.ravel())
+        logits, *features = session.run(None, {session.get_inputs()[0].name: coded})
         maps = np.empty((2, *patch.analysed.shape), np.uint8)
         _shuffle(logits[0], _CHANCES, maps)
         depth = cv2.LUT(maps[1], _FLATTENED) if network.has_pointed_depth else maps[1]
@@ -57,6 +59,14 @@ def _gain(stain: StainStatistics) -> float:
     if stain.counterstain_od:
         return round(float(np.clip(TARGET_COUNTERSTAIN_OD / stain.counterstain_od, *COUNTERSTAIN_GAINS)), 3)
     return round(float(np.clip(TARGET_NUCLEAR_OD / max(sum(stain.nuclear_od) / 3, 1e-3), *GAINS)), 3)
+
+
+@kernel
+def _look_up(rgb: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    """Fills `out` from `table`, uint8 (256 * 3,), for the flat uint8 `rgb`. `cv2.LUT` takes twice as long."""
+    for pixel in range(len(rgb) // 3):
+        for channel in range(3):
+            out[3 * pixel + channel] = table[3 * rgb[3 * pixel + channel] + channel]
 
 
 @kernel

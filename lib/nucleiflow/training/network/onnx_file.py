@@ -17,6 +17,7 @@ from nucleiflow.segmentation.members.appearance import Describer
 from nucleiflow.segmentation.members.network_file import FACTS_KEY, FORMAT, FORMAT_KEY, Facts, Typing
 from nucleiflow.segmentation.members.network_input import INPUT_SCALE, INPUT_ZERO, LOGIT_SCALE, LOGIT_ZERO
 from nucleiflow.training.network.model import CELLS_PX, REACH_PX, STRIDE_PX, NucleusNet
+from nucleiflow.training.network.packing import pack
 from nucleiflow.training.network.targets import TYPES
 
 FULL_WEIGHTS = "full/"
@@ -62,6 +63,7 @@ def save(network: NucleusNet, densities: Tensor, path: Path, has_types: bool = T
     facts = Facts(reach_px=REACH_PX, stride_px=STRIDE_PX, outputs=outputs, typing=typing)
     # Bytes in and bytes out: converting a tile to floats and back would cost a fifth of the time.
     model = Extractor(model).extract_model([_bytes_of("density")], [_bytes_of(name) for name in outputs])
+    pack(model.graph)
     for name, weights in network.state_dict().items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(weights.numpy(), FULL_WEIGHTS + name))
     onnx.helper.set_model_props(model, {FORMAT_KEY: FORMAT, FACTS_KEY: facts.model_dump_json()})
