@@ -70,7 +70,7 @@ def jpeg_tiles(fields: list[Field], layout: np.ndarray, step: int) -> Iterator[b
             if layout[y, x] != NO_FIELD:
                 mirrored, rgb = reduced[layout[y, x]][:: (-1) ** y, :: (-1) ** x], rgb.copy()
                 rgb[within(part, tile)] = mirrored[within(part, scaled(Box(y, x, y + 1, x + 1), size))]
-        yield bare if rgb is glass else imagecodecs.jpeg8_encode(rgb, level=QUALITY)
+        yield bytes(bare if rgb is glass else imagecodecs.jpeg8_encode(rgb, level=QUALITY))
 
 
 def true_nuclei(fields: list[Field], layout: np.ndarray) -> pd.DataFrame:

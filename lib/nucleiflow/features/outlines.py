@@ -123,7 +123,7 @@ def _trace(
                 stop = start + _fit_polygon(ring, boxes[own], points[start:])
                 ring_count += 1
                 rings[ring_count, 0], rings[ring_count, 1] = part - 1, stop
-                untraced -= np.count_nonzero(ring[:, _DX])
+                untraced -= int(np.count_nonzero(ring[:, _DX]))
                 if not untraced:  # Most masks have one ring.
                     break
             part = traced[at, side // 2]

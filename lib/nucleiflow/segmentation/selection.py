@@ -159,8 +159,8 @@ def _sum_up(image: np.ndarray, width: int, runs: np.ndarray, planes: Planes, sum
             inside = _added(inside, planes, at, 1)
             for other in (at - RING_PX * width, at + RING_PX * width):
                 ring = _added(ring, planes, other, int(image[np.uint32(other)] != k))
-        for step in range(min(RING_PX, stop - start)):  # Only a run's ends can reach out of it sideways.
-            for other in (start + step - RING_PX, stop - 1 - step + RING_PX):
+        for step in range(min(RING_PX, int(stop - start))):  # Only a run's ends can reach out of it sideways.
+            for other in (int(start) + step - RING_PX, int(stop) - 1 - step + RING_PX):
                 ring = _added(ring, planes, other, int(image[np.uint32(other)] != k))
         for i in range(len(inside)):
             sums[k, 0, i] += inside[i]

@@ -5,6 +5,8 @@ a layer is made to compute several neighbouring pixels at once, as if they were 
 channels last, both are the same bytes in memory.
 """
 
+from typing import Any
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -37,7 +39,7 @@ class _Editor:
     def set_constant(self, name: str, values: np.ndarray) -> None:
         self._constants[name].CopyFrom(numpy_helper.from_array(values, name))
 
-    def add(self, operation: str, *inputs: str | list[int], **attributes: list[int]) -> str:
+    def add(self, operation: str, *inputs: str | list[int], **attributes: Any) -> str:
         """Adds a node, whose `inputs` are tensors' names or constants. Returns its output."""
         output = f"packed_{len(self.graph.node)}"
         names = [one if isinstance(one, str) else f"{output}_{i}" for i, one in enumerate(inputs)]
