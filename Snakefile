@@ -1,4 +1,4 @@
-# From H&E slides to a table of every nucleus.
+# From H&E and H-DAB slides to a table of every nucleus.
 #
 #     snakemake --cores N --config slides=PATH out=DIR [DIR/cohort.csv] [DIR/slides/<slide>/nuclei.csv]
 #

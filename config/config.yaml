@@ -10,7 +10,7 @@ method: hybrid
 # `he` is haematoxylin and eosin, and `hdab` haematoxylin and DAB. `auto` decides for each slide.
 stain_type: auto
 
-# The side of a tile, in analysis pixels. It changes speed and memory, not results.
+# The side of a tile, in analysis pixels. It sets speed and memory; only giant clumps may differ.
 tile_px: 2048
 
 # Micrometres per pixel for slides whose own pixel size is absent or implausible.

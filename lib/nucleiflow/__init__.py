@@ -1,4 +1,4 @@
-"""Find and measure every nucleus in H&E images."""
+"""Find and measure every nucleus in H&E and H-DAB images."""
 
 from importlib import import_module
 from pathlib import Path

@@ -47,4 +47,4 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="nucleiflow")
 def main() -> None:
-    """Turn H&E whole-slide images into a table of every nucleus."""
+    """Turn H&E and H-DAB whole-slide images into a table of every nucleus."""

@@ -24,7 +24,7 @@ class Settings(Section):
     stain_type: Annotated[Literal["auto", "he", "hdab"], Affects("inspect")] = "auto"
     """`he` is haematoxylin and eosin, and `hdab` haematoxylin and DAB. `auto` decides for each slide."""
     tile_px: Annotated[int, Affects("segment", numbers=False)] = Field(2048, ge=128, le=8192)
-    """The side of a tile, in analysis pixels. It changes speed and memory, not results."""
+    """The side of a tile, in analysis pixels. It sets speed and memory; only giant clumps may differ."""
     # It counts only for the slides that use it, as one of their inputs.
     mpp: Annotated[float | None, Affects(None)] = Field(None, gt=0)
     """Micrometres per pixel for slides whose own pixel size is absent or implausible."""

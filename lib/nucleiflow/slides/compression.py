@@ -17,7 +17,7 @@ from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
 from nucleiflow.slides.slide import Slide
 
 # Below this the default method typically loses over 3% of the nuclei: `benchmarks/checks.py compression`.
-LEAST_QUALITY = 25
+LEAST_QUALITY = 29
 
 PATCH_PX = 256  # of level 0
 FEWEST_PATCHES, MOST_PATCHES, BOXES_PER_PATCH = 2, 4, 6  # so that a small image costs little
