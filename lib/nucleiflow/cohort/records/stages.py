@@ -24,8 +24,8 @@ class Stage(NamedTuple):
 STAGES = {
     "inspect": Stage(version=3),
     "tile": Stage(version=3, needs=("inspect",)),
-    "classify": Stage(version=2, needs=("tile",)),
-    "segment": Stage(version=2, needs=("tile",)),
+    "classify": Stage(version=3, needs=("tile",)),
+    "segment": Stage(version=3, needs=("tile",)),
     "merge": Stage(version=3, needs=("classify", "segment")),
     "report": Stage(version=3, needs=("merge",)),
 }
