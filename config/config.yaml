@@ -103,6 +103,8 @@ segmentation:
     min_relief: 0.32
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
     min_prominence: 0.46
+    # What hardly stands out from its ring needs this mean vote, or plain purple matrix sprouts nuclei.
+    min_faint_agreement: 0.0
     # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
     min_blueness: 0.36
     # The pooled vote along which outlines run.
@@ -177,6 +179,8 @@ segmentation:
     min_relief: 0.52
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
     min_prominence: -0.7
+    # What hardly stands out from its ring needs this mean vote, or plain purple matrix sprouts nuclei.
+    min_faint_agreement: 0.835
     # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
     min_blueness: 0.33
     # The pooled vote along which outlines run.

@@ -12,6 +12,7 @@ from scipy import ndimage
 
 import nucleiflow
 from nucleiflow.demo import draw_field
+from nucleiflow.demo.layout import Tissue
 from nucleiflow.errors import InputError
 
 MPP = 0.62
@@ -24,7 +25,9 @@ def slide(tmp_path_factory):
     path, rgb = tmp_path_factory.mktemp("slide") / "a.png", np.full((420, 2400, 3), 243, np.uint8)
     rgb[60:360, 50:1650] = draw_field((300, 1600), MPP, seed=2)[0]
     rgb[:, 700:1000] = ndimage.gaussian_filter(rgb[:, 700:1000], (2.5, 2.5, 0))
-    (full, labels), (bare, _) = (draw_field((160, 160), MPP, 3, nuclei=each) for each in (True, False))
+    (full, labels), (bare, _) = (
+        draw_field((160, 160), MPP, 3, tissue=Tissue.STROMA, nuclei=each) for each in (True, False)
+    )
     one = ndimage.binary_dilation(
         labels == np.bincount(labels[50:110, 50:110].ravel())[1:].argmax() + 1, iterations=2
     )

@@ -69,6 +69,12 @@ def test_tissue_without_nuclei_sprouts_none(method, tissue, eosin):
     assert not segment(field(tissue=tissue, nuclei=False, eosin=eosin)[0], 0.5, method).any()
 
 
+@pytest.mark.parametrize("seed", [0, 2])
+def test_purple_matrix_beside_nuclei_sprouts_next_to_none(seed):
+    matrix, cellular = draw_field((800, 800), 0.5, seed, nuclei=False)[0], draw_field((800, 800), 0.5, 9)[0]
+    assert len(np.unique(segment(np.vstack([matrix, cellular[:400]]), 0.5)[:770])) <= 5
+
+
 @methods
 @pytest.mark.parametrize("density", [(1.0, 0.6, 0.15), (1.0, 0.6, 0.5)], ids=["blue", "green"])
 def test_a_nucleus_shaped_drop_of_ink_is_not_counted(method, density):

@@ -13,6 +13,7 @@ from nucleiflow.stain.lookup import LEVELS_PER_OD
 
 MAX_NUCLEUS_PX = 128  # wider candidates are dropped, so that a tile's halo can hold every nucleus
 RING_PX = 2
+FAINT_PROMINENCE = 0.12  # crowded pale nuclei stand out less than this, but so does the mottle of a matrix
 BLUER_THAN_RING = 0.04
 INK_BLUENESS, INK_OVER_NUCLEI = (
     1.0,
@@ -68,6 +69,7 @@ def select(
         & (agreement >= recipe.min_agreement)
         & (relief.ravel()[summits] >= recipe.min_relief)
         & (prominence >= recipe.min_prominence)
+        & ((prominence >= FAINT_PROMINENCE) | (agreement >= recipe.min_faint_agreement))
         & ((boxes[:, 2:] - boxes[:, :2]).max(1) <= MAX_NUCLEUS_PX)
     )
     if recipe.min_blueness:

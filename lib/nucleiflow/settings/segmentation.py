@@ -92,6 +92,8 @@ class Recipe(Section):
     """Anything whose relief peaks lower is not a nucleus."""
     min_prominence: float = Field(0.46, ge=-100, le=100)
     """The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um)."""
+    min_faint_agreement: Share = 0.0
+    """What hardly stands out from its ring needs this mean vote, or plain purple matrix sprouts nuclei."""
     min_blueness: Share = 0.36
     """Red over green optical density. Anything lower, and no bluer than its ring, is only eosin."""
     outline_level: float = Field(0.61, gt=0, lt=1)
@@ -126,6 +128,7 @@ HYBRID: dict[str, Any] = {
     "min_agreement": 0.68,
     "min_relief": 0.52,
     "min_prominence": -0.7,
+    "min_faint_agreement": 0.835,
     "min_blueness": 0.33,
     "outline_level": 0.395,
     "outline_smoothing_um": 0.0,

@@ -132,6 +132,7 @@ _HYBRID = {
     "min_agreement": 0.6,
     "min_relief": 0.45,
     "min_prominence": -100.0,
+    "min_faint_agreement": 0.0,
     "outline_level": 0.5,
 }
 _CLASSICAL = {"contrast_floor_od": 0.3, "signal_centre": 0.1, "signal_width": 0.4, "min_prominence": 0.0}
