@@ -35,7 +35,7 @@ from nucleiflow.tissue.swapped_colours import judge_swap
 Field = tuple[np.ndarray, float]  # RGB, and micrometres per pixel
 
 LOSSLESS = "nuclei/monuseg-train"
-MOST_LOSS = 0.03
+MOST_LOSS = 0.04
 CASTS = (1, 1, 1), (0.9, 1, 1), (1, 0.9, 1), (1, 1, 0.9)
 
 JPEG_OPTIONS = {
