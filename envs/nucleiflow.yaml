@@ -5,6 +5,7 @@ dependencies:
   - python=3.12
   - pip
   - pip:
+      - beautifulsoup4>=4.13
       - bokeh>=3.9,<4
       - click>=8.2
       - dask>=2025.1

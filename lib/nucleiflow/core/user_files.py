@@ -1,6 +1,5 @@
 """Reading the small files that users name, without blocking or filling the memory."""
 
-import codecs
 import os
 import stat
 from pathlib import Path
@@ -10,7 +9,6 @@ from nucleiflow.errors import InputError
 
 MAX_FILE_MB = 50
 
-_MARKED_ENCODINGS = "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"  # The longer marks come first.
 _SPECIAL_KINDS = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket"}
 
 
@@ -56,14 +54,10 @@ def read_bytes(path: Path, max_mb: int = MAX_FILE_MB) -> bytes:
 
 def decode(content: bytes) -> Decoded:
     """Reads `content` as its byte-order mark says, else as UTF-8, else as Windows-1252."""
-    for encoding in _MARKED_ENCODINGS:
-        if content.startswith(mark := "\ufeff".encode(encoding)):
-            return Decoded(content.removeprefix(mark).decode(encoding, "replace"), encoding)
-    content = content.removeprefix(codecs.BOM_UTF8)
-    try:
-        return Decoded(content.decode(), "utf-8")
-    except UnicodeDecodeError:
-        return Decoded(content.decode("windows-1252", "replace"), "windows-1252")
+    from bs4 import UnicodeDammit
+
+    read = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    return Decoded(read.unicode_markup or "", read.original_encoding or "utf-8")
 
 
 def read_text(path: Path, max_mb: int = MAX_FILE_MB) -> str:
