@@ -13,8 +13,7 @@ import cv2
 import imagecodecs
 import numpy as np
 import yaml
-from scipy import ndimage
-from skimage import color, feature, filters, measure, segmentation
+from baseline import haematoxylin, otsu_and_watershed
 
 from nucleiflow import segment
 from nucleiflow.evaluation.fields import LabelledField, read_fields
@@ -58,18 +57,6 @@ def ours(method: str, **recipe: Any) -> Method:
     return lambda rgb, mpp: segment(rgb, mpp, settings=settings)
 
 
-def otsu_and_watershed(rgb: np.ndarray, mpp: float) -> np.ndarray:
-    """Otsu and a distance watershed, as a scikit-image user would write them for 40x."""
-    stain = filters.gaussian(color.rgb2hed(rgb)[..., 0], 2)
-    parts = measure.label(ndimage.binary_fill_holes(stain > filters.threshold_otsu(stain)))
-    mask = (parts > 0) & (np.bincount(parts.ravel()) > 50)[parts]
-    distance = ndimage.distance_transform_edt(mask)
-    peaks = feature.peak_local_max(filters.gaussian(distance, 1), min_distance=7, exclude_border=False)
-    markers = np.zeros(mask.shape, np.int32)
-    markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
-    return segmentation.watershed(-distance, markers, mask=mask)
-
-
 def after(change: Callable[[np.ndarray], np.ndarray]) -> Method:
     """The default method, on the image that `change` makes of each field."""
     return lambda rgb, mpp: segment(change(rgb), mpp)
@@ -109,7 +96,7 @@ def rows_of(table: str) -> dict[str, Method]:
                 "hybrid", members=[{"kind": "network"}], darkness_weight=0
             ),
             "classical": ours("classical"),
-            "Otsu and watershed": otsu_and_watershed,
+            "Otsu and watershed": lambda rgb, mpp: otsu_and_watershed(haematoxylin(rgb)),
         }
     if table == "stages":
         return {name: ours("classical", **recipe) for name, recipe in STAGES.items()}

@@ -24,17 +24,26 @@ PROPERTIES = (
 )
 
 
-def nuclei(rgb: np.ndarray) -> pd.DataFrame:
-    """Otsu's threshold on the haematoxylin of the tile `rgb`, a watershed, and `regionprops_table`."""
-    stain = filters.gaussian(color.rgb2hed(rgb)[..., 0], 2)
+def haematoxylin(rgb: np.ndarray) -> np.ndarray:
+    """That of `rgb`, smoothed."""
+    return filters.gaussian(color.rgb2hed(rgb)[..., 0], 2)
+
+
+def otsu_and_watershed(stain: np.ndarray) -> np.ndarray:
+    """The labels that Otsu's threshold and a distance watershed give for `stain`, at 40x."""
     parts = measure.label(ndimage.binary_fill_holes(stain > filters.threshold_otsu(stain)))
     mask = (parts > 0) & (np.bincount(parts.ravel()) > 50)[parts]
     distance = ndimage.distance_transform_edt(mask)
     peaks = feature.peak_local_max(filters.gaussian(distance, 1), min_distance=7, exclude_border=False)
     markers = np.zeros(mask.shape, np.int32)
     markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
-    labels = segmentation.watershed(-distance, markers, mask=mask)
-    return pd.DataFrame(measure.regionprops_table(labels, stain, PROPERTIES))
+    return segmentation.watershed(-distance, markers, mask=mask)
+
+
+def nuclei(rgb: np.ndarray) -> pd.DataFrame:
+    """The `regionprops_table` of the nuclei in the tile `rgb`."""
+    stain = haematoxylin(rgb)
+    return pd.DataFrame(measure.regionprops_table(otsu_and_watershed(stain), stain, PROPERTIES))
 
 
 @click.command(help=__doc__)
