@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from nucleiflow.core.dates import DatesError, parse_dates
+from nucleiflow.core.spelling import in_natural_order
 
 _QUANTITY = re.compile(r"[<>≤≥~]?\s*([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)(\D*|\s\D.*)", re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -23,6 +24,6 @@ def in_order(cells: Iterable[str]) -> list[str]:
         text = cell.casefold().replace("\N{MINUS SIGN}", "-")
         if quantity := _QUANTITY.fullmatch(text.replace(",", "") if groups_thousands else text):
             return 0, float(quantity[1].replace(",", ".")), cell
-        return 1, [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d{1,18})", text))], cell
+        return 1, in_natural_order(text), cell
 
     return sorted(distinct, key=key)

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from nucleiflow.cohort.study.labels import (
     folded_patient,
     folded_stain,
-    in_natural_order,
     listed,
     named_columns,
     value_of,
 )
 from nucleiflow.cohort.study.pieces import Piece
 from nucleiflow.cohort.study.specimens import Specimen
-from nucleiflow.core.spelling import folded, spellings
+from nucleiflow.core.spelling import folded, in_natural_order, spellings
 from nucleiflow.core.tables import column_key
 from nucleiflow.settings.study import StudySettings
 

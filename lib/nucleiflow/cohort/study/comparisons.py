@@ -12,8 +12,8 @@ from scipy.stats import false_discovery_control
 from nucleiflow.cohort.records.table import Row
 from nucleiflow.cohort.study.cases import Case
 from nucleiflow.cohort.study.confounding import Period, confounders
-from nucleiflow.cohort.study.labels import in_natural_order
 from nucleiflow.cohort.study.statistics import Contrast, contrasts
+from nucleiflow.core.spelling import in_natural_order
 
 ALL, MAX_GROUPS = "All", 12
 COLUMNS = (

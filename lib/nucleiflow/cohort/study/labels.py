@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
-from nucleiflow.core.spelling import folded
+from nucleiflow.core.spelling import folded, in_natural_order
 from nucleiflow.core.tables import find_column
 from nucleiflow.errors import InputError
 
@@ -27,11 +27,6 @@ def folded_stain(label: str) -> str:
     """A stain's `label` as it is compared: `Ki-67` is `ki67`. Empty for H&E, which is often left blank."""
     text = re.sub(r"[\W_]", "", folded(label))
     return "" if _HE.fullmatch(text) else text
-
-
-def in_natural_order(label: str) -> list[str | int]:
-    """A key by which the `label` P2 comes before P10."""
-    return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"(\d{1,18})", label))]
 
 
 def listed(names: Collection[str]) -> str:
