@@ -12,7 +12,7 @@ from nucleiflow.errors import SlideError
 from nucleiflow.settings import Settings
 from nucleiflow.slides.slide import Slide
 from nucleiflow.stain.density import Glass
-from nucleiflow.stain_types import HE, Samples, StainType, choose_stain_type
+from nucleiflow.stain_types import HE, STAIN_TYPES, Samples, StainType, recognise_stain
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.colours import DETAIL_PER_SQUARE, DETAIL_UM, summarise
 from nucleiflow.tissue.false_colours import false_colours
@@ -84,7 +84,10 @@ def survey(slide: Slide, settings: Settings, threads: int = 1, *, refuse_unsuita
     if not overview.is_detailed:
         parts = [part for block in occupied for part in not_bare(block, CLOSE_SQUARES)]
         _for_each(overview.look_closely, parts, threads)
-    stain_type = choose_stain_type(settings.stain_type, _sample_anything(slide, overview, threads), glass)
+    if settings.stain_type == "auto":
+        stain_type = recognise_stain(_sample_anything(slide, overview, threads), glass)
+    else:
+        stain_type = STAIN_TYPES[settings.stain_type]
     if stain_type is not HE:
         slide.set_glass(glass := find_glass(slide, overview.rgb, stain_type))
     grey_squares, tissue_squares = np.sum([(0, 0), *_for_each(map_block, occupied, threads)], axis=0)

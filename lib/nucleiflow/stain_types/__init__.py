@@ -9,17 +9,9 @@ from nucleiflow.stain_types.he import HE
 STAIN_TYPES = {one.name: one for one in (HDAB, HE)}
 
 
-def choose_stain_type(setting: str, samples: Samples, glass: Glass) -> StainType:
-    """The stain that a slide is analysed as.
-
-    Args:
-        setting: The value of `stain_type`.
-        samples: Patches of whatever is on the slide.
-        glass: The colour of its glass.
-    """
-    if setting != "auto":
-        return STAIN_TYPES[setting]
+def recognise_stain(samples: Samples, glass: Glass) -> StainType:
+    """The stain that a slide is taken for, from `samples` of whatever is on it and its `glass`."""
     return next(one for one in STAIN_TYPES.values() if one.resembles(samples, glass))
 
 
-__all__ = ["HDAB", "HE", "STAIN_TYPES", "Samples", "StainType", "choose_stain_type"]
+__all__ = ["HDAB", "HE", "STAIN_TYPES", "Samples", "StainType", "recognise_stain"]
