@@ -1,4 +1,4 @@
-"""A box of a slide as a picture, with the outlines of its nuclei, a key to their types and a scale bar."""
+"""A box of a slide as a picture, with the outlines of its nuclei, a key to their classes and a scale bar."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from nucleiflow.core.boxes import blocks, scaled, within
 from nucleiflow.core.grid import Box
+from nucleiflow.export.classes import classes_of
 from nucleiflow.export.selection import SavedNuclei, in_box
 from nucleiflow.features.legend import CellType
 from nucleiflow.report.pictures import ScaleBar
@@ -40,20 +41,18 @@ def write_overlay(path: Path, slide: Slide, box: Box, saved: SavedNuclei, where:
             rgb[within(block, window)] = slide.read_reduced(block, pixel_um)
 
     around = box.grown(math.ceil(_REACH_UM / mpp.min()))
-    colours, drawn = {one.name: one.colour for one in saved.legend}, set()
-    pixel_um = mpp[0] / scale[0]
+    pixel_um, drawn = mpp[0] / scale[0], dict[int, CellType]()
     for table, outlines in saved.read([], where & in_box(around.left, around.top, *around.shape[::-1])):
         points = np.rint((outlines.points * scale - corner - 0.5) * 2**_SHIFT).astype(np.int32)
         rings = np.split(points, outlines.ring_starts[1:-1])
-        types = np.array(table["cell_type"].to_pylist() if colours else [""] * len(table))
-        ring_types = types.repeat(np.diff(outlines.part_starts[outlines.starts]))
-        for name in np.unique(types).tolist():
-            own = [rings[index] for index in np.flatnonzero(ring_types == name)]
-            width = 2 if pixel_um < 0.3 else 1
-            cv2.polylines(rgb, own, True, colours.get(name, _UNTYPED), width, cv2.LINE_AA, _SHIFT)
-            drawn.add(name)
+        classes, numbers = classes_of(table, saved.legend)
+        ring_numbers = numbers.repeat(np.diff(outlines.part_starts[outlines.starts]))
+        for number in np.unique(numbers).tolist():
+            own = [rings[index] for index in np.flatnonzero(ring_numbers == number)]
+            colour = drawn.setdefault(number, classes[number]).colour if classes else _UNTYPED
+            cv2.polylines(rgb, own, True, colour, 2 if pixel_um < 0.3 else 1, cv2.LINE_AA, _SHIFT)
     image = Image.fromarray(rgb)
-    _annotate(image, pixel_um, [one for one in saved.legend if one.name in drawn])
+    _annotate(image, pixel_um, [drawn[number] for number in sorted(drawn)])
     image.save(path, "png", dpi=tuple(25_400 * scale / mpp), compress_level=3)
 
 

@@ -7,18 +7,23 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pandas as pd
+import pyarrow.dataset as ds
 import pytest
 import roifile
 import shapely
 from click.testing import CliRunner
+from PIL import Image
 from scipy import ndimage
 
 from nucleiflow.cli import main
 from nucleiflow.cohort.records.work import SUMMARY
+from nucleiflow.core.grid import Box
 from nucleiflow.demo.immunostain import DAB, draw_immunostain
 from nucleiflow.demo.layout import Tissue
 from nucleiflow.demo.slide import save_slide
 from nucleiflow.errors import InputError
+from nucleiflow.export.selection import SavedNuclei
+from nucleiflow.report.overlay import write_overlay
 from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import read_marks
 from nucleiflow.steps import stage_folders
@@ -27,6 +32,7 @@ from nucleiflow.steps.merge import merge
 from nucleiflow.steps.segment import segment
 from nucleiflow.steps.tile import tile
 from nucleiflow.stores import bands
+from nucleiflow.stores.inspection import Inspection
 from nucleiflow.stores.job import SlideJob
 
 SHAPE, WINDOW = (700, 1000), {"hotspot_diameter_um": 150, "hotspot_min_nuclei": 80}
@@ -160,6 +166,16 @@ def test_exports_carry_the_class(ki67, tmp_path):
     rois = roifile.roiread(tmp_path / "a.zip")
     assert [roi.stroke_color[1] > roi.stroke_color[3] for roi in rois] == table["dab_positive"].tolist()
     assert [int(roi.properties["dab_grade"]) for roi in rois] == table["dab_grade"].tolist()
+
+
+def test_a_picture_outlines_positive_nuclei_in_red_and_negative_ones_in_blue(ki67, tmp_path):
+    saved, box, pictures = SavedNuclei(ki67.folders["merge"]), Box(0, 0, *SHAPE), []
+    with Inspection.load(ki67).open_slide() as slide:
+        for is_positive in (False, True):
+            write_overlay(tmp_path / "a.png", slide, box, saved, ds.field("dab_positive") == is_positive)
+            pictures.append(np.array(Image.open(tmp_path / "a.png"), int)[100:])  # below the key
+    blue, red = ([np.count_nonzero(rgb[..., a] > rgb[..., 2 - a] + 120) for rgb in pictures] for a in (2, 0))
+    assert blue[0] > 1000 > 100 > blue[1] and red[1] > 1000 > 100 > red[0]
 
 
 @pytest.mark.parametrize(("from_px", "to_px"), [(0, 2.5), (4, 6)], ids=["collars", "membranes"])
