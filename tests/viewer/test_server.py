@@ -10,7 +10,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
+from urllib.request import urlopen
 from uuid import uuid4
 
 import numpy as np
@@ -79,6 +80,30 @@ def test_it_serves_the_cohorts_pages_and_tables_and_no_other_file(address, resul
     paths += ["slides/other/nuclei.csv", "api/slides/other/about", "api/slides/..%2Fslides%2Fki67/about"]
     assert {path: ask(address, f"/{path}")[0] for path in paths} == dict.fromkeys(paths, 404)
     (results / "slides/ki67/regions.csv").unlink()
+
+
+def test_every_link_of_the_pages_is_served_and_a_failed_slides_log_is_text(
+    results, serving, command, tmp_path
+):
+    (bad := tmp_path / "bad #1.svs").write_text("no slide")
+    command("run", bad, "--out", tmp_path / "failed", "--cores", "1", status=1)
+    (tmp_path / "failed/logs/mine.log").write_text("Ann Lee")
+    with serving(tmp_path / "failed") as address:
+        assert "/logs/bad%20%231.log" in served_links(address, "/report.html")
+        with urlopen(urljoin(address, f"/logs/bad%20%231.log?{urlsplit(address).query}")) as log:
+            assert log.headers.get_content_type() == "text/plain" and b"bad #1.svs" in log.read()
+        assert ask(address, "/logs/mine.log")[0] == 404
+    with serving(results) as address:
+        assert "/slides/ki67/report.html" in served_links(address, "/report.html")
+        assert "/slides/ki67/nuclei.csv" in served_links(address, "/slides/ki67/report.html")
+
+
+def served_links(address, page):
+    links = {
+        urljoin(page, link) for link in re.findall(r'<a [^>]*href="([^"#]+)', ask(address, page)[1].decode())
+    }
+    assert {link: ask(address, link)[0] for link in links} == dict.fromkeys(links, 200)
+    return links
 
 
 def test_a_label_within_the_scan_is_blanked_unless_it_is_asked_for(results, study):

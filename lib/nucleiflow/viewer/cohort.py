@@ -14,7 +14,9 @@ from nucleiflow.cohort.records.table import written_rows
 from nucleiflow.cohort.study import neighbourhoods
 from nucleiflow.cohort.study.record import Study
 from nucleiflow.core.checksums import digest
+from nucleiflow.core.spelling import in_natural_order
 from nucleiflow.core.tables import as_text
+from nucleiflow.drift import stain_type_of
 from nucleiflow.errors import InputError
 from nucleiflow.settings.neighbourhoods import NeighbourhoodSettings
 from nucleiflow.viewer.learning import Subject, newest_model
@@ -38,6 +40,7 @@ class _Listing(NamedTuple):
     slides: dict[str, dict[str, Any]]  # as the page has them
     records: dict[str, Record]
     settings: dict[str, Any]
+    logs: set[str]  # as the cohort's page links to them
 
 
 class Cohort:
@@ -84,9 +87,13 @@ class Cohort:
             return slide
 
     def served_file(self, relative: str) -> Path | None:
-        """The page, table or figure at that `relative` path, if it may be served."""
+        """The page, table, figure or log at that `relative` path, if it may be served."""
         path = self.folder.root / relative
-        is_ours = _SERVED.fullmatch(relative) or relative in (Study.read(self.folder.study) or Study()).files
+        is_ours = (
+            _SERVED.fullmatch(relative)
+            or relative in self._listing().logs
+            or relative in (Study.read(self.folder.study) or Study()).files
+        )
         return path if is_ours and "\0" not in relative and _is_plain_file(path) else None
 
     def training_arguments(self, subject: Subject, like: str) -> list[str | Path]:
@@ -148,15 +155,18 @@ def _listed(folder: OutputFolder, *_: object) -> _Listing:
     rows = {row.get("slide"): row for row in written_rows(folder.table)}
     published = {path.parent.name for path in folder.slides.glob(f"[!.]*/{PROVENANCE}")}
     slides = {}
-    for name in sorted(published | records.keys(), key=_numbers_in_order):
+    for name in sorted(
+        published | records.keys(), key=lambda name: (in_natural_order(name.casefold()), name)
+    ):
         row = rows.get(as_text(name), {})
         slides[name] = {
             "name": name,
             "has_results": name in published,
             "has_failed": row.get("status") == "failed",
-            "stain_type": row.get("stain_type") or "he",
+            "stain_type": stain_type_of(row),
         }
-    return _Listing(slides, records, registry.settings if isinstance(registry, Registry) else {})
+    settings = registry.settings if isinstance(registry, Registry) else {}
+    return _Listing(slides, records, settings, {f"{folder.logs.name}/{name}.log" for name in slides})
 
 
 def _is_plain_file(path: Path) -> bool:
@@ -170,7 +180,3 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_ino, status.st_mtime_ns
-
-
-def _numbers_in_order(name: str) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), name.casefold()) + name

@@ -57,13 +57,17 @@ class _Program(Guarded, StaticFileHandler):
 
 
 class _Result(Guarded, StaticFileHandler):
-    """The reports and tables, at the paths by which they link to one another."""
+    """The reports, tables and logs, at the paths by which they link to one another."""
 
     async def get(self, path: str, include_body: bool = True) -> None:
         if not self.settings["cohort"].served_file(path):
             raise HTTPError(404)
         self.set_header("Content-Security-Policy", _REPORT_POLICY)
         await super().get(path, include_body)
+
+    def get_content_type(self) -> str:
+        """A browser would otherwise save a log, not show it."""
+        return "text/plain; charset=utf-8" if self.path.endswith(".log") else super().get_content_type()
 
     def compute_etag(self) -> None:
         """Tornado's would hash each table whole, and only once."""
