@@ -1,3 +1,4 @@
+import base64
 import csv
 import hashlib
 import io
@@ -6,13 +7,16 @@ import re
 import shlex
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
 from nucleiflow.cohort.records.page_note import PublishedPage
 from nucleiflow.core.grid import Grid
-from nucleiflow.demo import Tissue, write_slide
+from nucleiflow.demo import Tissue, draw_field, save_slide, write_slide
+from nucleiflow.demo.field import GLASS
+from nucleiflow.demo.immunostain import draw_immunostain
 from nucleiflow.report import maps
 from nucleiflow.report.cohort import write_cohort_report
 from nucleiflow.report.scan import Tally
@@ -28,6 +32,10 @@ from nucleiflow.stores.job import SlideJob
 
 def analysed(folder, name, shape, settings=None, annotations=None, **look):
     write_slide(folder / "a.svs", shape, mpp=0.4, **look)
+    return reported(folder, name, settings, annotations)
+
+
+def reported(folder, name, settings=None, annotations=None):
     settings = Settings(method="classical", **settings or {})
     places = stage_folders(folder), folder / "scratch"
     job = SlideJob(name, folder / "a.svs", settings, *places, annotations=annotations, timings={"merge": 1.5})
@@ -167,6 +175,25 @@ def test_a_slide_without_nuclei_says_so(tmp_path, show, write_type_model):
 def test_a_sliver_without_kept_pixels_has_fields_and_no_gallery(tmp_path, show):
     page = show(analysed(tmp_path, "sliver", (30, 700), {"roi": {"keep": "none"}}, tissue=Tissue.LYMPHOCYTES))
     assert (page.locator("#fields figure").count(), page.locator("#gallery").count()) == (2, 0)
+
+
+@pytest.mark.parametrize("draw", [draw_field, draw_immunostain])
+def test_no_picture_shows_a_label_within_the_scan(tmp_path, draw):
+    scan = np.full((384, 1152, 3), GLASS, np.uint8)
+    scan[:, :256] = draw((384, 256), 0.5, tissue=Tissue.EPITHELIUM)[0]
+    settings, pictures = {"dab": {"hotspot_diameter_um": 800, "hotspot_min_nuclei": 20}}, {}
+    for name in ("ANN", "BO"):
+        (folder := tmp_path / name).mkdir()
+        labelled = cv2.putText(scan.copy(), name, (640, 260), cv2.FONT_HERSHEY_SIMPLEX, 7, (20, 20, 20), 40)
+        save_slide(folder / "a.svs", labelled, 0.5)
+        page = reported(folder, "a", settings).read_text("utf-8")
+        files = [folder / "report/thumbnail.webp", folder / "inspect/overview.png"]
+        pictures[name] = [*map(base64.b64decode, re.findall('base64,([^"]+)', page))]
+        pictures[name] += [path.read_bytes() for path in files]
+        assert "--whole-scan" in page and ("Hotspot" in page) == (draw is draw_immunostain)
+    assert pictures["ANN"] == pictures["BO"]
+    overview = np.asarray(Image.open(files[1]))
+    assert np.ptp(overview[:, :16]) > 50 and (overview[:, 36:] == overview[0, -1]).all()
 
 
 def test_density_is_per_area_of_tissue_up_to_its_edge():

@@ -75,9 +75,11 @@ def sample_fields(
     @cache
     def read(candidate: int) -> _Contents:
         box = _box_of(candidate // shape[1], candidate % shape[1], grid)
+        rgb = pictures.shrunk(slide.read(box), _MAX_FIELD_PX / max(box.shape))
+        bounds_um = np.multiply(box, (grid.mpp_y, grid.mpp_x) * 2)
         return _Contents(
             box,
-            pictures.shrunk(slide.read(box), _MAX_FIELD_PX / max(box.shape)),
+            inspection.surroundings.blanked(rgb, bounds_um, inspection.glass),
             inspection.analysed(scaled(box, 1 / grid.step_y, 1 / grid.step_x)),
             nuclei_in(table, box.grown(round(_OUTLINE_REACH_UM / grid.mpp_x)), columns),
         )

@@ -16,6 +16,7 @@ from nucleiflow.report.scan import Tally, nuclei_in, read_group
 from nucleiflow.settings.dab import DabSettings
 from nucleiflow.slides.slide import Slide
 from nucleiflow.stores.immunostain import is_scored
+from nucleiflow.stores.inspection import Inspection, Overview
 from nucleiflow.tissue.squares import block_counts
 
 _MAP_PX, _SMOOTHING_UM, _FEWEST_NEAR = 500, 50, 10
@@ -48,8 +49,8 @@ def immunostain_panel(
     table: pq.ParquetFile,
     summary: Mapping[str, Any],
     settings: DabSettings,
-    analysed: np.ndarray,
-    um_per_px: float,
+    overview: Overview,
+    inspection: Inspection,
 ) -> ImmunostainPanel | None:
     """Reads the nuclei once, in memory that does not grow with them. None if the slide has no index.
 
@@ -58,13 +59,13 @@ def immunostain_panel(
         table: Its nuclei.parquet.
         summary: Its columns in cohort.csv.
         settings: Which nuclei were scored, and by what thresholds.
-        analysed: The overview's mask.
-        um_per_px: The size of its pixels.
+        overview, inspection: The slide's.
     """
     if summary.get("positive_percent") is None:
         return None
+    analysed = overview.masks["tissue"]
     step = -(-max(analysed.shape) // _MAP_PX)
-    nuclei, positive = (Tally(slide.grid, step * um_per_px) for _ in range(2))
+    nuclei, positive = (Tally(slide.grid, step * overview.um_per_px) for _ in range(2))
     wanted = ["x_px", "y_px", "dab_mean_od", "dab_positive", "out_of_focus", "in_fold", "region_class"]
     wanted += ["cell_type"] if settings.cell_types else []
     counts = np.zeros(_BINS[1] - _BINS[0], int)
@@ -80,7 +81,7 @@ def immunostain_panel(
         pictures.overlay(np.arange(1, 256)[None], _COLOURS, 1),
         top_percent,
         _histogram(counts, settings.thresholds_od),
-        _hotspot(slide, table, summary, settings, wanted) if summary["hotspot_nuclei"] else None,
+        _hotspot(slide, table, summary, settings, wanted, inspection) if summary["hotspot_nuclei"] else None,
     )
 
 
@@ -112,7 +113,12 @@ def _histogram(counts: np.ndarray, thresholds_od: Sequence[float]) -> Markup:
 
 
 def _hotspot(
-    slide: Slide, table: pq.ParquetFile, summary: Mapping[str, Any], settings: DabSettings, names: list[str]
+    slide: Slide,
+    table: pq.ParquetFile,
+    summary: Mapping[str, Any],
+    settings: DabSettings,
+    names: list[str],
+    inspection: Inspection,
 ) -> HotspotView:
     grid, reach_um = slide.grid, 0.55 * summary["hotspot_diameter_um"]
     um_per_px = max(2 * reach_um / _HOTSPOT_PX, grid.mpp_x)
@@ -127,5 +133,6 @@ def _hotspot(
         (sign.css, "".join(f"M{x:.0f} {y:.0f}h0" for x, y in centres[scored["dab_positive"][some] == value]))
         for value, sign in enumerate(POSITIVITY)
     ]
-    picture = pictures.photograph(slide.read_reduced(reduced, um_per_px), 80)
+    rgb = slide.read_reduced(reduced, um_per_px)
+    picture = pictures.photograph(inspection.surroundings.blanked(rgb, corners_um, inspection.glass), 80)
     return HotspotView(box, picture, dots, pictures.ScaleBar.across(box.shape[1] * grid.mpp_x))

@@ -18,6 +18,8 @@ from nucleiflow.stores.findings import Findings
 from nucleiflow.stores.inspection import open_job_slide, save
 from nucleiflow.stores.job import SlideJob
 from nucleiflow.tissue.cellularity import stained_share
+from nucleiflow.tissue.squares import SQUARE_UM
+from nucleiflow.tissue.surroundings import Surroundings, tissue_cells
 from nucleiflow.tissue.swapped_colours import SWAPPED, judge_swap
 
 OVERVIEW_PX = 1600
@@ -55,6 +57,8 @@ def inspect(job: SlideJob) -> None:
     )
     folder = job.folders["inspect"]
     picture = _reduced(overview, findings.overview_step)
+    bounds_um = np.multiply((0, 0, *picture.shape[:2]), findings.overview_step * SQUARE_UM)
+    picture = Surroundings.of(tissue_cells(squares)).blanked(picture, bounds_um, glass)
     (folder / "overview.png").write_bytes(imagecodecs.png_encode(picture, level=1))
     save(folder, findings, squares)
     Facts(

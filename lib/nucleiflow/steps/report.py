@@ -43,15 +43,18 @@ def report(job: SlideJob) -> None:
     grid, overview = inspection.grid, inspection.overview()
     summary = json.loads((job.folders["merge"] / SUMMARY).read_bytes())
     analysed, legend = overview.masks["tissue"], legend_in(summary)
+    extent_um = np.array(analysed.shape) * overview.um_per_px
+    shown, bounds_um = inspection.surroundings, (0, 0, *extent_um)
     with pq.ParquetFile(job.folders["merge"] / "nuclei.parquet") as table, inspection.open_slide() as slide:
         found = scan(table, grid, overview.um_per_px, FIELD_UM, summary["area_um2_median"] or 0)
         outlined = outline_classes(table.schema.names)
         fields = sample_fields(slide, table, found, inspection, overview, outlined)
-        rgb = _sharper(overview, slide)
+        rgb = shown.blanked(_sharper(overview, slide), bounds_um, inspection.glass)
         panels = type_panels(slide, table, legend, analysed, overview.um_per_px)
-        immunostain = immunostain_panel(slide, table, summary, job.settings.dab, analysed, overview.um_per_px)
+        immunostain = immunostain_panel(slide, table, summary, job.settings.dab, overview, inspection)
 
-    extent_um = np.array(analysed.shape) * overview.um_per_px
+    # The map of ink would show what a label says.
+    ink = overview.masks["ink"] & shown.under(bounds_um, analysed.shape)
     frame_px = (extent_um / (grid.mpp_y, grid.mpp_x)).tolist()
     regions = inspection.area.region_map.named[:_MAX_REGIONS]
     (job.folders["report"] / THUMBNAIL).write_bytes(pictures.thumbnail(rgb))
@@ -63,10 +66,11 @@ def report(job: SlideJob) -> None:
         flags=[explain(flag, summary) for flag in summary["flags"]],
         tables=_tables(job),
         overview=pictures.photograph(rgb, 82),
+        is_blanked=not shown.cells.all(),
         frame_px=frame_px,
         aspect=extent_um[1] / extent_um[0],
         scale=pictures.ScaleBar.across(extent_um[1]),
-        layers=maps.mask_layers(overview.masks),
+        layers=maps.mask_layers(overview.masks | {"ink": ink}),
         density=maps.density_map(found.density, analysed, overview.um_per_px) if analysed.any() else None,
         region_outlines=pictures.svg_path([region.geometry for region in regions], grid.width_px / 2000),
         region_labels=maps.region_labels(regions, frame_px),

@@ -22,6 +22,7 @@ from nucleiflow.tissue import squares as bits
 from nucleiflow.tissue.area import AnalysedArea
 from nucleiflow.tissue.regions import Annotation, Region
 from nucleiflow.tissue.squares import SQUARE_PX, SQUARE_UM, has, is_analysed, squares_at
+from nucleiflow.tissue.surroundings import Surroundings, tissue_cells
 
 CONTEXT_PX = MAX_REACH_PX  # stored round the searched area
 
@@ -79,6 +80,10 @@ class Inspection:
             for name, class_name, wkb, negative in self.findings.annotations
         ]
         return AnalysedArea(self.squares, self.grid, annotations, self._job.settings.slide)
+
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        return Surroundings.of(tissue_cells(self.squares))
 
     @property
     def regions(self) -> list[Region]:

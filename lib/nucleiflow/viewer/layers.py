@@ -19,7 +19,7 @@ from nucleiflow.report.maps import MASKS
 from nucleiflow.stores.findings import layers_of
 from nucleiflow.tissue.classes.palette import class_colours
 from nucleiflow.tissue.squares import SQUARE_UM, VALUES
-from nucleiflow.viewer.scan import CELL_UM
+from nucleiflow.tissue.surroundings import Surroundings
 from nucleiflow.viewer.tiles import Window
 
 CLASS_MAP, CLASS_TABLE = "tissue_classes.png", "tissue_classes.csv"
@@ -36,18 +36,17 @@ class Layers:
     Args:
         results: Its folder.
         areas: Its map of squares and its annotations, if they were kept.
-        shown: The cells of CELL_UM that may be seen. The map of ink would show what a label says.
+        shown: What may be seen. The map of ink would show what a label says.
     """
 
-    def __init__(self, results: Path, areas: SavedAreas | None, shown: np.ndarray) -> None:
+    def __init__(self, results: Path, areas: SavedAreas | None, shown: Surroundings) -> None:
         self._areas, self._shown = areas, shown
         self.class_colours: dict[str, Colour] = {}
         if (results / CLASS_MAP).exists():
             names = [as_typed(row["tissue_class"]) for row in written_rows(results / CLASS_TABLE)]
             self.class_colours = dict(zip(names, class_colours(names), strict=True))
-            self._class_codes = np.asarray(
-                PngImageFile(results / CLASS_MAP)
-            )  # `Image.open` refuses large maps.
+            # `Image.open` refuses large maps.
+            self._class_codes = np.asarray(PngImageFile(results / CLASS_MAP))
 
     def described(self) -> list[dict[str, Any]]:
         """Each layer's name, label and colour, and whether the slide has any of it."""
@@ -79,7 +78,8 @@ class Layers:
             palette += [(*colour, _FILL_OPACITY) for colour in self.class_colours.values()]
         if self._areas:
             wider = Window(window.box.grown(_BORDER_PX), window.pixel_um)
-            squares = wider.sample(self._areas.squares, SQUARE_UM) * wider.sample(self._shown, CELL_UM)
+            squares = wider.sample(self._areas.squares, SQUARE_UM)
+            squares *= self._shown.under(wider.bounds_um, squares.shape)
             for name in (name for name in reversed(MASKS) if name in names):
                 _, colour, is_filled = MASKS[name]
                 mask = cv2.LUT(squares, _VALUES_OF[name].view(np.uint8))

@@ -1,11 +1,9 @@
-"""A slide's own pixels, near its tissue. A scan may also hold a label or handwriting, which stay out."""
+"""A slide's own pixels, near its tissue."""
 
-import math
 import weakref
 from functools import lru_cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from nucleiflow.cohort.records.provenance import Published
@@ -15,23 +13,8 @@ from nucleiflow.core.grid import Grid
 from nucleiflow.errors import InputError
 from nucleiflow.slides.content import Stamp, slide_sha256
 from nucleiflow.slides.slide import open_slide
+from nucleiflow.tissue.surroundings import Surroundings
 from nucleiflow.viewer.tiles import Window
-
-CELL_UM = 32.0
-MARGIN_UM = 100.0
-GAP_UM = 1000.0  # The tissue under a stroke of ink is not on the map.
-
-
-def surroundings(tissue: np.ndarray) -> np.ndarray:
-    """Which cells of CELL_UM lie in `tissue`, in a gap in it, or within its margin."""
-    reach = math.ceil(GAP_UM / 2 / CELL_UM)
-    far = _distances(np.pad(tissue, reach + 1)) > reach
-    closed = _distances(far)[reach + 1 : -reach - 1, reach + 1 : -reach - 1] > reach
-    return _distances(closed | tissue) <= MARGIN_UM / CELL_UM
-
-
-def _distances(mask: np.ndarray) -> np.ndarray:
-    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
 
 class Scan:
@@ -62,14 +45,14 @@ class Scan:
         self.glass = tuple(published.summary[f"glass_{colour}"] for colour in ("red", "green", "blue"))
         self.slide.set_glass(self.glass)
 
-    def read(self, window: Window, shown: np.ndarray) -> np.ndarray:
-        """The uint8 RGB of `window`. Outside the cells of CELL_UM that are `shown`, it is bare glass."""
-        is_shown, rgb = window.sample(shown, CELL_UM), np.empty((*window.box.shape, 3), np.uint8)
+    def read(self, window: Window, shown: Surroundings) -> np.ndarray:
+        """The uint8 RGB of `window`. Outside what is `shown`, it is bare glass."""
+        is_shown = shown.under(window.bounds_um, window.box.shape)
+        rgb = np.empty((*window.box.shape, 3), np.uint8)
         for block in blocks(window.box, *self.slide.block_shape(window.pixel_um)):
             if is_shown[within(block, window.box)].any():
                 rgb[within(block, window.box)] = self.slide.read_reduced(block, window.pixel_um)
-        rgb[~is_shown] = np.rint(self.glass)
-        return rgb
+        return shown.blanked(rgb, window.bounds_um, self.glass)
 
 
 def _is_unchanged(record: Record, published: Published) -> bool:

@@ -14,14 +14,15 @@ from nucleiflow.core.grid import Box, Grid
 from nucleiflow.errors import InputError
 from nucleiflow.export.areas import read_areas
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
-from nucleiflow.tissue.squares import SQUARE_UM, TISSUE, block_counts, has
+from nucleiflow.tissue.squares import SQUARE_UM
+from nucleiflow.tissue.surroundings import CELL_UM, Surroundings, tissue_cells
 from nucleiflow.viewer import density, learning
 from nucleiflow.viewer.classes import usual_classes
 from nucleiflow.viewer.columns import Columns
 from nucleiflow.viewer.layers import Layers
 from nucleiflow.viewer.marks import SlideMarks
 from nucleiflow.viewer.nuclei import Nuclei
-from nucleiflow.viewer.scan import CELL_UM, Scan, surroundings
+from nucleiflow.viewer.scan import Scan
 from nucleiflow.viewer.tiles import TILE_PX, Window, finest_um, whole_slide
 
 _TISSUE_ON_GLASS = np.array([(242, 242, 242), (190, 185, 205)], np.uint8)
@@ -62,8 +63,8 @@ class OpenSlide:
         about = self.nuclei.about
         self.grid = Grid(self.summary["height_px"], self.summary["width_px"], about.mpp_y, about.mpp_x)
         self._areas = read_areas(results)
-        near_tissue = surroundings(self._tissue_cells())
-        self._shown = near_tissue | whole_scan
+        near_tissue = Surroundings.of(self._tissue_cells()).cells
+        self._shown = Surroundings(near_tissue | whole_scan)
         self._extent_um = self._extent_of(near_tissue)
         self.layers = Layers(results, self._areas, self._shown)
         model = extras.type_model
@@ -92,7 +93,7 @@ class OpenSlide:
             "tile_px": TILE_PX,
             "learnt_tile_um": learning.TILE_SQUARES * SQUARE_UM,
             "scan_fault": self._scan_fault,
-            "is_blanked": not self._shown.all(),
+            "is_blanked": not self._shown.cells.all(),
             "summary": {
                 key: self.summary.get(key) for key in ("nuclei", "tissue_mm2", "positive_percent", "flags")
             },
@@ -141,7 +142,7 @@ class OpenSlide:
     def _tissue_cells(self) -> np.ndarray:
         """Results that have lost their map still tell where the nuclei are."""
         if self._areas:
-            return block_counts(has(TISSUE, self._areas.squares), round(CELL_UM / SQUARE_UM)) > 0
+            return tissue_cells(self._areas.squares)
         counts = density.counts(self.nuclei, np.ones(len(self.nuclei), bool), CELL_UM)
         return Window(whole_slide(self.grid, CELL_UM), CELL_UM).sample(counts, CELL_UM) > 0
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import Box, Grid
+from nucleiflow.core.sampling import values_under
 
 TILE_PX = 512
 
@@ -28,13 +29,7 @@ class Window(NamedTuple):
 
     def sample(self, cells: np.ndarray, cell_um: float) -> np.ndarray:
         """The value under each pixel, of a map of `cells` with sides of `cell_um`. It is 0 beyond the map."""
-        top, left, bottom, right = self.box
-        rows, columns = (
-            np.floor((np.arange(start, stop) + 0.5) * self.pixel_um / cell_um).astype(int)
-            for start, stop in ((top, bottom), (left, right))
-        )
-        on_map = np.outer((rows >= 0) & (rows < cells.shape[0]), (columns >= 0) & (columns < cells.shape[1]))
-        return cells.take(rows, 0, mode="clip").take(columns, 1, mode="clip") * on_map
+        return values_under(cells, cell_um, self.bounds_um, self.box.shape)
 
 
 def finest_um(grid: Grid) -> float:
