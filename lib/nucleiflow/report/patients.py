@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
-from nucleiflow.core.tables import as_text
+from nucleiflow.core.tables import as_typed
 from nucleiflow.report.group_charts import Panel, Stratum, panels
 from nucleiflow.report.groupings import SEVERAL
 from nucleiflow.report.trends import Measure, stain_title
@@ -61,30 +61,25 @@ def patient_panels(
 def _strata(
     out: Path, slides: Sequence[Mapping[str, Any]], columns: Sequence[str], measures: Sequence[Measure]
 ) -> list[Stratum]:
-    names = {as_text(row["slide"]): row["slide"] for row in slides}
+    names = {row["slide"] for row in slides}
     cells = {column: {row.get(column) or "" for row in slides} for column in columns}
-    typed = {column: {as_text(cell): cell for cell in cells[column]} for column in columns}
     rows, own_slides, apart = defaultdict(list), defaultdict(list), list[str]()
     for line in _lines(out / PATIENTS):
         apart = apart or list(line)[1 : list(line).index("slides")]  # stain_type, and the like
         if not line["slide_names"]:
             continue
-        row: dict[str, Any] = {
-            one.column: float(cell) for one in measures if (cell := line.get(as_text(one.column)))
-        }
-        for column in typed.keys() - {"patient", *apart}:
-            cell = line.get(f"sheet_{column}", line.get(as_text(column), ""))
-            row[column] = typed[column].get(cell, SEVERAL if ";" in cell else cell)
+        row: dict[str, Any] = {one.column: float(cell) for one in measures if (cell := line.get(one.column))}
+        for column in cells.keys() - {"patient", *apart}:
+            cell = line.get(f"sheet_{column}", line.get(column, ""))
+            row[column] = SEVERAL if ";" in cell and cell not in cells[column] else cell
         key, listed = tuple(line[column] for column in apart), line["slide_names"]
         rows[key].append(row)
-        own_slides[key].append(
-            [names.get(one, one) for one in ([listed] if listed in names else listed.split(";"))]
-        )
+        own_slides[key].append([listed] if listed in names else listed.split(";"))
     tests = defaultdict[tuple[str, ...], dict[str, list[dict[str, str]]]](dict)
-    charted, as_given = {one.column for one in measures}, {as_text(column): column for column in columns}
+    charted = {one.column for one in measures}
     for line in _lines(out / COMPARISONS):
-        if line["measure"] in charted and (compared := as_given.get(line["column"])):
-            tests[tuple(line[column] for column in apart)].setdefault(compared, []).append(line)
+        if line["measure"] in charted and line["column"] in columns:
+            tests[tuple(line[column] for column in apart)].setdefault(line["column"], []).append(line)
     varying = [len(set(values)) > 1 for values in zip(*rows, strict=True)]
     return [
         Stratum(_heading(apart, key, varying), rows[key], own_slides[key], tests=tests[key])
@@ -94,7 +89,8 @@ def _strata(
 
 def _lines(path: Path) -> Iterator[dict[str, str]]:
     with path.open(encoding="utf-8", newline="") as file:
-        yield from csv.DictReader(file)
+        for line in csv.DictReader(file):
+            yield {as_typed(heading): as_typed(cell) for heading, cell in line.items()}
 
 
 def _heading(columns: Sequence[str], values: Sequence[str], varying: Sequence[bool]) -> str:
