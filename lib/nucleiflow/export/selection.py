@@ -2,17 +2,17 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
-import shapely
 
 from nucleiflow.core.user_files import require_regular_file
 from nucleiflow.errors import InputError
 from nucleiflow.export.classes import CLASS_COLUMNS
 from nucleiflow.export.geoparquet import FORMAT_VERSION, METADATA_KEY, TYPES_KEY, About
+from nucleiflow.export.wkb import outlines_in
 from nucleiflow.features.catalogue import MEASUREMENTS, TYPE_COLUMNS
 from nucleiflow.features.legend import legend_in
 from nucleiflow.features.outlines import Outlines
@@ -26,15 +26,15 @@ class SavedNuclei:
         self.path = path / "nuclei.parquet" if path.is_dir() else path
         try:
             require_regular_file(self.path)
-            self._dataset = ds.dataset(self.path, format="parquet")
-            about = json.loads((self._dataset.schema.metadata or {})[METADATA_KEY])
+            self.schema = _dataset_of(self).schema
+            about = json.loads((self.schema.metadata or {})[METADATA_KEY])
         except (OSError, KeyError, pa.ArrowInvalid) as error:
             raise InputError(
                 f"{self.path} is missing, damaged or not nucleiflow's. Name a folder like OUT/slides/NAME."
             ) from error
         if about.pop("format_version") > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a later nucleiflow. Upgrade it to read the file.")
-        self.about, self.schema = About(**about), self._dataset.schema
+        self.about = About(**about)
         self.legend = legend_in(json.loads(self.schema.metadata.get(TYPES_KEY, "{}")))
 
     @property
@@ -99,13 +99,13 @@ class SavedNuclei:
 
     def count(self, where: ds.Expression) -> int:
         """How many nuclei pass the filter `where`."""
-        return self._dataset.count_rows(filter=where)
+        return _dataset_of(self).count_rows(filter=where)
 
     def read(self, columns: Sequence[str], where: ds.Expression) -> Iterator[tuple[pa.Table, Outlines]]:
         """Batches of the nuclei that pass `where`: their ids, `columns` and classes, and their outlines."""
         names = list(dict.fromkeys(["nucleus_id", *columns, *self.held(CLASS_COLUMNS), "geometry"]))
         for batch in self.read_columns(names, where):
-            yield pa.table(batch), _outlines(batch["geometry"])
+            yield pa.table(batch), outlines_in(batch["geometry"])
 
     def table(self, columns: list[str], where: ds.Expression) -> pa.Table:
         """These `columns` of all the nuclei that pass `where`."""
@@ -115,13 +115,19 @@ class SavedNuclei:
     def read_columns(self, columns: list[str], where: ds.Expression) -> Iterator[pa.RecordBatch]:
         """Batches of just these `columns`, for the nuclei that pass `where`."""
         try:
-            (file,) = self._dataset.get_fragments()
+            (file,) = _dataset_of(self).get_fragments()
             for band in file.split_by_row_group(where):  # Arrow would read ahead through the whole file.
                 yield from filter(len, band.to_batches(columns=columns, filter=where, use_threads=False))
         except (OSError, pa.ArrowInvalid) as error:
             raise InputError(
                 f"{self.path} is damaged ({error}). Run `nucleiflow verify` on the results."
             ) from error
+
+
+@lru_cache(2)
+def _dataset_of(saved: SavedNuclei) -> ds.Dataset:
+    """It keeps the file's index, and a cohort's indexes together could take gigabytes."""
+    return ds.dataset(saved.path, format="parquet")
 
 
 def everywhere() -> ds.Expression:
@@ -133,9 +139,3 @@ def in_box(x: int, y: int, width: int, height: int) -> ds.Expression:
     """A filter for centroids in the level-0 box with its top left at `x`, `y`, of `width` by `height`."""
     x_px, y_px = ds.field("x_px"), ds.field("y_px")
     return (x_px >= x) & (x_px < x + width) & (y_px >= y) & (y_px < y + height)
-
-
-def _outlines(wkb: pa.Array) -> Outlines:
-    _, points, starts = shapely.to_ragged_array(shapely.from_wkb(wkb.to_numpy(zero_copy_only=False)))
-    one_part_each = [np.arange(len(wkb) + 1)] if len(starts) == 2 else []
-    return Outlines(points, *(each.astype(np.int64) for each in starts), *one_part_each)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,23 @@ import pyarrow.parquet as pq
 import shapely
 
 from nucleiflow.export.selection import SavedNuclei
-from nucleiflow.viewer.points import Points
+from nucleiflow.export.wkb import outlines_in, runs
 from nucleiflow.viewer.tiles import Window
 
 _PART_ROWS = 100_000
 _BANDS_KEPT = 20  # of about 3 MB. On a large slide, a view and the tiles round it cross as many.
+
+
+class Points(NamedTuple):
+    """The closed rings of some nuclei, one after another."""
+
+    xy: np.ndarray  # (points, 2)
+    counts: np.ndarray  # of the points of each nucleus
+
+    def take(self, nuclei: np.ndarray) -> "Points":
+        """Those at the indices `nuclei`."""
+        starts = self.counts.cumsum() - self.counts
+        return Points(self.xy.take(runs(starts[nuclei], self.counts[nuclei]), 0), self.counts[nuclei])
 
 
 class Nuclei:
@@ -122,4 +134,7 @@ def _starts(table: pq.ParquetFile) -> np.ndarray:
 
 @lru_cache(_BANDS_KEPT)
 def _points(nuclei: Nuclei, band: int) -> Points:
-    return Points.from_wkb(nuclei._wkb(band))
+    found = outlines_in(nuclei._wkb(band))
+    return Points(
+        found.points.astype(np.float32), np.diff(found.ring_starts[found.part_starts[found.starts]])
+    )
