@@ -29,7 +29,6 @@ dependencies:
       - pyarrow>=18
       - pydantic>=2.11
       - pyyaml>=6
-      - roifile>=2024.9
       - scikit-image>=0.26
       - scikit-learn>=1.6
       - scipy>=1.14
