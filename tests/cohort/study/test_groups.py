@@ -93,7 +93,8 @@ def test_a_figure_has_a_point_for_each_patient_and_reaches_the_page(drawn_cohort
     texts = [text.text for text in figure.iter(f"{SVG}text")]
     median = cohort.read("patients.csv").query("arm == 'B'")["area_um2_median"].median()
     assert points == [3, 3] and {label, "n = 3", f"{median:#.3g}", "Median nuclear area (µm²)"} <= set(texts)
-    assert (cohort.folder.figures / "arm/area_um2_median.pdf").read_bytes().startswith(b"%PDF")
+    pdf = (cohort.folder.figures / "arm/area_um2_median.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF") and len(set(re.findall(rb"/BaseFont /\w+\+DejaVu\S+", pdf))) == 1
     assert len(list(cohort.folder.figures.glob("*/*.pdf"))) == 2
 
     cohort.folder.config.touch()

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from nucleiflow.cohort.records.table import Row
 from nucleiflow.cohort.study.comparisons import Grouping
 
-# Text stays text in both formats, and the same numbers give the same bytes.
+# Text stays text in both formats, and the same numbers give the same bytes. Embedding a font takes
+# longer than drawing a figure, so there is only one.
 _STYLE = {
     "font.size": 8,
     "axes.spines.top": False,
@@ -20,6 +21,7 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     "text.parse_math": False,
     "pdf.fonttype": 42,
+    "ps.fonttype": 42,  # Otherwise Matplotlib 3.11 embeds the font in a PDF twice.
     "svg.fonttype": "none",
     "svg.hashsalt": "nucleiflow",
 }
@@ -74,7 +76,7 @@ def draw(grouping: Grouping, measure: str, title: str, heading: str) -> dict[str
             _LEFT_IN / width,
             1 - 0.05 / height,
             _wrapped(heading, int(12 * width), 1),
-            weight="bold",
+            fontsize=9,
             va="top",
         )
         figure.text(0.02, 0.05 / height, "\n".join(caption), fontsize=7, linespacing=1.35, va="bottom")
