@@ -8,7 +8,8 @@ import pytest
 
 from nucleiflow.errors import InputError
 from nucleiflow.segmentation import TypeHead
-from nucleiflow.training.cell_types.examples import Examples
+from nucleiflow.settings.study import StudySettings
+from nucleiflow.training.cell_types.examples import Examples, patient_in
 from nucleiflow.training.cell_types.folds import assign_folds
 from nucleiflow.training.cell_types.linking import Ledger
 from nucleiflow.training.cell_types.model import train
@@ -91,3 +92,9 @@ def test_one_slide_is_cut_into_strips():
 def test_too_few_or_too_many_are_refused(count, types, cause):
     with pytest.raises(InputError, match=cause):
         train(examples(count, types))
+
+
+def test_patients_are_those_of_the_study():
+    rows = [{"Patient ID": "P 1"}, {"patient": "p1"}, {"patient": "NA"}, {"case": "p1"}]
+    assert [patient_in(row, StudySettings()) for row in rows] == ["p1", "p1", "", ""]
+    assert patient_in({"patient": "a", "Case": "b"}, StudySettings(patient_column="case")) == "b"

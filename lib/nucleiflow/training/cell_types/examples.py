@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from nucleiflow.cell_types.model import Colour
-from nucleiflow.core.tables import column_key
+from nucleiflow.cohort.study.labels import folded_patient
+from nucleiflow.cohort.study.record import patient_column
 from nucleiflow.errors import InputError
 from nucleiflow.segmentation import TypeHead
+from nucleiflow.settings.study import StudySettings
 from nucleiflow.training.cell_types.linking import Ledger
 
 # Those that scanners, magnification and the strength of stain move least (docs/scanners.md).
@@ -22,7 +24,6 @@ COLUMNS = (
     "haematoxylin_skewness", "glcm_fine_correlation", "glcm_coarse_correlation", "chromatin_fraction",
     "ring_area_um2", "nearest_neighbour_um", "near_neighbours", "local_density_per_mm2",
 )  # fmt: skip
-_PATIENT_HEADINGS = ("patient", "patient_id")
 
 
 class Examples(NamedTuple):
@@ -83,7 +84,6 @@ def one_stain(examples: Mapping[str, str]) -> str:
     return next(iter(examples), "he")
 
 
-def patient_in(columns: Mapping[str, str]) -> str:
-    """The patient in the `columns` of a sheet's or an index's row, in one letter case; or empty."""
-    cells = {column_key(heading): cell for heading, cell in columns.items()}
-    return next((cells[key].casefold() for key in _PATIENT_HEADINGS if key in cells), "")
+def patient_in(columns: Mapping[str, str], study: StudySettings) -> str:
+    """The patient in the `columns` of a sheet's or an index's row, as the `study` knows them; or empty."""
+    return folded_patient(columns.get(patient_column(study, columns) or "", ""))

@@ -55,7 +55,7 @@ def examples_in_folder(
         types = MarkedNuclei(shapes, read.marks, places_px, field.mpp).types(
             np.full(len(places_px), True), ledger
         )
-        nuclei, patient = pd.DataFrame(found.columns), patient_in(field.columns)
+        nuclei, patient = pd.DataFrame(found.columns), patient_in(field.columns, settings.study)
         parts.append(part_of(nuclei, found.appearance, types, field.columns["image"], patient))
     stain_type = one_stain(stains)
     head = type_head(STAIN_TYPES[stain_type].adapted(settings))

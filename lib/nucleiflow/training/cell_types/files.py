@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from nucleiflow.cell_types.names import one_spelling
 from nucleiflow.cohort.records.folder import OutputFolder
-from nucleiflow.cohort.records.registry import Records
+from nucleiflow.cohort.records.registry import Records, Registry
 from nucleiflow.errors import InputError
+from nucleiflow.settings.study import StudySettings
 from nucleiflow.slides.annotations.marks import MARK_SUFFIXES, Mark, read_marks
 from nucleiflow.slides.formats import slide_stem
 from nucleiflow.training.cell_types.examples import patient_in
@@ -34,12 +35,13 @@ def finished_slides(results: Path) -> list[FinishedSlide]:
     if (results / "nuclei.parquet").exists():
         return [FinishedSlide(results.resolve(), Path(results.resolve().name), "")]
     folder = OutputFolder.existing(results)
-    registry = Records.read(folder.registry) or Records.read(folder.first_registry)
+    registry = Registry.read(folder.registry) or Records.read(folder.first_registry)
     records = {record.name: record for record in registry.records} if registry else {}
+    study = StudySettings(**registry.settings.get("study", {}) if isinstance(registry, Registry) else {})
     if not (names := folder.published()):
         raise InputError(f"{results} has no finished slide. Complete `nucleiflow run` first.")
     return [
-        FinishedSlide(folder.slides / name, records[name].path, patient_in(records[name].columns))
+        FinishedSlide(folder.slides / name, records[name].path, patient_in(records[name].columns, study))
         if name in records
         else FinishedSlide(folder.slides / name, Path(name), "")
         for name in names
@@ -111,8 +113,11 @@ def _named(name: str, slides: Sequence[FinishedSlide], source: object) -> Finish
 def _slide_of_file(path: Path, slides: Sequence[FinishedSlide]) -> FinishedSlide:
     """The one with the longest name that begins the file's, as in QuPath's `NAME.svs-points.tsv`."""
 
+    text = _folded(path.name)
+    beginnings = {text[: mark.start()] for mark in re.finditer(r"[\W_]", text)}
+
     def length(name: str) -> int:
-        return len(name) if re.match(re.escape(_folded(name)) + r"[\W_]", _folded(path.name)) else 0
+        return len(name) if _folded(name) in beginnings else 0
 
     # A slide's own name counts for more, since it may be the name of another's file.
     fits = [

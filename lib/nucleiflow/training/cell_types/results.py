@@ -8,7 +8,9 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.dataset as ds
+import shapely
 from scipy.spatial import KDTree
 
 from nucleiflow.cohort.records.provenance import PROVENANCE
@@ -20,7 +22,7 @@ from nucleiflow.settings import Settings
 from nucleiflow.slides.annotations.marks import Mark
 from nucleiflow.training.cell_types.examples import COLUMNS, Examples, Part, joined, one_stain, part_of
 from nucleiflow.training.cell_types.files import FinishedSlide, finished_slides, marks_by_slide
-from nucleiflow.training.cell_types.linking import REACH_UM, Ledger, MarkedNuclei, polygons, probes_px
+from nucleiflow.training.cell_types.linking import REACH_UM, Ledger, MarkedNuclei, probes_px
 
 Unchanged = Literal["keep", "skip"] | None
 
@@ -106,16 +108,17 @@ def _part(
 
 def _nuclei_near(saved: SavedNuclei, places_px: np.ndarray, mpp: float) -> tuple[pd.DataFrame, np.ndarray]:
     """Their rows and shapes. Memory grows with the marks, not with the slide."""
-    tree, ids = KDTree(probes_px(places_px, mpp).reshape(-1, 2)), [np.empty(0, np.int64)]
-    for batch in saved.read_columns(["nucleus_id", "x_px", "y_px", "feret_max_um"], everywhere()):
-        gaps_um = tree.query(np.c_[batch["x_px"], batch["y_px"]])[0] * mpp
-        ids.append(batch["nucleus_id"].to_numpy()[gaps_um <= batch["feret_max_um"].to_numpy() + REACH_UM])
-    columns = ["x_px", "y_px", *(name for name in saved.measurements(["all"]) if name in COLUMNS)]
-    batches = list(saved.read(columns, ds.field("nucleus_id").isin(np.concatenate(ids))))
-    if not batches:
-        return pd.DataFrame(columns=["nucleus_id", *columns]), np.empty(0, object)
-    tables = [table.drop_columns("geometry").to_pandas() for table, _ in batches]
-    return pd.concat(tables), np.concatenate([polygons(outlines) for _, outlines in batches])
+    tree, parts = KDTree(probes_px(places_px, mpp).reshape(-1, 2)), []
+    measured = [name for name in saved.measurements(["all"]) if name in COLUMNS]
+    columns = ["nucleus_id", "x_px", "y_px", *measured, *saved.held(["cell_type"]), "geometry"]
+    for band in saved.read_columns(["nucleus_id", "x_px", "y_px", "feret_max_um"], everywhere()):
+        reach_px = (band["feret_max_um"].to_numpy() + REACH_UM) / mpp
+        gaps_px = tree.query(np.c_[band["x_px"], band["y_px"]], distance_upper_bound=reach_px.max() + 1)[0]
+        if len(ids := band["nucleus_id"].to_numpy()[gaps_px <= reach_px]):
+            span = (ds.field("nucleus_id") >= ids[0]) & (ds.field("nucleus_id") <= ids[-1])
+            parts.append(saved.table(columns, span).take(ids - ids[0]))
+    table = pa.concat_tables(parts) if parts else saved.schema.empty_table().select(columns)
+    return table.drop_columns("geometry").to_pandas(), shapely.from_wkb(table["geometry"])
 
 
 def _are_the_users(
