@@ -12,9 +12,10 @@ from nucleiflow.core.files import write_text
 from nucleiflow.core.threads import limit_libraries
 from nucleiflow.errors import InputError
 from nucleiflow.workflow.locks import JOB_WAIT_S, end_with_plan, take_lock
-from nucleiflow.workflow.plan import MAX_BATCH_SLIDES, Plan
+from nucleiflow.workflow.plan import Plan
 
 _NUCLEI_PER_JOB = 3e6
+_SLIDES_PER_JOB = 500  # Fifty small ones take less time than the job's imports.
 _NUCLEI_PER_MB = 8000  # Until a slide has been published: dense tissue at 20x.
 _BASE_MEMORY_MB, _MEMORY_MB_PER_MILLION = 1000, 600
 _BASE_MINUTES, _MINUTES_PER_MILLION = 5, 1
@@ -30,7 +31,7 @@ def share_neighbourhoods(plan: Plan) -> dict[str, list[str]]:
         together[ticket.batch, None if ticket.batch else work_id].append(work_id)
     done = sorted(plan.unmeasured.keys() - plan.tickets.keys(), key=plan.unmeasured.__getitem__)
     count = min(
-        len(done), ceil(max(len(done) / MAX_BATCH_SLIDES, sum(plan.unmeasured.values()) / _NUCLEI_PER_JOB))
+        len(done), ceil(max(len(done) / _SLIDES_PER_JOB, sum(plan.unmeasured.values()) / _NUCLEI_PER_JOB))
     )
     jobs = [*together.values(), *(done[first::count] for first in range(count))]
     return {f"{number:04}": job for number, job in enumerate(jobs, 1)}
