@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise, product
 
-import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from nucleiflow.core.grid import Box
 from nucleiflow.spatial.domain import Domain, Terms, depth_in, nearest_in
 from nucleiflow.spatial.pattern import Pattern
+from nucleiflow.tissue.morphology import bounds_of
 from nucleiflow.tissue.squares import SQUARE_MM2, SQUARE_UM, squares_at
 
 
@@ -59,9 +58,8 @@ class _Bands:
     def __init__(self, domain: Domain, is_member: np.ndarray, bands_um: Sequence[int]) -> None:
         self._domain, self._is_member, self._bands_um = domain, is_member, bands_um
         owned = is_member[domain.owners]
-        left, top, width, height = cv2.boundingRect(owned.view(np.uint8))
         margin = math.ceil(bands_um[-1] / SQUARE_UM) + 1
-        self._box = Box(top, left, top + height, left + width).grown(margin).clipped(owned.shape)
+        self._box = bounds_of(owned).grown(margin).clipped(owned.shape)
         owned = owned[self._box.slices]
         self._nearest_regions = domain.owners[self._box.slices][*nearest_in(owned)]
         self._depths = depth_in(owned)

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 import shapely
 from scipy import ndimage
@@ -12,6 +11,7 @@ from nucleiflow.core.boxes import within
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.settings.slide import SlideSettings
 from nucleiflow.spatial.domain import Domain, depth_in, nearest_in
+from nucleiflow.tissue.morphology import bounds_of
 from nucleiflow.tissue.patchwork import oriented_rings
 from nucleiflow.tissue.regions import Annotation, RegionMap
 from nucleiflow.tissue.squares import (
@@ -58,9 +58,7 @@ def mapped_site(
         annotations, settings: What was drawn on it, and what that did to the analysis.
         margin_um: How far beyond the analysed area a region's edge still matters.
     """
-    left, top, width, height = cv2.boundingRect(is_analysed(squares).view(np.uint8))
-    box = Box(top, left, top + height, left + width).grown(math.ceil(margin_um / SQUARE_UM))
-    box = box.clipped(squares.shape)
+    box = bounds_of(is_analysed(squares)).grown(math.ceil(margin_um / SQUARE_UM)).clipped(squares.shape)
     coarse = replace(grid, mpp_y=grid.mpp_y / SQUARE_PX, mpp_x=grid.mpp_x / SQUARE_PX)  # A pixel is a square.
     analysed = RegionMap(annotations, settings, coarse)
     # An artefact that is left out of a region is no edge of it.

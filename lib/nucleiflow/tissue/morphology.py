@@ -3,6 +3,14 @@
 import cv2
 import numpy as np
 
+from nucleiflow.core.grid import Box
+
+
+def bounds_of(mask: np.ndarray) -> Box:
+    """The least box that holds all of `mask`, which may also be uint8. It is empty if `mask` is."""
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return Box(top, left, top + height, left + width)
+
 
 def grow(mask: np.ndarray, radius: int) -> np.ndarray:
     """`mask` dilated by `radius`."""

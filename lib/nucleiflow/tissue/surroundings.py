@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import Box
 from nucleiflow.core.sampling import values_under
+from nucleiflow.tissue.morphology import bounds_of
 from nucleiflow.tissue.squares import SQUARE_UM, TISSUE, block_counts
 
 CELL_UM = 32.0
@@ -27,7 +28,7 @@ class Surroundings(NamedTuple):
     def of(cls, tissue: np.ndarray) -> Self:
         """The cells that are `tissue`, lie in a gap in it, or are within its margin."""
         reach, cells = math.ceil(GAP_UM / 2 / CELL_UM), np.zeros_like(tissue)
-        part = _bounds(tissue).grown(reach).clipped(tissue.shape).slices  # Most of a slide is glass.
+        part = bounds_of(tissue).grown(reach).clipped(tissue.shape).slices  # Most of a slide is glass.
         far = _distances(np.pad(tissue[part], reach + 1)) > reach
         closed = _distances(far)[reach + 1 : -reach - 1, reach + 1 : -reach - 1] > reach
         cells[part] = _distances(closed | tissue[part]) <= MARGIN_UM / CELL_UM
@@ -47,14 +48,9 @@ def tissue_cells(squares: np.ndarray) -> np.ndarray:
     """Which cells of CELL_UM hold any tissue on the map `squares`."""
     cells = np.zeros(scaled(Box(0, 0, *squares.shape), 1 / _CELL_SQUARES).shape, bool)
     tissue = squares & TISSUE
-    part = scaled(_bounds(tissue), 1 / _CELL_SQUARES)
+    part = scaled(bounds_of(tissue), 1 / _CELL_SQUARES)
     cells[part.slices] = block_counts(tissue[scaled(part, _CELL_SQUARES).slices], _CELL_SQUARES) > 0
     return cells
-
-
-def _bounds(mask: np.ndarray) -> Box:
-    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-    return Box(top, left, top + height, left + width)
 
 
 def _distances(mask: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import simplejpeg
 
@@ -14,6 +13,7 @@ from nucleiflow.core.grid import Box, Grid
 from nucleiflow.errors import InputError
 from nucleiflow.export.areas import read_areas
 from nucleiflow.tissue.classes.palette import CLASS_COLOURS
+from nucleiflow.tissue.morphology import bounds_of
 from nucleiflow.tissue.squares import SQUARE_UM
 from nucleiflow.tissue.surroundings import CELL_UM, Surroundings, tissue_cells
 from nucleiflow.viewer import density, learning
@@ -148,7 +148,6 @@ class OpenSlide:
 
     def _extent_of(self, cells: np.ndarray) -> tuple[float, float, float, float]:
         """Left, top, right and bottom."""
-        left, top, width, height = cv2.boundingRect((cells if cells.any() else ~cells).view(np.uint8))
-        right = min((left + width) * CELL_UM, self.grid.width_px * self.grid.mpp_x)
-        bottom = min((top + height) * CELL_UM, self.grid.height_px * self.grid.mpp_y)
-        return left * CELL_UM, top * CELL_UM, right, bottom
+        top, left, bottom, right = (edge * CELL_UM for edge in bounds_of(cells if cells.any() else ~cells))
+        width_um, height_um = self.grid.width_px * self.grid.mpp_x, self.grid.height_px * self.grid.mpp_y
+        return left, top, min(right, width_um), min(bottom, height_um)
