@@ -16,7 +16,7 @@ from pathlib import Path
 import click
 from PIL import Image
 
-from nucleiflow.cohort.records.provenance import PROVENANCE
+from nucleiflow.cohort.records.provenance import PROVENANCE, seal_of
 from nucleiflow.core.checksums import file_sha256
 from nucleiflow.demo import draw_field
 
@@ -68,6 +68,7 @@ def multiply(slides: Path, out: Path, count: int) -> None:
             name=copy.stem, identity=copy.name, path=str(copy), size=copy.stat().st_size
         )
         provenance["sha256"] = file_sha256(copy)
+        provenance["seal"] = seal_of(provenance)
         (copied / PROVENANCE).unlink()
         (copied / PROVENANCE).write_text(json.dumps(provenance, indent=1))
 

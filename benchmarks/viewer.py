@@ -38,7 +38,7 @@ from nucleiflow.slides.content import Stamp
 from nucleiflow.stores.bands import BAND_NUCLEI
 from nucleiflow.tissue.squares import SQUARE_UM, TISSUE
 
-AREA_MM2, NUCLEI = 250, 1_750_000
+AREA_MM2, NUCLEI_PER_MM2 = 250, 7000
 PATCH_PX, TILE_PX = 2048, 256
 WIDTH_PX, HEIGHT_PX = 1440, 900
 TRIES = 8
@@ -111,8 +111,8 @@ def bands(table: pa.Table, box: Box, repeats: int) -> Iterator[tuple[np.ndarray,
             yield rows[part], pa.table(columns, schema=table.schema)
 
 
-def make_results(small: Path, out: Path) -> None:
-    """Makes `out` an output folder with one large slide, from the slide's folder `small`."""
+def make_results(small: Path, out: Path, area_mm2: float = AREA_MM2) -> None:
+    """Makes `out` an output folder with one slide of `area_mm2`, from the slide's folder `small`."""
     provenance, saved, table = (
         Provenance.of(small),
         SavedNuclei(small),
@@ -120,8 +120,8 @@ def make_results(small: Path, out: Path) -> None:
     )
     assert provenance
     mpp, large, path = saved.about.mpp_x, out / "slides" / "large", out.absolute() / "large.svs"
-    repeats = math.ceil(1000 * math.sqrt(AREA_MM2) / (PATCH_PX * mpp))
-    (box, rows), side_px = choose_patch(table, NUCLEI / repeats**2), repeats * PATCH_PX
+    repeats = math.ceil(1000 * math.sqrt(area_mm2) / (PATCH_PX * mpp))
+    (box, rows), side_px = choose_patch(table, NUCLEI_PER_MM2 * area_mm2 / repeats**2), repeats * PATCH_PX
     large.mkdir(parents=True)
     with open_slide(provenance.slide.path) as slide:
         write_slide(path, slide.read(box), side_px, mpp)
