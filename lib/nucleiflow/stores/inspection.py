@@ -20,6 +20,7 @@ from nucleiflow.stores.tiles import CHUNK_PX, TileStore
 from nucleiflow.tissue import focus
 from nucleiflow.tissue import squares as bits
 from nucleiflow.tissue.area import AnalysedArea
+from nucleiflow.tissue.covering import cheapest_tiles
 from nucleiflow.tissue.regions import Annotation, Region
 from nucleiflow.tissue.squares import SQUARE_PX, SQUARE_UM, has, is_analysed, squares_at
 from nucleiflow.tissue.surroundings import Surroundings, tissue_cells
@@ -100,9 +101,9 @@ class Inspection:
         return self.area.tiles(tile_px)
 
     def cores(self, tile_px: int) -> list[Box]:
-        """The tiles of side `tile_px` in which nuclei are looked for."""
+        """The tiles in which nuclei are looked for. None is more work than a square of side `tile_px`."""
         part = self._job.part or Box(0, 0, *self.grid.shape)
-        cores = (overlap(tile, part) for tile in self.area.with_surroundings.tiles(tile_px))
+        cores = (overlap(tile, part) for tile in cheapest_tiles(self.area.with_surroundings, tile_px))
         return [core for core in cores if min(core.shape) > 0]
 
     def analysed(self, window: Box) -> np.ndarray:

@@ -79,8 +79,18 @@ class AnalysedArea:
                 span = band._replace(
                     left=int(occupied[0]), right=min(int(occupied[-1]) + SQUARE_PX, band.right)
                 )
-                tiles += filter(None, map(self._shrunk, blocks(span, tile_px)))
+                tiles += filter(None, map(self.shrunk, blocks(span, tile_px)))
         return tiles
+
+    def shrunk(self, tile: Box) -> Box | None:
+        """The least part of `tile` that holds its analysed squares, if it has any."""
+        under = squares_under(tile)
+        analysed = is_analysed(self.squares[under.slices])
+        rows = np.flatnonzero(analysed.any(1)) + under.top
+        if not len(rows):
+            return None
+        columns = np.flatnonzero(analysed.any(0)) + under.left
+        return overlap(scaled(Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1), SQUARE_PX), tile)
 
     @cached_property
     def with_surroundings(self) -> "AnalysedArea":
@@ -150,12 +160,3 @@ class AnalysedArea:
         """The mm2 of `mask`, which covers `window`, by value. The window must start at a square's corner."""
         values = self.squares[squares_under(window).slices]
         return np.bincount(values.ravel(), block_counts(mask, SQUARE_PX).ravel(), 256) * PIXEL_MM2
-
-    def _shrunk(self, tile: Box) -> Box | None:
-        under = squares_under(tile)
-        analysed = is_analysed(self.squares[under.slices])
-        rows = np.flatnonzero(analysed.any(1)) + under.top
-        if not len(rows):
-            return None
-        columns = np.flatnonzero(analysed.any(0)) + under.left
-        return overlap(scaled(Box(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1), SQUARE_PX), tile)
