@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import shapely
-from skimage.measure import label
+from skimage import measure  # It loads SciPy only when it is used.
 
 from nucleiflow.core.kernel import kernel, subkernel
 
@@ -22,7 +22,7 @@ def polygons_by_code(
     """
     if not codes.any():
         return
-    faces = label(np.pad(codes, 1), connectivity=1).astype(np.int32, copy=False)
+    faces = measure.label(np.pad(codes, 1), connectivity=1).astype(np.int32, copy=False)
     x, y, ring = _corners(faces, 2 * border_length(codes)).T
     rings = shapely.linearrings(np.column_stack([x, y]) + corner - 1.0, indices=ring)
     # A ring starts at the top left of one of its face's pixels, and a face's outer ring is found first.

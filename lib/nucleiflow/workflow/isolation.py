@@ -13,6 +13,7 @@ from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.work import Failure, setback_of
 from nucleiflow.core.allocator import keep_freed_memory
 from nucleiflow.core.files import write_text
+from nucleiflow.core.imports import hidden
 from nucleiflow.core.threads import limit_libraries
 from nucleiflow.workflow.locks import end_with_plan
 from nucleiflow.workflow.plan import Plan
@@ -69,5 +70,6 @@ def _run_apart(workers: list[SlideWorker], stages: Sequence[str], plan: Path) ->
 def _work(workers: list[SlideWorker], stages: Sequence[str], plan: Path, reached: Any) -> None:
     faulthandler.enable()
     end_with_plan(plan)
-    for reached.value, worker in enumerate(workers):
-        worker.advance(stages)
+    with hidden("pandas"):  # pyarrow would import it, to ask whether each array is a Series.
+        for reached.value, worker in enumerate(workers):
+            worker.advance(stages)

@@ -16,6 +16,7 @@ from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.provenance import Published, Timing, versions
 from nucleiflow.cohort.records.stages import READ_TILES, Fingerprint
 from nucleiflow.cohort.records.work import CONTENTS, Activity, Contents, Failure, Work, describe_files, remove
+from nucleiflow.core.imports import hidden
 from nucleiflow.errors import InputError, SlideError, cannot_read
 from nucleiflow.slides.content import Stamp, annotations_sha256
 from nucleiflow.steps.publish import publish
@@ -86,6 +87,8 @@ class SlideWorker:
         """The stage's folder takes its name only when it is complete. Only segmentation resumes."""
         from nucleiflow.core.kernel_cache import compiling_once
 
+        with hidden("scipy.linalg"):  # Numba looks for its BLAS, which no kernel uses.
+            import_module("numba.np.arraymath")
         work, made = self.work, self.work.folders[stage]
         earlier = {name: work.contents(name) for name in work.reads(stage)}
         if not all(earlier.values()) or (stage in READ_TILES and not Contents.of(work.tiles)):
