@@ -23,3 +23,8 @@ def kernel(function: Function) -> Function:
 def subkernel(function: Function) -> Function:
     """For a function that only kernels call: it compiles faster, and is cached inside its callers."""
     return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A subkernel that is copied into each caller, where constant arguments cost nothing."""
+    return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nucleiflow.core.kernel import kernel
+from nucleiflow.core.kernel import inlined, kernel
 from nucleiflow.features.catalogue import Column
 
-_LARGEST, _MAX_CHARACTERS = 1e18, 21
-_ZERO, _POINT, _MINUS = b"0.-"
+_LARGEST, _MAX_CHARACTERS = 1e18, 24
+_POINT, _MINUS = b".-"
+_GROUP = np.uint64(10_000)
+_DIGITS = (np.arange(10_001)[:, None] // [1000, 100, 10, 1] % 10 + ord("0")).astype(np.uint8).ravel()
 
 
 def format_columns(
@@ -95,11 +97,11 @@ def _write_rows(
     Returns:
         int64 (n + 1,): where each row starts in `text`, and where the last ends.
     """
-    starts, scales = np.zeros(columns.shape[1] + 1, np.int64), np.empty(len(decimals))
+    starts, scales = np.zeros(columns.shape[1] + 1, np.int64), np.empty(len(decimals), np.uint64)
     for k in range(len(decimals)):
         scales[k] = 10 ** decimals[k]
     # numba checks a signed index for being negative, so these are unsigned.
-    at, one, ten = np.uint64(0), np.uint64(1), np.uint64(10)
+    at, one = np.uint64(0), np.uint64(1)
     for i in range(columns.shape[1]):
         for k in range(len(decimals)):
             value = columns[k, i] * scales[k]
@@ -111,17 +113,35 @@ def _write_rows(
             if not is_number:
                 continue
             text[at] = _MINUS  # The digits overwrite it unless the number is negative.
-            first = at + np.uint64(value <= -0.5)
-            rounded, limit = abs(value) + 0.5, 10 * scales[k]
-            at = first + np.uint64(1 + decimals[k] + (decimals[k] > 0))
-            while rounded >= limit:
-                at, limit = at + one, 10 * limit
-            rest, place, point = np.uint64(rounded), at, at - np.uint64(decimals[k])
-            while place > first:
-                if place == point and place != at:
-                    place -= one
-                    text[place] = _POINT
-                place -= one
-                text[place], rest = np.uint8(_ZERO) + np.uint8(rest % ten), rest // ten
+            whole, fraction = divmod(np.uint64(np.int64(abs(value) + 0.5)), scales[k])
+            at = _write_digits(whole, _length(whole), text, at + np.uint64(value <= -0.5))
+            if decimals[k]:
+                text[at] = _POINT
+                at = _write_digits(fraction, np.uint64(decimals[k]), text, at + one)
         starts[i + 1] = at
     return starts
+
+
+@inlined
+def _length(number: np.uint64) -> np.uint64:
+    """How many digits `number` has."""
+    length = 1
+    while number >= _GROUP:
+        number, length = number // _GROUP, length + 4
+    return np.uint64(length + (number > 9) + (number > 99) + (number > 999))
+
+
+@inlined
+def _write_digits(number: np.uint64, length: np.uint64, text: np.ndarray, at: np.uint64) -> np.uint64:
+    """Prints `number` with `length` digits from `at` of the uint8 `text`, and returns where it ends.
+
+    The first four are copied at once, so up to three bytes after a shorter number are spoilt.
+    """
+    four, ten, end = np.uint64(4), np.uint64(10), at + length
+    while length > four:
+        length -= np.uint64(1)
+        text[at + length], number = _DIGITS[four * (number % ten) + np.uint64(3)], number // ten
+    source = four * number + four - length
+    for k in range(four):
+        text[at + k] = _DIGITS[source + k]
+    return end

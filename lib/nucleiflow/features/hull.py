@@ -41,7 +41,7 @@ def measure_hulls(points: np.ndarray, starts: np.ndarray) -> np.ndarray:
 @subkernel
 def _convex_hull(points: np.ndarray) -> np.ndarray:
     """Andrew's monotone chain: the corners round complex128 `points`, clockwise on screen."""
-    order = np.argsort(points.imag + _SLANT * points.real, kind="mergesort")
+    order = _order_round_ring(points.imag + _SLANT * points.real)
     hull, n, kept = np.empty(2 * len(points), np.complex128), 0, 1
     last = len(points) - 1
     for k in range(2 * last + 1):  # down one side, and up the other
@@ -52,6 +52,22 @@ def _convex_hull(points: np.ndarray) -> np.ndarray:
         n += 1
         kept = n if k == last else kept
     return hull[: n - 1]
+
+
+@subkernel
+def _order_round_ring(keys: np.ndarray) -> np.ndarray:
+    """The indices that sort float64 `keys`. It is quickest where they rise both ways round from the least."""
+    order, ahead = np.empty(len(keys), np.int64), np.argmin(keys) - len(keys)
+    behind = ahead + len(keys) - 1
+    for k in range(len(keys)):
+        goes_ahead = keys[ahead] <= keys[behind]
+        chosen, place = ahead if goes_ahead else behind, k
+        ahead, behind = ahead + goes_ahead, behind - (not goes_ahead)
+        while place and keys[order[place - 1]] > keys[chosen]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = chosen
+    return order
 
 
 @subkernel

@@ -23,7 +23,10 @@ _AREA_TOLERANCE, _AREA_TRIES = 0.01, 3
 
 _POINTS_EXPECTED = 64
 _MARGIN_PX = 2
-_BEYOND_IMAGE = -1
+# A label's low bits are its vote: 2 for the nucleus being traced, 0 for background, and 1 for anything else.
+_VOTE_BITS = 7
+_BEYOND_IMAGE = -1 << _VOTE_BITS | 1
+_WEIGHTS = (1, 2, 2, 2, 1)  # along a boundary, for each of the four pixels across it
 _LEFT, _RIGHT = 0, 2
 _OUT_Y, _OUT_X = (0, -1, 0, 1), (-1, 0, 1, 0)  # Left, up, right and down: each is a turn clockwise.
 # A gate's columns: the centre of its inside pixel, its direction, and three distances along it: its length,
@@ -52,7 +55,9 @@ def trace_outlines(masks: Masks, indices: np.ndarray, shape: tuple[int, int]) ->
     by_left = np.argsort(masks.boxes[:, 1])
     boxes, mask_starts, wanted = masks.boxes[by_left], masks.starts[by_left], by_left.argsort()[indices]
     widest = np.max(boxes[:, 3] - boxes[:, 1], initial=0)
-    candidates = boxes[:, 1].searchsorted(boxes[wanted, 1::2] - (widest + _MARGIN_PX, -_MARGIN_PX))
+    lefts = boxes[:, 1].copy()
+    spans = lefts.searchsorted([lefts - widest - _MARGIN_PX, boxes[:, 3] + _MARGIN_PX])
+    candidates = np.ascontiguousarray(spans.T[wanted])
     room, count = _POINTS_EXPECTED * len(wanted) + 1, -1
     while count < 0:
         points, rings = np.empty((room, 2)), np.zeros((room // 4 + 1, 2), np.int64)
@@ -107,9 +112,10 @@ def _trace(
         flat, next_along = labels.reshape(-1), labels.reshape(-1)[1:]
         traced = np.zeros((len(flat), 2), np.int32)  # 1 + the part, for each left and right gate
         gates = np.empty((2 * len(flat), 7), np.int32)
-        untraced = _count_side_gates(flat, own + 1)
+        label = _label(own, own)
+        untraced = _count_side_gates(flat, label)
         for k in range(len(next_along)):
-            enters, leaves = next_along[k] == own + 1, flat[k] == own + 1
+            enters, leaves = next_along[k] == label, flat[k] == label
             if enters == leaves:
                 continue
             at, side = (k + 1, _LEFT) if enters else (k, _RIGHT)
@@ -123,12 +129,19 @@ def _trace(
                 stop = start + _fit_polygon(ring, boxes[own], points[start:])
                 ring_count += 1
                 rings[ring_count, 0], rings[ring_count, 1] = part - 1, stop
-                untraced -= int(np.count_nonzero(ring[:, _DX]))
+                for gate in range(len(ring)):
+                    untraced -= abs(ring[gate, _DX])
                 if not untraced:  # Most masks have one ring.
                     break
             part = traced[at, side // 2]
         starts[i + 1] = part_count
     return starts, ring_count
+
+
+@subkernel
+def _label(mask: int, own: int) -> np.int32:
+    """What stands for the `mask` of that index, while `own` is traced."""
+    return np.int32((mask + 1) << _VOTE_BITS | 1 + (mask == own))
 
 
 @subkernel
@@ -141,7 +154,7 @@ def _paint_labels(
     height: int,
     width: int,
 ) -> np.ndarray:
-    """An int32 label image of the box of mask `own` and a margin: index + 1, 0 or _BEYOND_IMAGE.
+    """An int32 label image of the box of mask `own` and a margin: a `_label`, 0 or _BEYOND_IMAGE.
 
     `boxes`, `starts` and `pixels` are as for `_trace`, and `candidates` is one row of its own, int64 (2,).
     """
@@ -155,23 +168,24 @@ def _paint_labels(
         k = k if k < candidates[1] else own  # Last, so that nothing covers it.
         if max(top, boxes[k, 0]) >= min(bottom, boxes[k, 2]):  # one branch, which is easy to predict
             continue
-        first, stop = max(left, boxes[k, 1]), min(right, boxes[k, 3])
+        first, stop, label = max(left, boxes[k, 1]), min(right, boxes[k, 3]), _label(k, own)
         for y in range(max(top, boxes[k, 0]), min(bottom, boxes[k, 2])):
             source = np.uint64(
                 starts[k] + (y - boxes[k, 0]) * (boxes[k, 3] - boxes[k, 1]) + first - boxes[k, 1]
             )
             row, column = np.uint64(y - top), np.uint64(first - left)
             for x in range(np.uint64(max(stop - first, 0))):
-                labels[row, column + x] += (k + 1 - labels[row, column + x]) * pixels[source + x]
+                under = labels[row, column + x]
+                labels[row, column + x] = label if pixels[source + x] else under
     return labels
 
 
 @subkernel
-def _count_side_gates(labels: np.ndarray, label: int) -> int:
+def _count_side_gates(labels: np.ndarray, label: np.int32) -> int:
     """How many left and right gates `label` has in `labels`, int32 (h * w,) from `_paint_labels`."""
-    following, own, count = labels[1:], np.int32(label), np.int32(0)
+    following, count = labels[1:], np.int32(0)
     for k in range(len(following)):
-        count = np.int32(count + ((following[k] == own) != (labels[k] == own)))
+        count = np.int32(count + ((following[k] == label) != (labels[k] == label)))
     return int(count)
 
 
@@ -204,13 +218,7 @@ def _follow(
         outwards, forwards = dy * width + dx, dx * width - dy
         outside, ahead = labels[at + outwards], labels[at + forwards]
 
-        # Both nuclei at a shared gate find the same boundary, by weighing their pixels around it.
-        balance = 0
-        for along, weight in ((-2, 1), (-1, 2), (0, 2), (1, 2), (2, 1)):
-            for across in range(-1, 3):
-                label = labels[np.uint64(at + along * forwards + across * outwards)]
-                balance += weight * (int(label == own) - int(label == outside))
-        boundary = _PIXEL * (8 + balance) // 16
+        boundary = _PIXEL * (8 + _balance(labels, at, forwards, outwards)) // 16
         reach = min(max(boundary, 2), _PIXEL - 2) if outside else _PIXEL
         y, x = divmod(np.uint32(at), np.uint32(width))
         gates[n, _Y], gates[n, _X], gates[n, _DY], gates[n, _DX] = y * _PIXEL, x * _PIXEL, dy, dx
@@ -225,6 +233,24 @@ def _follow(
         else:
             side = (side + 1) & 3
     return n
+
+
+@subkernel
+def _balance(labels: np.ndarray, at: int, forwards: int, outwards: int) -> int:
+    """How far the nucleus outweighs what lies outside a gate. Both nuclei at a shared gate agree on it.
+
+    Args:
+        labels: int32 (h * w,), from `_paint_labels`.
+        at: The pixel inside the gate.
+        forwards: The step along the boundary.
+        outwards: The step through the gate.
+    """
+    own, outside, total = labels[np.uint64(at)], labels[np.uint64(at + outwards)], 0
+    for along in range(5):
+        for across in range(-1, 3):
+            label = labels[np.uint64(at + (along - 2) * forwards + across * outwards)]
+            total += _WEIGHTS[along] * (1 + int(label == own) - int(label == outside) if outside else label)
+    return (total & (1 << _VOTE_BITS) - 1) - 32
 
 
 @subkernel

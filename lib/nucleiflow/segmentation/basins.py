@@ -16,6 +16,7 @@ class Basins(NamedTuple):
 
     image: np.ndarray  # int32 (h, w)
     pixels: np.ndarray  # uint32: the mask's pixels, in raster order
+    runs: np.ndarray  # from `find_runs`
     summits: np.ndarray  # int32 (basins + 1): the pixel that each basin climbs to
     pairs: np.ndarray  # int32 (edges, 2): basins that touch
     peaks: np.ndarray  # float32 (reliefs, basins + 1)
@@ -36,12 +37,26 @@ def find_basins(reliefs: list[np.ndarray], mask: np.ndarray) -> Basins:
     steps = np.empty(mask.size, np.int32)
     _steps_uphill(reliefs[0].ravel(), mask.ravel(), width, steps)
     count = _climb(steps, pixels, image.ravel(), summits)
-    crossings, pairs = touching(image, pixels, count)
+    runs, (crossings, pairs) = find_runs(image, pixels), touching(image, pixels, count)
     peaks = np.full((len(reliefs), count + 1), -np.inf, np.float32)
     saddles = np.full((len(reliefs), len(pairs)), -np.inf, np.float32)
     for relief, peak, saddle in zip(reliefs, peaks, saddles, strict=True):
-        _heights(relief.ravel(), image.ravel(), pixels, crossings, peak, saddle)
-    return Basins(image, pixels, summits[: count + 1], pairs, peaks, saddles)
+        _heights(relief.ravel(), image.ravel(), runs, crossings, peak, saddle)
+    return Basins(image, pixels, runs, summits[: count + 1], pairs, peaks, saddles)
+
+
+@kernel
+def find_runs(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """uint32 (runs, 2): the flat start and stop of each stretch of one region, in raster order.
+
+    `image` and `pixels` are as for `touching`.
+    """
+    runs, flat, count = np.empty((len(pixels) + 1, 2), np.uint32), image.reshape(-1), np.uint32(0)
+    for at in pixels:
+        runs[count, 0] = at  # The next pixel overwrites it, unless a run begins here.
+        count += np.uint32(flat[at] != flat[np.uint32(at - 1)])
+        runs[np.uint32(count - 1), 1] = at + 1
+    return runs[:count]
 
 
 @kernel
@@ -64,9 +79,9 @@ def touching(image: np.ndarray, pixels: np.ndarray, count: int) -> tuple[np.ndar
     crossing_count = edge_count = 0
     for at in pixels:
         for other in (np.uint32(at + 1), np.uint32(at + width)):
-            low, high = min(flat[at], flat[other]), max(flat[at], flat[other])
-            if low == 0 or high == low:
+            if min(flat[other], flat[other] ^ flat[at]) == 0:  # one branch, which is easy to predict
                 continue
+            low, high = min(flat[at], flat[other]), max(flat[at], flat[other])
             edge = newest[low]
             while edge >= 0 and pairs[edge, 1] != high:
                 edge = earlier[edge]
@@ -143,7 +158,7 @@ def _climb(steps: np.ndarray, pixels: np.ndarray, image: np.ndarray, summits: np
 def _heights(
     relief: np.ndarray,
     image: np.ndarray,
-    pixels: np.ndarray,
+    runs: np.ndarray,
     crossings: np.ndarray,
     peaks: np.ndarray,
     saddles: np.ndarray,
@@ -153,14 +168,17 @@ def _heights(
     Args:
         relief: float32 (h * w,).
         image: int32 (h * w,), each pixel's basin.
-        pixels: uint32 (n,), the mask's pixels.
+        runs: uint32 (n, 2), the basins' runs.
         crossings: uint32 (crossings, 3), from `touching`.
         peaks: float32 (basins + 1,), -inf on entry.
         saddles: float32 (edges,), -inf on entry.
     """
-    for at in pixels:
-        basin = np.uint32(image[at])
-        peaks[basin] = max(peaks[basin], relief[at])
+    for run in range(len(runs)):
+        basin = np.uint32(image[runs[run, 0]])
+        peak = peaks[basin]
+        for at in range(np.uint64(runs[run, 0]), np.uint64(runs[run, 1])):
+            peak = max(peak, relief[at])
+        peaks[basin] = peak
     for i in range(len(crossings)):
         edge = crossings[i, 2]
         saddles[edge] = max(saddles[edge], min(relief[crossings[i, 0]], relief[crossings[i, 1]]))

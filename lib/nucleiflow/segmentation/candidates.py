@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nucleiflow.core.kernel import kernel
+from nucleiflow.segmentation.basins import find_runs
 
 
 @dataclass(frozen=True)
@@ -20,23 +21,11 @@ class Candidates:
     @cached_property
     def runs(self) -> np.ndarray:
         """uint32 (n, 2): the flat start and stop of each stretch of one number, in raster order."""
-        runs = np.empty((len(self.pixels) + 1, 2), np.uint32)
-        return runs[: _find_runs(self.image.ravel(), self.pixels, runs)]
+        return find_runs(self.image, self.pixels)
 
     def renumber(self, numbers: np.ndarray) -> None:
         """Looks the image up in `numbers`, in place. A 0 erases a candidate."""
         _renumber(self.image.ravel(), self.runs, numbers.astype(np.int32))
-
-
-@kernel
-def _find_runs(image: np.ndarray, pixels: np.ndarray, runs: np.ndarray) -> int:
-    """Fills `runs`, uint32 (n + 1, 2), from the flat `image` and its `pixels`. Returns their number."""
-    count = np.uint32(0)
-    for at in pixels:
-        runs[count, 0] = at  # The next pixel overwrites it, unless a run begins here.
-        count += np.uint32(image[at] != image[np.uint32(at - 1)])
-        runs[np.uint32(count - 1), 1] = at + 1
-    return int(count)
 
 
 @kernel

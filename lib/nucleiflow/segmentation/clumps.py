@@ -8,7 +8,6 @@ import numpy as np
 
 from nucleiflow.core.grid import ANALYSIS_MPP
 from nucleiflow.core.kernel import kernel, subkernel
-from nucleiflow.segmentation.basins import Basins
 from nucleiflow.segmentation.candidates import Candidates
 from nucleiflow.segmentation.ellipse import store_ellipse
 from nucleiflow.segmentation.mdl import MAX_RELIEF_STEPS, RELIEF_STEPS, Prices, description_bits, part_ellipse
@@ -33,7 +32,7 @@ def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, re
         recipe: The prices in bits. Without `snef`, the pooled watershed's split is kept.
     """
     basins = sheds.basins
-    pixels, bounds = _grouped(basins.pixels, basins.image.ravel(), sheds.disputed)
+    runs, bounds = _grouped(basins.runs, basins.image.ravel(), sheds.disputed)
     prices = Prices(
         recipe.ellipse_bits,
         recipe.misfit_bits,
@@ -47,45 +46,46 @@ def split_clumps(sheds: Watersheds, relief: np.ndarray, contrast: np.ndarray, re
         np.vstack([sheds.pooled, sheds.disputed, sheds.members]) if recipe.snef else sheds.pooled[None]
     )
     image = np.zeros(basins.image.shape, np.int32)
-    by_ellipses, clump = np.zeros(len(pixels) + 1, bool), np.zeros(len(pixels) + 1, np.int32)
+    most = len(basins.summits)  # No reading has more parts than basins.
+    by_ellipses, clump = np.zeros(most, bool), np.zeros(most, np.int32)
     count = _read_clumps(
-        pixels, bounds, basins, groupings, relief, contrast, prices, (image, by_ellipses, clump)
+        runs, bounds, basins.summits, groupings, relief, contrast, prices, (image, by_ellipses, clump)
     )
     return Candidates(image, basins.pixels, by_ellipses[: count + 1], clump[: count + 1])
 
 
 @kernel
-def _grouped(
-    pixels: np.ndarray, basin_image: np.ndarray, clumps: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sorts the pixels by clump with a counting sort, which keeps raster order within each.
+def _grouped(runs: np.ndarray, basin_image: np.ndarray, clumps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorts the runs by clump with a counting sort, which keeps raster order within each.
 
     Args:
-        pixels: uint32 (n,), flat indices.
+        runs: uint32 (n, 2), the basins' runs.
         basin_image: int32 (h * w,), each pixel's basin.
         clumps: int64 (basins + 1,), each basin's clump.
 
     Returns:
-        The pixels, int32 (n,); and uint32 (basins + 2,), where each clump begins and the last ends.
+        int32 (n, 3), each run's start, stop and basin; and uint32 (basins + 2,), where each clump begins
+        and the last ends.
     """
-    out, bounds = np.empty(len(pixels), np.int32), np.zeros(len(clumps) + 2, np.uint32)
-    sizes, filled = bounds[2:], bounds[1:]
-    for at in pixels:
-        sizes[np.uint32(clumps[np.uint32(basin_image[at])])] += 1
+    out, bounds = np.empty((len(runs), 3), np.int32), np.zeros(len(clumps) + 2, np.uint32)
+    sizes, filled, basins = bounds[2:], bounds[1:], np.empty(len(runs), np.uint32)
+    for run in range(len(runs)):
+        basins[run] = basin_image[runs[run, 0]]
+        sizes[np.uint32(clumps[basins[run]])] += 1
     for clump in range(len(clumps)):
         sizes[clump] += filled[clump]
-    for at in pixels:
-        own = np.uint32(clumps[np.uint32(basin_image[at])])
-        out[filled[own]] = at
-        filled[own] += 1
+    for run in range(len(runs)):
+        own = np.uint32(clumps[basins[run]])
+        at = filled[own]
+        out[at, 0], out[at, 1], out[at, 2], filled[own] = runs[run, 0], runs[run, 1], basins[run], at + 1
     return out, bounds[:-1]
 
 
 @kernel
 def _read_clumps(
-    pixels: np.ndarray,
+    runs: np.ndarray,
     bounds: np.ndarray,
-    graph: Basins,
+    summits: np.ndarray,
     groupings: np.ndarray,
     relief: np.ndarray,
     contrast: np.ndarray,
@@ -95,37 +95,42 @@ def _read_clumps(
     """Numbers the parts of each clump's best reading, and returns how many there are.
 
     Args:
-        pixels: int32 (n,), from `_grouped`.
+        runs: int32 (n, 3), from `_grouped`.
         bounds: uint32 (basins + 2,), from `_grouped`.
-        graph: The basins.
+        summits: int32 (basins + 1,), the pixel that each basin climbs to.
         groupings: int64 (readings, basins + 1), each basin's group. The first row is the pooled split.
         relief: float32 (h, w).
         contrast: uint8 (h, w).
         prices: Of the description.
-        out: The candidates' int32 (h, w) image, and their bool and int32 (n + 1,) columns. They are filled.
+        out: The candidates' int32 (h, w) image, and their bool and int32 columns. They are filled.
     """
-    basin_image, summits, (image, by_ellipses, clump_of) = graph.image, graph.summits, out
+    image, by_ellipses, clump_of = out
     total, width, flat = 0, image.shape[1], image.reshape(-1)
-    place = np.full(len(summits), -1, np.int32)
+    place, listed = np.full(len(summits), -1, np.int32), np.empty(len(summits), np.int32)
     for clump in range(len(bounds) - 1):
         if bounds[clump] == bounds[clump + 1]:
             continue
-        own = pixels[bounds[clump] : bounds[clump + 1]]
-        basins, local_basins = _number_basins(own, basin_image.reshape(-1), place)
-        readings = _distinct_readings(groupings, basins)
-        parts, fitted = _expanded(readings[0], local_basins), False
-        if len(groupings) > 1 and len(basins) > 1 and len(own) >= MIN_DOUBTFUL_PX:
-            points, top, left, bottom, right = _local_points(own, width)
-            if max(bottom - top, right - left) <= MAX_EXTENT_PX:
-                box = slice(top, bottom), slice(left, right)
-                starts = _local_summits(basins, summits, width, top, left)
-                parts, fitted = _best_reading(
-                    points, local_basins, readings, starts, relief[box], contrast[box], prices
-                )
-        count = 0
-        for i in range(len(own)):
-            flat[np.uint32(own[i])] = total + 1 + parts[i]
-            count = max(count, parts[i] + 1)
+        own = runs[bounds[clump] : bounds[clump + 1]]
+        basins = listed[: _number_basins(own, place, listed)]
+        readings, fitted = _distinct_readings(groupings, basins), False
+        top, left, bottom, right, area = _extent(own, width)
+        has_choice = len(groupings) > 1 and len(basins) > 1
+        if has_choice and area >= MIN_DOUBTFUL_PX and max(bottom - top, right - left) <= MAX_EXTENT_PX:
+            points, local_basins = _local_points(own, place, area, width, top, left)
+            box = slice(top, bottom), slice(left, right)
+            starts = _local_summits(basins, summits, width, top, left)
+            parts, fitted = _best_reading(
+                points, local_basins, readings, starts, relief[box], contrast[box], prices
+            )
+            for i in range(area):
+                image[np.uint32(top + points[0, i]), np.uint32(left + points[1, i])] = total + 1 + parts[i]
+        else:
+            parts = readings[0]
+            for run in range(len(own)):
+                number = total + 1 + parts[place[own[run, 2]]]
+                for at in range(np.uint64(own[run, 0]), np.uint64(own[run, 1])):
+                    flat[at] = number
+        count = _greatest(parts) + 1
         for number in range(total + 1, total + count + 1):
             by_ellipses[number], clump_of[number] = fitted, clump
         total += count
@@ -133,50 +138,70 @@ def _read_clumps(
 
 
 @subkernel
-def _local_points(own: np.ndarray, width: int) -> tuple[np.ndarray, int, int, int, int]:
-    """Places a clump in its box, which has a border of one pixel.
-
-    Args:
-        own: int32 (n,), its flat pixels in raster order.
-        width: That of the image.
-
-    Returns:
-        int32 (2, n), rows and columns within the box; then the box's top, left, bottom and right.
-    """
-    points = np.empty((2, len(own)), np.int32)
-    rows, columns = points[0], points[1]
-    top, left, right = own[0] // width - 1, width, 0
-    for i in range(len(own)):
-        y = np.int32((own[i] + 0.5) / width)
-        rows[i], columns[i] = y - top, own[i] - y * width
-        left, right = min(left, columns[i] - 1), max(right, columns[i] + 2)
-    for i in range(len(own)):
-        columns[i] -= left
-    return points, top, left, own[-1] // width + 2, right
+def _greatest(parts: np.ndarray) -> int:
+    """Of `parts`, int32 (n,). Unlike `parts.max()`, it is vectorised."""
+    greatest = np.int32(0)
+    for i in range(len(parts)):
+        greatest = max(greatest, parts[i])
+    return int(greatest)
 
 
 @subkernel
-def _number_basins(
-    own: np.ndarray, basin_image: np.ndarray, place: np.ndarray
+def _extent(own: np.ndarray, width: int) -> tuple[int, int, int, int, int]:
+    """The top, left, bottom and right of a clump's box, which has a border of one pixel; and its area.
+
+    `own` is int32 (n, 3), its runs in raster order, in an image of `width`.
+    """
+    left, right, area = width, 0, 0
+    for run in range(len(own)):
+        x, length = int(np.int64(np.uint32(own[run, 0]) % np.uint32(width))), own[run, 1] - own[run, 0]
+        left, right, area = min(left, x - 1), max(right, x + length + 1), area + length
+    return own[0, 0] // width - 1, left, own[-1, 0] // width + 2, right, area
+
+
+@subkernel
+def _local_points(
+    own: np.ndarray, place: np.ndarray, area: int, width: int, top: int, left: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Lists a clump's basins.
+    """Lists a clump's pixels.
 
     Args:
-        own: int32 (n,), its flat pixels.
-        basin_image: int32 (h * w,), each pixel's basin.
-        place: int32 (all basins + 1,), each one's index in its clump; -1 until it is listed.
+        own: int32 (runs, 3), its runs in raster order.
+        place: From `_number_basins`.
+        area: Its number of pixels.
+        width: That of the image.
+        top: That of its box.
+        left: Likewise.
 
     Returns:
-        The basins, int32 (basins,); and each pixel's index among them, int32 (n,).
+        Rows and columns within the box, int32 (2, area); and indices among its basins, int32 (area,).
     """
-    basins, local, count = np.empty(len(own), np.int32), np.empty(len(own), np.int32), 0
-    for i in range(len(own)):
-        basin = np.uint32(basin_image[np.uint32(own[i])])
+    points, local_basins, at = np.empty((2, area), np.int32), np.empty(area, np.int32), np.uint64(0)
+    for run in range(len(own)):
+        y, first = divmod(np.uint32(own[run, 0]), np.uint32(width))
+        basin = place[own[run, 2]]
+        for x in range(first - left, first - left + own[run, 1] - own[run, 0]):
+            points[0, at], points[1, at], local_basins[at] = y - top, x, basin
+            at += np.uint64(1)
+    return points, local_basins
+
+
+@subkernel
+def _number_basins(own: np.ndarray, place: np.ndarray, basins: np.ndarray) -> int:
+    """Lists a clump's basins, and returns how many there are.
+
+    Args:
+        own: int32 (n, 3), its runs.
+        place: int32 (all basins + 1,), each one's index in its clump; -1 until it is listed.
+        basins: int32 (room,), filled from its start.
+    """
+    count = 0
+    for run in range(len(own)):
+        basin = np.uint32(own[run, 2])
         if place[basin] < 0:
             place[basin], basins[count] = count, basin
             count += 1
-        local[i] = place[basin]
-    return basins[:count], local
+    return count
 
 
 @subkernel
@@ -256,14 +281,14 @@ def _best_reading(
     best, best_bits, best_misfit = local_basins, np.inf, 0.0
     for row in range(len(readings)):
         parts = _expanded(readings[row], local_basins)
-        bits, misfit = description_bits(points, heights, parts, readings[row].max() + 1, prices)
+        bits, misfit = description_bits(points, heights, parts, _greatest(readings[row]) + 1, prices)
         bits += prices.overrule_bits * (row > 0)
         if bits < best_bits:
             best, best_bits, best_misfit = parts, bits, misfit
     if best_misfit <= prices.doubtful_misfit or len(heights) < prices.typical_area_px:
         return best, False
     ellipses, fitted = candidate_ellipses(contrast, points, starts), False
-    for count in range(2, min(len(ellipses), best.max() + 1 + MAX_ADDED_NUCLEI) + 1):
+    for count in range(2, min(len(ellipses), _greatest(best) + 1 + MAX_ADDED_NUCLEI) + 1):
         parts = _settled(ellipses[:count], points)
         bits = description_bits(points, heights, parts, count, prices)[0] + prices.overrule_bits
         if bits < best_bits:

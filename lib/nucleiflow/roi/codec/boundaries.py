@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nucleiflow.core.kernel import kernel
+from nucleiflow.core.kernel import inlined, kernel
 from nucleiflow.core.masks import Masks, box_starts
 from nucleiflow.roi.codec.arithmetic import as_stream, code_bit, finish, start, written
 from nucleiflow.roi.codec.context_tree import DEPTH, ContextTree
@@ -19,6 +19,9 @@ from nucleiflow.roi.codec.context_tree import DEPTH, ContextTree
 _PRIORITY = (2, 11, 1, 9, 13, 3, 12, 0, 7, 6, 14, 8, 10, 15, 5, 4)
 _AXES = [DEPTH - 1 - bit for bit in _PRIORITY]
 _NO_COUNTS = np.zeros((0, 2), np.int64)
+# Three fields of a context hold `down` edges, and slide along with x: bits 0 to 4 those one row up, from
+# x + 2 to x - 2; bits 5 to 8 those two rows up, from x + 2; and bits 9 and 10 the last two of this row.
+_DOWNS, _KEPT = 1 | 1 << 5, 0b111_1101_1110
 
 
 @dataclass(frozen=True)
@@ -110,26 +113,40 @@ def _code_edges(
         chances: uint16 (2**DEPTH,), of a one in each context, in 65536ths.
         counts: int64 (2**DEPTH, 2), which gets each context's zeros and ones; or (0, 2).
     """
+    if decoding or partition or len(counts):
+        return _code_boxes(stream, decoding, shapes, values, partition, chances, counts, len(counts) > 0)
+    return _code_boxes(stream, False, shapes, values, False, chances, counts, False)  # Every run does this.
+
+
+@inlined
+def _code_boxes(
+    stream: np.ndarray,
+    decoding: bool,
+    shapes: np.ndarray,
+    values: np.ndarray,
+    partition: bool,
+    chances: np.ndarray,
+    counts: np.ndarray,
+    counting: bool,
+) -> int:
+    """Does the work of `_code_edges`, and has its arguments. It fills `counts` if it is `counting`."""
     coder = start(stream, decoding)
     at = 0
     for height, width in shapes:
-        # For each column, bits 0 and 1 are `down` and `right` one row up; bits 2 and 3, two rows up.
-        above = np.zeros(width + 2, np.int64)
+        above = np.zeros(width + 2, np.int64)  # what each column adds to contexts of the next row
         for y in range(height):
-            one_up = (above[0] & 1) << 1 | above[1] & 1  # `down` edges from x - 2 to x + 2
-            two_up = (above[0] & 4) >> 1 | (above[1] & 4) >> 2  # from x - 1 to x + 2
-            before = left = inside = 0  # the last two `down` edges, and the last `right`
-            lower_half = 1 if 2 * y >= height and not partition else 0
+            lower_half = 1 << 14 if 2 * y >= height and not partition else 0
+            recent = (above[0] & _DOWNS) << 1 | above[1] & _DOWNS
+            left = inside = 0
             for x in range(width):
                 # numba checks a signed index for being negative, so these are unsigned.
                 column, ahead, index = np.uint64(x), np.uint64(x + 2), np.uint64(at + x)
-                one_up = (one_up << 1 | above[ahead] & 1) & 31
-                two_up = (two_up << 1 | above[ahead] >> 2 & 1) & 15
-                context = one_up | two_up << 5 | before << 9 | left << 11 | (above[column] & 2) << 11
-                context |= inside << 13 | lower_half << 14 | (1 if 2 * x >= width else 0) << 15
+                recent = recent << 1 & _KEPT | above[ahead] & _DOWNS
+                context = recent | left << 11 | above[column] & 1 << 12 | inside << 13 | lower_half
+                context |= 1 << 15 if 2 * x >= width else 0
                 value = values[index] & 3
                 coder, down = code_bit(coder, stream, value & 1 ^ inside, chances[np.uint64(context)])
-                if len(counts):
+                if counting:
                     counts[context, down] += 1
                 meeting = (above[column] & 1) + left + down
                 left = meeting & 1
@@ -138,11 +155,11 @@ def _code_edges(
                 elif meeting >= 2:
                     context |= 1 << 13 | down << 14
                     coder, left = code_bit(coder, stream, value >> 1, chances[context])
-                    if len(counts):
+                    if counting:
                         counts[context, left] += 1
                 if decoding:
                     values[index] = down | left << 1 if partition else inside
-                above[column] = (above[column] & 3) << 2 | left << 1 | down
-                before = (before << 1 | down) & 3
+                above[column] = down | (above[column] & 1) << 5 | left << 12
+                recent = recent & ~(1 << 8) | down << 8
             at += width
     return finish(coder, stream)
