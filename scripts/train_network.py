@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -25,18 +25,22 @@ from nucleiflow.training.network.batches import Painter, batch, loss
 from nucleiflow.training.network.crops import Crops
 from nucleiflow.training.network.drawn_fields import drawn_field
 from nucleiflow.training.network.edges import edge_loss
+from nucleiflow.training.network.hard_nuclei import HardCrops, with_pale_nuclei
 from nucleiflow.training.network.immunostain import immunostained
 from nucleiflow.training.network.model import NucleusNet
 from nucleiflow.training.network.optimise import BATCH, optimise
-from nucleiflow.training.network.point_outlines import network_view, outlined
+from nucleiflow.training.network.point_outlines import network_view, outlined, with_misses_stressed
+from nucleiflow.training.network.pointing import PointingNet
 from nucleiflow.training.network.rehearsal import Rehearsal
 from nucleiflow.training.network.targets import TrainingField
 
 # The pixel size at which each outlined set's nuclei are of ordinary size.
 OUTLINED_MPP = {"nuinsseg": 0.17, "tnbc": 0.25, "dsb2018-colour": 0.27}
+MARKED_SETS = ("brca-m2c", "endonuke")
 DRAWN_FIELDS, CALIBRATION_CROPS = 400, 96
 HE_SHARES = {"nuinsseg": 32, "tnbc": 12, "dsb2018-colour": 3, "brca-m2c": 40, "endonuke": 5, "drawn": 8}
 HDAB_SHARES = {"nuinsseg": 10, "tnbc": 16, "brca-m2c": 40, "drawn": 4, "endonuke in DAB": 28, "deepliif": 2}
+HARD_SHARES = {"nuinsseg": 30, "tnbc": 14, "dsb2018-colour": 3, "brca-m2c": 40, "endonuke": 5, "drawn": 8}
 EDGE_SHARES = {"nuinsseg": 20, "tnbc": 18, "brca-m2c": 30, "drawn": 10, "kather2016": 22}
 
 
@@ -50,14 +54,16 @@ class Round(NamedTuple):
     writes: str | None = None
     calibrates: bool = False  # the confidence of types
     after: int | None = None  # the round whose weights it starts from, if not the one before
-    teaches_edges: bool = False  # in place of the sets' labels
+    lesson: Literal["labels", "edges", "hard nuclei"] = "labels"
 
 
 ROUNDS = (
     Round(3_000, 0.004, HE_SHARES),
     Round(30_000, 0.004, HE_SHARES, calibrates=True),
     Round(7_000, 0.003, HDAB_SHARES, immunostained, "network_hdab.onnx"),
-    Round(2_200, 0.001, EDGE_SHARES, writes="network.onnx", calibrates=True, after=2, teaches_edges=True),
+    Round(2_200, 0.001, EDGE_SHARES, calibrates=True, after=2, lesson="edges"),
+    Round(12_000, 0.0025, HARD_SHARES, with_pale_nuclei, lesson="hard nuclei"),
+    Round(1_500, 0.0007, EDGE_SHARES, writes="network.onnx", calibrates=True, lesson="edges"),
 )
 
 
@@ -78,17 +84,23 @@ def main(data: Path, first_weights: Path, out: Path) -> None:
 
 def run(one: Round, network: NucleusNet, data: Path, out: Path, seed: int) -> None:
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    crops = Crops([training_set(name, network, data, seed) for name in one.shares], list(one.shares.values()))
-    rehearsal = Rehearsal(network)
+    sets, shares = {name: training_set(name, network, data, seed) for name in one.shares}, one.shares.values()
+    pupil, crops, rehearsal = network, Crops([*sets.values()], [*shares]), Rehearsal(network)
+    if one.lesson == "hard nuclei":
+        sets |= {name: [*map(with_misses_stressed, sets[name])] for name in MARKED_SETS}
+        pupil, crops = PointingNet(network), HardCrops([*sets.values()], [*shares])
 
     def loss_at(step: int) -> torch.Tensor:
-        if one.teaches_edges:
+        if isinstance(pupil, PointingNet):
+            return pupil.loss(crops, seed + step, one.paint)
+        if one.lesson == "edges":
             return edge_loss(rehearsal, crops, seed + step)
         return loss(network, batch(crops, BATCH, seed + step, one.paint))
 
-    losses = optimise(network, loss_at, one.steps, one.rate, out / f"{seed}.partial.pt")
+    losses = optimise(pupil, loss_at, one.steps, one.rate, out / f"{seed}.partial.pt")
     for _ in with_progress(losses, "Training", one.steps):
         pass
+    network.load_state_dict(pupil.state_dict(), strict=False)
     if one.calibrates:
         calibrate(network, list(marked_set(data / "types/brca-m2c", TRAINING_SPLITS)))
     if one.writes:

@@ -20,18 +20,20 @@ DIM_GLASS = 215  # a camera's fields, which need more contrast to look like a sc
 def augmented(crop: Crop, chance: Chance) -> np.ndarray:
     """`crop` as uint8 RGB, (h, w, 3), changed as `chance` has it."""
     outside = 1 - blurred(crop.foreground)
-    density = _plain(crop, chance) if chance.happens(PLAIN_SHARE) else _changed(crop, outside, chance)
+    density = plain(crop, chance) if chance.happens(PLAIN_SHARE) else changed(crop, outside, chance)
     return scanned(pigmented(density, outside, chance), crop.jpeg_quality, chance)
 
 
-def _plain(crop: Crop, chance: Chance) -> np.ndarray:
+def plain(crop: Crop, chance: Chance) -> np.ndarray:
+    """The density of `crop` at about the usual strength, and otherwise hardly changed."""
     density = crop.density * (TYPICAL_NUCLEUS.mean() / crop.field.nuclear_density.mean())
     density = standardised(crop, chance) if crop.field.glass.mean() < DIM_GLASS else density
     density = remixed(density, 0.04, chance) * chance.factor(0.65, 1.25)
     return density + chance.between(0, 0.8) * (density - blurred(density))
 
 
-def _changed(crop: Crop, outside: np.ndarray, chance: Chance) -> np.ndarray:
+def changed(crop: Crop, outside: np.ndarray, chance: Chance) -> np.ndarray:
+    """The density of `crop` with other nuclei and stains, and other things `outside` of the nuclei."""
     density = standardised(crop, chance)
     may_be_epithelial = np.r_[False, crop.field.types[:, TYPES.index("epithelial")]][crop.nearest]
     if chance.happens(0.4 if crop.zoom < 1.5 else 0.7):

@@ -34,7 +34,11 @@ class Batch(NamedTuple):
 def batch(crops: Crops, size: int, seed: int, paint: Painter = augmented) -> Batch:
     """`size` of the `crops`, each as `paint` shows it. The same `seed` gives the same batch."""
     chance = Chance(seed)
-    drawn = [crops.draw(chance) for _ in range(size)]
+    return batch_of([crops.draw(chance) for _ in range(size)], chance, paint)
+
+
+def batch_of(drawn: Sequence[Crop], chance: Chance, paint: Painter) -> Batch:
+    """The `drawn` crops, each as `paint` shows it by `chance`."""
     density = network_input([paint(crop, chance) for crop in drawn])
     planes = torch.from_numpy(np.array([(crop.foreground, crop.depth, crop.say) for crop in drawn]))
     centres, types = (pad_sequence(list(part), True) for part in zip(*map(_typed_nuclei, drawn), strict=True))
@@ -58,6 +62,11 @@ def loss(network: NucleusNet, batch: Batch) -> Tensor:
     """How far `network` is from the targets of `batch`."""
     with fast_arithmetic():
         logits, features = network(batch.density)
+    return loss_of(network, logits, features, batch)
+
+
+def loss_of(network: NucleusNet, logits: Tensor, features: list[Tensor], batch: Batch) -> Tensor:
+    """As `loss`, given the `logits` and `features` that `network` gave for `batch`."""
     value = map_loss(logits.float().contiguous(), batch.maps, batch.say)
     if batch.types.any():
         appearance = functional.dropout(network.appearance_at(features, batch.centres), DROPOUT)

@@ -49,13 +49,17 @@ class Crops:
         chances = np.concatenate([share * c / c.sum() for share, c in zip(shares, counts, strict=True)])
         self.chances = chances / chances.sum()
 
+    def pick(self, chance: Chance) -> TrainingField:
+        """One of the fields, by `chance`."""
+        return self.fields[chance.rng.choice(len(self.fields), p=self.chances)]
+
     def draw(self, chance: Chance) -> Crop:
         """One crop, of a field and at a place that `chance` picks."""
-        field = self.fields[chance.rng.choice(len(self.fields), p=self.chances)]
+        field = self.pick(chance)
         most = MAX_ZOOM if field.types.all() else MAX_TYPED_ZOOM
         kind = chance.rng.choice(3, p=[*ODD_SHARES, 1 - sum(ODD_SHARES)])
         zoom = chance.factor(*[*ODD_ZOOMS, (1 / most, most)][kind])
-        crop = _cut(field, _placement(field, zoom, chance), zoom)
+        crop = cut(field, placed(field, _distortion(zoom, chance), zoom, chance), zoom)
         return _to_be_compressed(crop, chance) if chance.happens(COMPRESSED_SHARE) else crop
 
 
@@ -66,26 +70,36 @@ def _to_be_compressed(crop: Crop, chance: Chance) -> Crop:
     return crop._replace(say=crop.say * (1 + hidden.astype(np.float32)), jpeg_quality=quality)
 
 
-def _placement(field: TrainingField, zoom: float, chance: Chance) -> np.ndarray:
-    """The affine map, (2, 3), from the field to a crop at the field's own resolution."""
+def rotation(radians: float) -> np.ndarray:
+    """The (2, 2) matrix that turns by `radians`."""
+    cos, sin = math.cos(radians), math.sin(radians)
+    return np.array([[cos, -sin], [sin, cos]])
+
+
+def _distortion(zoom: float, chance: Chance) -> np.ndarray:
     most = MAX_STRETCH if zoom <= MAX_ZOOM else MAX_ENLARGED_STRETCH
     turn, stretch = chance.between(0, math.tau), chance.factor(1 / most, most)
-    cos, sin, flip = math.cos(turn), math.sin(turn), chance.rng.choice([-1, 1])
-    linear = zoom * np.diag([flip * stretch, 1 / stretch]) @ [[cos, -sin], [sin, cos]]
+    return zoom * np.diag([chance.rng.choice([-1, 1]) * stretch, 1 / stretch]) @ rotation(turn)
+
+
+def placed(field: TrainingField, linear: np.ndarray, zoom: float, chance: Chance) -> np.ndarray:
+    """The affine map, (2, 3), from `field` to a crop at its own resolution. `linear` enlarges by `zoom`."""
     size = np.array(field.rgb.shape[1::-1])
     centre = size / 2 + chance.rng.uniform(-1, 1, 2) * np.maximum(size / 2 - 0.7 * CROP_PX / zoom, size / 20)
     return np.column_stack([linear, CROP_PX - linear @ centre])
 
 
-def _cut(field: TrainingField, placement: np.ndarray, zoom: float) -> Crop:
-    def cut(image: np.ndarray) -> np.ndarray:
+def cut(field: TrainingField, placement: np.ndarray, zoom: float) -> Crop:
+    """The crop of `field` at a `placement` from `placed`, which enlarges by `zoom`."""
+
+    def warped(image: np.ndarray) -> np.ndarray:
         fine = cv2.warpAffine(image, placement, (2 * CROP_PX, 2 * CROP_PX), borderMode=cv2.BORDER_REFLECT)
         return np.array(cv2.split(cv2.resize(fine, (CROP_PX, CROP_PX), interpolation=cv2.INTER_AREA)))
 
     nearest = cv2.warpAffine(
         field.nearest, placement / 2, (CROP_PX, CROP_PX), None, cv2.INTER_NEAREST, cv2.BORDER_REFLECT
     )
-    foreground, depth, say, cytoplasm = cut(field.maps) / _FULL_SCALES
+    foreground, depth, say, cytoplasm = warped(field.maps) / _FULL_SCALES
     centres = (field.centres @ placement[:, :2].T + placement[:, 2] + 0.5) / CROP_PX - 1
-    density = density_of(cut(field.rgb), field.glass[:, None, None])
+    density = density_of(warped(field.rgb), field.glass[:, None, None])
     return Crop(density, foreground, depth, say, cytoplasm, nearest, centres, field, zoom, None)

@@ -14,6 +14,7 @@ from nucleiflow.segmentation.members.network_input import NETWORK_INPUT
 from nucleiflow.training.network.clutter import TYPICAL_NUCLEUS
 from nucleiflow.training.network.model import STRIDE_PX, NucleusNet, fast_arithmetic
 from nucleiflow.training.network.targets import (
+    CONTACT_SAY,
     STORED_MPP,
     TrainingField,
     density_of,
@@ -27,6 +28,7 @@ CORE_PX, DOUBT_PX, MAX_RADIUS_PX = 4, 26, 64
 LEAST_AREA_PX, LEAST_SOLIDITY, MOST_OFFSET = 100, 0.86, 0.55
 LEVEL, LEAST_LEVEL, UNMARKED_LEVEL = 0.56, 0.08, 0.3
 CORE_DEPTH = 225
+LONE_AREA_PX, STRESSED_DEPTH = 60, 215
 
 
 def outlined(
@@ -65,6 +67,16 @@ def outlined(
     field = training_field(rgb, labels, STORED_MPP, glass, sure | lone_cores | ~doubt)
     field.maps[lone_cores, 1] = CORE_DEPTH
     return replace(field, types=types)
+
+
+def with_misses_stressed(field: TrainingField) -> TrainingField:
+    """An `outlined` `field` in which the points that got no outline have a wider core and more say."""
+    inside = field.maps[..., 0] > 127
+    area_px = np.bincount(field.nearest[inside], minlength=len(field.centres) + 1)
+    cores = inside & (area_px <= LONE_AREA_PX)[field.nearest]
+    maps = field.maps.copy()
+    maps[cores | _grown(cores, 2) & (maps[..., 2] == 0), :3] = 255, STRESSED_DEPTH, CONTACT_SAY
+    return replace(field, maps=maps)
 
 
 def _grown(mask: np.ndarray, radius_px: int) -> np.ndarray:
