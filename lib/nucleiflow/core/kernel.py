@@ -25,6 +25,11 @@ def subkernel(function: Function) -> Function:
     return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
 
 
+def leaf(function: Function) -> Function:
+    """A subkernel that makes no array, nor calls one that does. It is spared the counting of references."""
+    return cast(Function, numba.extending.register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
 def inlined(function: Function) -> Function:
     """A subkernel that is copied into each caller, where constant arguments cost nothing."""
     return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))

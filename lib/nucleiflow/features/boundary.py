@@ -112,8 +112,19 @@ def _trace(
                 )
                 starts[rings + 1] = starts[rings] + count
                 rings += 1
+                if not _has_any(waiting):  # Most masks have one ring.
+                    break
         first_rings[i + 1] = rings
     return middles[: starts[rings]], starts[: rings + 1], areas[:rings], first_rings
+
+
+@subkernel
+def _has_any(flags: np.ndarray) -> bool:
+    """Whether any of the uint8 `flags` is set. Unlike `flags.any()`, it is vectorised."""
+    found = np.uint8(0)
+    for k in range(len(flags)):
+        found = np.uint8(found | flags[k])
+    return bool(found)
 
 
 @subkernel

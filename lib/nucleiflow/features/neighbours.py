@@ -63,20 +63,23 @@ def _sweep(x: np.ndarray, y: np.ndarray, kinds: np.ndarray, order: np.ndarray, w
     Returns:
         float64 (3, wanted): the nearest distance, and the counts within NEAR_UM and DENSITY_UM.
     """
-    out = np.empty((3, wanted))
+    out, first, stop = np.empty((3, wanted)), 0, 0
     for k in range(len(x)):
-        if order[k] < wanted:
-            nearest, near, within = math.inf, 0, 0
-            for step in (-1, 1):
-                other = k + step
-                while 0 <= other < len(x):
-                    square = (x[other] - x[k]) ** 2
-                    if square > DENSITY_UM**2 and square > nearest:
-                        break
-                    square += (y[other] - y[k]) ** 2
-                    nearest = min(nearest, square)
-                    if kinds[other] == kinds[k]:
-                        near, within = near + (square <= NEAR_UM**2), within + (square <= DENSITY_UM**2)
-                    other += step
-            out[0, order[k]], out[1, order[k]], out[2, order[k]] = math.sqrt(nearest), near, within
+        while (x[first] - x[k]) ** 2 > DENSITY_UM**2:
+            first += 1
+        while stop < len(x) and (x[stop] - x[k]) ** 2 <= DENSITY_UM**2:
+            stop += 1
+        if order[k] >= wanted:
+            continue
+        nearest, near, within = math.inf, -1, -1  # It is about to count itself.
+        for other in range(np.uint64(first), np.uint64(stop)):
+            square, is_alike = (x[other] - x[k]) ** 2 + (y[other] - y[k]) ** 2, kinds[other] == kinds[k]
+            near += is_alike & (square <= NEAR_UM**2)
+            within += is_alike & (square <= DENSITY_UM**2)
+        for step in (-1, 1):
+            beside = k + step
+            while 0 <= beside < len(x) and (x[beside] - x[k]) ** 2 < nearest:
+                nearest = min(nearest, (x[beside] - x[k]) ** 2 + (y[beside] - y[k]) ** 2)
+                beside += step
+        out[0, order[k]], out[1, order[k]], out[2, order[k]] = math.sqrt(nearest), near, within
     return out

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nucleiflow.core.grid import ANALYSIS_MPP
-from nucleiflow.core.kernel import kernel, subkernel
+from nucleiflow.core.kernel import kernel, leaf
 from nucleiflow.features.catalogue import GLCM_MEANINGS, GLCM_NORMALISED, GLCM_STEPS_PX
 from nucleiflow.features.cutouts import Cutouts
 

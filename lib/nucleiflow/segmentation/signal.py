@@ -15,6 +15,7 @@ from nucleiflow.stain.lookup import LEVELS_PER_OD
 # `contrast` is BACKGROUND_LEVEL on the local background, and CONTRAST_LEVELS more on the local peaks.
 BACKGROUND_LEVEL, CONTRAST_LEVELS = 64, 128
 COARSE_PX = 4
+STRIP_ROWS = 16  # coarse ones
 NEAR_UM, WIDE_UM, PEAK_RADIUS_UM = 4.0, 5.0, 10.0
 
 
@@ -43,9 +44,23 @@ def local_contrast(haematoxylin: np.ndarray, analysed: np.ndarray, recipe: Recip
     background = pale + np.float32(recipe.near_background) * (near - pale)
     peak = smoothed(cv2.dilate(coarse * counted, disc(round(PEAK_RADIUS_UM / mpp))), WIDE_UM, mpp)
     gain = CONTRAST_LEVELS / (np.maximum(peak - background, 0) + recipe.contrast_floor_od * LEVELS_PER_OD)
-    size = smooth.shape[::-1]
-    scaled = cv2.multiply(smooth, cv2.resize(gain, size), dtype=cv2.CV_32F)
-    return cv2.add(scaled, cv2.resize(BACKGROUND_LEVEL - gain * background, size), dtype=cv2.CV_8U)
+    return _rescaled(smooth, gain, BACKGROUND_LEVEL - gain * background)
+
+
+def _rescaled(image: np.ndarray, gain: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """The uint8 `image` times the coarse `gain` plus the coarse `offset`. Strips stay in the cache."""
+    out = np.empty_like(image)
+    for top in range(0, len(gain), STRIP_ROWS):
+        first, rows = max(top - 1, 0), slice(COARSE_PX * top, COARSE_PX * (top + STRIP_ROWS))
+        strip = image[rows]
+        fine_gain, fine_offset = (
+            cv2.resize(coarse[first : top + STRIP_ROWS + 1], None, fx=COARSE_PX, fy=COARSE_PX)[
+                COARSE_PX * (top - first) :
+            ][: len(strip)]
+            for coarse in (gain, offset)
+        )
+        cv2.add(cv2.multiply(strip, fine_gain, dtype=cv2.CV_32F), fine_offset, out[rows], dtype=cv2.CV_8U)
+    return out
 
 
 def member_signal(contrast: np.ndarray, recipe: Recipe) -> np.ndarray:

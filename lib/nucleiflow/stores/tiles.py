@@ -46,13 +46,13 @@ class TileStore:
 
     def write(self, row: int, column: int, rgb: np.ndarray) -> None:
         """Stores `rgb` as the chunk at `row` and `column`. At the slide's edge, glass fills it up."""
-        chunk = np.empty((CHUNK_PX, CHUNK_PX, 3), np.uint8)
-        if rgb.shape != chunk.shape:
-            chunk[:] = self._glass_row
-        chunk[: rgb.shape[0], : rgb.shape[1]] = rgb
+        chunk = rgb
+        if rgb.shape[:2] != (CHUNK_PX, CHUNK_PX):
+            chunk = np.tile(self._glass_row, (CHUNK_PX, 1, 1))
+            chunk[: rgb.shape[0], : rgb.shape[1]] = rgb
         with self._shard_path(row, column).open("r+b") as file:
             file.seek(self._offsets[row, column])
-            file.write(chunk.data)
+            file.write(np.ascontiguousarray(chunk, np.uint8).data)
 
     def read(self, window: Box) -> np.ndarray:
         """The uint8 RGB pixels of an analysis `window`; glass where nothing is stored."""

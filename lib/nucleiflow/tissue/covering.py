@@ -63,7 +63,7 @@ def _cut_into_bands(occupied: np.ndarray, side: float, halos: float) -> np.ndarr
                     tiles[count, k] = edge
                 count += 1
             right = min(left, right - 1)
-        bottom = tops[bottom]
+        bottom = int(tops[bottom])
     return tiles[:count]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nucleiflow.core.kernel import kernel, subkernel
+from nucleiflow.core.kernel import kernel, leaf, subkernel
 
 Coder = tuple[int, int, int, int]
 """The interval's ends, the decoder's window on the stream (-1 in an encoder), and the stream position."""
@@ -24,13 +24,13 @@ class MalformedError(ValueError):
     """Bytes that no encoder wrote."""
 
 
-@subkernel
+@leaf
 def _byte_at(stream: np.ndarray, position: int) -> int:
     """The byte at `position` of the uint8 (bytes,) `stream`, or 0 past its end."""
     return stream[position] & 255 if position < len(stream) else 0
 
 
-@subkernel
+@leaf
 def start(stream: np.ndarray, decoding: bool) -> Coder:
     """A coder at the start of the uint8 (bytes,) `stream`, which it reads if `decoding` and else writes."""
     window, position = -1, 0
@@ -42,7 +42,7 @@ def start(stream: np.ndarray, decoding: bool) -> Coder:
     return 0, 0xFFFFFFFF, window, position
 
 
-@subkernel
+@leaf
 def finish(coder: Coder, stream: np.ndarray) -> int:
     """Ends the `coder`'s uint8 (bytes,) `stream`. Returns the length needed, even if it did not fit."""
     low, _, window, position = coder
@@ -51,7 +51,7 @@ def finish(coder: Coder, stream: np.ndarray) -> int:
     return position + 1
 
 
-@subkernel
+@leaf
 def code_bit(coder: Coder, stream: np.ndarray, bit: int, chance: int) -> tuple[Coder, int]:
     """Codes `bit` with `coder` in the uint8 (bytes,) `stream`. `chance` is that of a one, in 65536ths."""
     low, high, window, position = coder
@@ -76,7 +76,7 @@ def _learn(state: int, bit: int) -> int:
     return chance << 8 | min(seen + 1, 255)
 
 
-@subkernel
+@leaf
 def code_number(
     coder: Coder, stream: np.ndarray, number: int, states: np.ndarray, context: int
 ) -> tuple[Coder, int]:
@@ -110,7 +110,7 @@ def code_number(
     return coder, value - 1
 
 
-@subkernel
+@leaf
 def code_residual(
     coder: Coder, stream: np.ndarray, value: int, guess: int, states: np.ndarray, context: int
 ) -> tuple[Coder, int]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nucleiflow.core.kernel import kernel, subkernel
+from nucleiflow.core.kernel import kernel, leaf
 from nucleiflow.roi.codec import arithmetic
 from nucleiflow.roi.codec.arithmetic import MalformedError, code_residual, finish, start
 from nucleiflow.roi.codec.predictors import MAX_WEIGHT, NEIGHBOURS, WEIGHT_ONE, gram_matrices, select_taps
@@ -229,7 +229,7 @@ def _fit_pattern(
     return min(fits, key=lambda fit: fit[0])[1]
 
 
-@subkernel
+@leaf
 def _gather(canvas: np.ndarray, y: int, x: int, last: int, taps: np.ndarray) -> tuple[int, int]:
     """Fills the neighbours' taps of one pixel.
 
