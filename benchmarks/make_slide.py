@@ -2,9 +2,9 @@
 
     python benchmarks/make_slide.py monuseg-train OUT.svs --tissue-mm2 16
 
-The folder has an index.csv with the columns image, labels and mpp. Its 40x fields must be 1,000 pixels
-square. They are laid out in a disc, so the staining changes every 250 um. OpenSlide reads OUT.svs as an
-Aperio slide, and OUT.truth.csv holds the centroid of each labelled nucleus in level-0 pixels.
+The folder is one that `nucleiflow evaluate` takes, with outlines or points. Its 40x fields are cut to one
+size and laid out in a disc, so the staining changes from each to the next. OpenSlide reads OUT.svs as an
+Aperio slide, and OUT.truth.csv holds the centre of each labelled nucleus in level-0 pixels.
 """
 
 import math
@@ -14,17 +14,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
+import cv2
 import imagecodecs
 import numpy as np
 import pandas as pd
 import tifffile
-from skimage.io import imread
 from skimage.measure import regionprops_table
 
 from nucleiflow.core.boxes import blocks, scaled, within
 from nucleiflow.core.grid import Box
+from nucleiflow.evaluation.labelled_set import read_set
 
-FIELD_PX, TILE_PX, MPP, GLASS, QUALITY = 1000, 256, 0.25, 243, 80
+TILE_PX, MPP, GLASS, QUALITY = 256, 0.25, 243, 80
 LEVEL_STEPS = 1, 4, 20
 NO_FIELD = -1
 
@@ -36,30 +37,39 @@ class Field(NamedTuple):
 
 def load_fields(folder: Path, name_start: str) -> list[Field]:
     """The 40x fields in the index of `folder` whose names begin with `name_start`."""
-    fields = []
-    for row in pd.read_csv(folder / "index.csv").to_dict("records"):
-        if row["mpp"] < 0.3 and row["image"].startswith(name_start):
-            table = regionprops_table(imread(folder / row["labels"]), properties=["centroid"])
-            fields.append(Field(imread(folder / row["image"]), np.column_stack(list(table.values())) + 0.5))
+    labelled, fields = read_set(folder, other_splits=()), []
+    for field in labelled.fields:
+        if field.mpp < 0.3 and field.image.name.startswith(name_start):
+            rgb, scale = field.read_image(), field.mpp / MPP
+            if field.labels:
+                table = regionprops_table(field.read()[1], properties=["centroid"])
+                centroids = np.column_stack(list(table.values())) + 0.5
+            else:
+                centroids = labelled.points[field.image].places_px(rgb.shape)[:, ::-1]
+            resized = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+            fields.append(Field(resized, scale * centroids))
     if not fields:
         raise click.ClickException(f"{folder / 'index.csv'} lists no such field at 40x.")
-    return fields
+    side_px = min(min(one.rgb.shape[:2]) for one in fields) // LEVEL_STEPS[-1] * LEVEL_STEPS[-1]
+    return [
+        Field(rgb[:side_px, :side_px], centroids[(centroids < side_px).all(1)]) for rgb, centroids in fields
+    ]
 
 
-def lay_out(field_count: int, tissue_mm2: float, glass_share: float, seed: int) -> np.ndarray:
+def lay_out(fields: list[Field], tissue_mm2: float, glass_share: float, seed: int) -> np.ndarray:
     """Which field lies at each place of a square slide, or NO_FIELD."""
-    places = round(tissue_mm2 / (FIELD_PX * MPP / 1000) ** 2)
+    places = round(tissue_mm2 / (len(fields[0].rgb) * MPP / 1000) ** 2)
     across = math.ceil(math.sqrt(places / (1 - glass_share)))
     from_centre = np.hypot(*(np.indices((across, across)) - (across - 1) / 2))
     layout = np.full((across, across), NO_FIELD)
     disc = np.argsort(from_centre, axis=None, kind="stable")[:places]
-    layout.flat[disc] = np.random.default_rng(seed).permutation(places) % field_count
+    layout.flat[disc] = np.random.default_rng(seed).permutation(places) % len(fields)
     return layout
 
 
 def jpeg_tiles(fields: list[Field], layout: np.ndarray, step: int) -> Iterator[bytes]:
     """The tiles of the level that is reduced by `step`. Fields are mirrored, so that equal ones join."""
-    size = FIELD_PX // step
+    size = len(fields[0].rgb) // step
     reduced = [one.rgb.reshape(size, step, size, step, 3).mean((1, 3)).round() for one in fields]
     glass = np.full((TILE_PX, TILE_PX, 3), GLASS, np.uint8)
     bare, side = imagecodecs.jpeg8_encode(glass, level=QUALITY), len(layout) * size
@@ -75,10 +85,10 @@ def jpeg_tiles(fields: list[Field], layout: np.ndarray, step: int) -> Iterator[b
 
 def true_nuclei(fields: list[Field], layout: np.ndarray) -> pd.DataFrame:
     """The centroids of the labelled nuclei on level 0."""
-    nuclei = []
+    nuclei, side_px = [], len(fields[0].rgb)
     for place in np.argwhere(layout != NO_FIELD):
         centroids = fields[layout[tuple(place)]].centroids_px
-        nuclei.append(np.where(place % 2, FIELD_PX - centroids, centroids) + place * FIELD_PX)
+        nuclei.append(np.where(place % 2, side_px - centroids, centroids) + place * side_px)
     return pd.DataFrame(np.concatenate(nuclei)[:, ::-1], columns=["x_px", "y_px"])
 
 
@@ -91,8 +101,8 @@ def true_nuclei(fields: list[Field], layout: np.ndarray) -> pd.DataFrame:
 @click.option("--seed", default=0)
 def main(folder: Path, out: Path, tissue_mm2: float, glass: float, only: str, seed: int) -> None:
     fields = load_fields(folder, only)
-    layout = lay_out(len(fields), tissue_mm2, glass, seed)
-    side = len(layout) * FIELD_PX
+    layout = lay_out(fields, tissue_mm2, glass, seed)
+    side = len(layout) * len(fields[0].rgb)
     with tifffile.TiffWriter(out, bigtiff=True) as tiff:
         for step in LEVEL_STEPS:
             tiff.write(

@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from cohort import multiply
-from make_slide import FIELD_PX, MPP, load_fields
+from make_slide import MPP, load_fields
 from PIL import Image
 from study import write_sheet
 from viewer import PATCH_PX, make_results, write_slide
@@ -139,9 +139,10 @@ def make_labelled(fields: Path, folder: Path, times: int) -> None:
 def make_cohort(fields: Path, folder: Path, times: int) -> None:
     """Finished slides of two fields, a sheet of their patients, and marks on every tenth."""
     slides, sheet, out = folder / "slides", folder / "sheet.csv", folder / "cohort"
-    mosaic(fields, slides / "first.svs", 2 * (FIELD_PX * MPP / 1000) ** 2)
+    field_px = len(load_fields(fields, "")[0].rgb)
+    mosaic(fields, slides / "first.svs", 2 * (field_px * MPP / 1000) ** 2)
     (slides / "first.truth.csv").unlink()
-    write_boxes(folder / "two.json", squares(2, 2 * FIELD_PX), ["Tumor", "Stroma"], [])
+    write_boxes(folder / "two.json", squares(2, 2 * field_px), ["Tumor", "Stroma"], [])
     sheet.write_text("path,annotations\nslides/first.svs,two.json\n")
     cost(run(sheet, out, TYPED))
     multiply(slides, out, 100 * times)
