@@ -108,7 +108,7 @@ def _cooccurrence(
     return out
 
 
-@subkernel
+@leaf
 def _describe_and_clear(counts: np.ndarray, log2: np.ndarray, out: np.ndarray) -> None:
     """Fills `out`, float64 (8,), in the order of GLCM_MEANINGS, a diagonal of the matrix at a time.
 
