@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import distance_transform_edt
 from skimage.draw import disk
-from skimage.measure import regionprops_table
+from skimage.measure import label, regionprops_table
 
 from nucleiflow.api.segment import find_nuclei
 from nucleiflow.demo import draw_field
@@ -22,7 +23,9 @@ torch = pytest.importorskip("torch", reason="the train extra is not installed")
 from nucleiflow.segmentation.members.network_input import INPUT_SCALE, INPUT_ZERO, NETWORK_INPUT  # noqa: E402
 from nucleiflow.training.network import onnx_file  # noqa: E402
 from nucleiflow.training.network.edges import edge_loss, edged  # noqa: E402
-from nucleiflow.training.network.point_outlines import outlined  # noqa: E402
+from nucleiflow.training.network.hard_nuclei import HardCrops, faded, with_pale_nuclei  # noqa: E402
+from nucleiflow.training.network.point_outlines import outlined, with_misses_stressed  # noqa: E402
+from nucleiflow.training.network.pointing import PointingNet, pointers  # noqa: E402
 from nucleiflow.training.network.rehearsal import Rehearsal  # noqa: E402
 
 GLASS = np.array([243, 241, 244])
@@ -46,7 +49,7 @@ def test_a_crop_keeps_its_picture_maps_and_centres_together(seed):
     assert np.corrcoef(crop.density[0].ravel(), crop.foreground.ravel())[0, 1] > 0.8
 
 
-@pytest.mark.parametrize("paint", [augmented, immunostained])
+@pytest.mark.parametrize("paint", [augmented, immunostained, with_pale_nuclei])
 def test_a_seed_fixes_a_painted_crop(paint):
     crops = Crops([[drawn_field(0)]], [1])
     first, again, other = (paint(crops.draw(chance), chance) for chance in map(Chance, (1, 1, 2)))
@@ -75,6 +78,49 @@ def test_the_loss_on_edges_grows_when_a_network_strays_from_its_start():
         assert edge_loss(rehearsal, crops, 0) > 1.2 * before
 
 
+def test_hard_crops_squash_nuclei_and_teach_no_types_from_those():
+    labels = np.zeros((900, 900), int)
+    for number, centre in enumerate(np.ndindex(18, 18), 1):
+        labels[disk(50 * np.array(centre) + 25, 14)] = number
+    rgb = np.where(labels[..., None], [70, 40, 120], [220, 170, 200]).astype(np.uint8)
+    crops, long = HardCrops([[training_field(rgb, labels, 0.25, GLASS)]], [1]), 0
+    for crop in (crops.draw(Chance(seed)) for seed in range(60)):
+        shapes = regionprops_table(label(crop.foreground > 0.5), properties=["eccentricity"])
+        if len(shapes["eccentricity"]) > 20 and np.median(shapes["eccentricity"]) > 0.88:
+            long += 1
+            assert not (np.abs(crop.centres) < 1).all(1).any()
+    assert 3 < long < 25
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_fading_pales_nuclei_and_leaves_the_rest(seed):
+    rgb, labels = draw_field((300, 300), 0.4, seed)
+    crop = Crops([[training_field(rgb, labels, 0.4, GLASS)]], [1]).draw(Chance(seed))
+    change = (faded(crop, crop.density, Chance(seed)) - crop.density.clip(0)).mean(0)
+    assert change[crop.depth > 0.5].mean() < -0.02
+    assert np.abs(change[distance_transform_edt(crop.foreground == 0) > 5]).max() < 1e-3
+
+
+def test_pointers_lead_to_the_centroids():
+    crop = Crops([[drawn_field(0)]], [1]).draw(Chance(3))
+    nuclei = label(crop.nearest * (crop.foreground > 0.5), connectivity=1)
+    centroids = np.transpose([*regionprops_table(nuclei, properties=["centroid"]).values()])
+    dy, dx, peak, say, _ = pointers(crop)
+    y, x = np.nonzero(say)
+    assert len(y) > 100
+    ends = np.transpose([2 * y + 0.5 + dy[y, x], 2 * x + 0.5 + dx[y, x]])
+    assert ends == pytest.approx(centroids[nuclei[2 * y, 2 * x] - 1], abs=1e-3)
+    assert (np.hypot(dy, dx)[peak > 0.9] < 3).all()
+
+
+def test_the_side_task_starts_from_the_network_and_reaches_its_own_head():
+    network = onnx_file.load(SHIPPED_WEIGHTS).eval()
+    pupil, image = PointingNet(network).eval(), torch.rand(1, 3, 64, 64)
+    assert torch.equal(pupil(image)[0], network(image)[0])
+    pupil.loss(HardCrops([[drawn_field(0)]], [1]), 0, with_pale_nuclei).backward()
+    assert all(weight.grad.abs().sum() > 0 for weight in pupil.pointing.parameters())
+
+
 def test_points_are_outlined_and_unmarked_nuclei_have_no_say():
     rgb, truth = draw_field((300, 330), 0.25, 3)
     marked = np.where(truth % 4 > 0, truth, 0)
@@ -84,6 +130,16 @@ def test_points_are_outlined_and_unmarked_nuclei_have_no_say():
     )
     assert score(marked, field.nearest * (field.maps[..., 0] > 127)).f1 > 0.8
     assert (field.maps[..., 2][truth != marked] == 0).mean() > 0.6
+
+
+def test_a_point_on_which_nothing_is_seen_is_stressed():
+    rgb, labels = np.full((128, 256, 3), (220, 170, 200), np.uint8), np.zeros((128, 256), int)
+    labels[disk((64, 64), 4)], labels[disk((64, 192), 14)] = 1, 2
+    field = training_field(rgb, labels, 0.25, GLASS, (labels > 0) | (np.arange(256) > 128))
+    maps = with_misses_stressed(field).maps
+    assert (maps[..., 0] > 127)[:, :128].sum() > 1.8 * (labels == 1).sum()
+    assert maps[64, 64, 2] > 2 * field.maps[64, 64, 2]
+    assert np.array_equal(maps[:, 128:], field.maps[:, 128:])
 
 
 def test_the_shipped_bytes_follow_the_full_weights():
