@@ -22,7 +22,7 @@ _BASE_MEMORY_MB = 1500  # With the two Snakemake processes that a cluster job ca
 _THREAD_MEMORY_MB = 600  # At tile_px=2048.
 _BASE_MINUTES = 5  # Enough to compile the kernels.
 _SECONDS_PER_SLIDE = 10
-_SECONDS_PER_MM2 = 8  # Four times the usual cost, for dense tissue on a slow node.
+_SECONDS_PER_MM2 = 8  # Over ten times the usual cost, for dense tissue on a slow node.
 _MM2_PER_MB = 1  # Until a slide has been inspected: what a 20x scan holds.
 
 
