@@ -46,7 +46,7 @@ CHROMIUM_OPTIONS = ["--disable-gpu", "--disable-background-networking", "--disab
 
 
 def choose_patch(table: pa.Table, wanted: float) -> tuple[Box, np.ndarray]:
-    """The patch of `table` with the fewest nuclei that are still as many as `wanted`, and their rows."""
+    """The patch of `table` nearest to the `wanted` nuclei, if possible from above, and their rows."""
     x, y = table["x_px"].to_numpy(), table["y_px"].to_numpy()
     patches = [
         (
@@ -56,7 +56,7 @@ def choose_patch(table: pa.Table, wanted: float) -> tuple[Box, np.ndarray]:
         for top in range(0, int(y.max()) - PATCH_PX, TILE_PX)
         for left in range(0, int(x.max()) - PATCH_PX, TILE_PX)
     ]
-    return min((patch for patch in patches if len(patch[1]) >= wanted), key=lambda patch: len(patch[1]))
+    return min(patches, key=lambda patch: (len(patch[1]) < wanted, abs(len(patch[1]) - wanted)))
 
 
 def write_slide(path: Path, patch: np.ndarray, side_px: int, mpp: float) -> None:
