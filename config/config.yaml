@@ -94,7 +94,7 @@ segmentation:
     # The cost of any reading other than the pooled watershed's.
     overrule_bits: 6.0
     # The network's depth along a cut above which two pieces that make 100 um2 are joined. 2 joins none.
-    joining_depth: 0.385
+    joining_depth: 0.405
     # Anything smaller is not a nucleus.
     min_area_um2: 5.7
     # Anything whose mean pooled vote is lower is not a nucleus.
@@ -114,7 +114,7 @@ segmentation:
   # The recipe of `method=hybrid`.
   hybrid:
     # Who votes on which pixels are nuclear, and with what weight.
-    members: [{weight: 6.0, kind: network}, {weight: 1.0, kind: otsu}]
+    members: [{weight: 10.0, kind: network}, {weight: 1.0, kind: otsu}]
     # What marks a nucleus. H-DAB slides take `darkness`, which counts any colour.
     signal: haematoxylin
     # How much eosin adds to haematoxylin in the nuclear signal.
@@ -136,21 +136,21 @@ segmentation:
     # A pixel with votes within this distance in every direction is a hole, and is filled.
     hole_reach_um: 0.0
     # The pooled vote above which a pixel is nuclear.
-    mask_level: 0.68
+    mask_level: 0.725
     # The relief's rise for each micrometre from the mask's edge.
     distance_weight: 0.0
     # The relief's rise for a signal of the full local contrast.
-    darkness_weight: 0.055
+    darkness_weight: 0.07
     # The relief's rise at a nucleus's centre, as members that predict depth see it.
     depth_weight: 1.0
     # The watershed ensemble's Gaussians.
-    relief_smoothing_um: [0.0, 0.5]
+    relief_smoothing_um: [0.0, 0.3]
     # The watershed ensemble's least distances between markers.
     marker_spacings_um: [2.0, 3.0, 4.0]
     # How far the relief must fall between markers, at the mean spacing. It scales with the spacing.
     marker_dip: 0.18
     # The share by which `marker_dip` falls, and `joining_depth` rises, at a `compression_quality` of 30.
-    compression_easing: 0.6
+    compression_easing: 0.7
     # The share of the watershed ensemble that must draw an edge for it to stay.
     edge_level: 0.5
     # Whether doubtful clumps are read again, with ellipses ranked by description length.
@@ -158,33 +158,33 @@ segmentation:
     # A nucleus that differs from its ellipse by more than this share of its area is doubtful.
     doubtful_misfit: 0.11
     # The cost of describing one more nucleus.
-    ellipse_bits: 16.5
+    ellipse_bits: 15.0
     # The cost of each pixel by which a nucleus differs from its ellipse.
-    misfit_bits: 0.36
+    misfit_bits: 0.33
     # The share of the relief's pixels that count as independent when its residuals are coded.
     relief_weight: 0.19
     # The cost of an area that is e times, or 1/e of, the typical area. It grows as a square.
-    size_bits: 3.0
+    size_bits: 1.0
     # The area that is cheapest to describe.
     typical_area_um2: 19.0
     # The cost of any reading other than the pooled watershed's.
-    overrule_bits: 5.0
+    overrule_bits: 7.0
     # The network's depth along a cut above which two pieces that make 100 um2 are joined. 2 joins none.
-    joining_depth: 0.385
+    joining_depth: 0.405
     # Anything smaller is not a nucleus.
-    min_area_um2: 4.5
+    min_area_um2: 4.0
     # Anything whose mean pooled vote is lower is not a nucleus.
-    min_agreement: 0.68
+    min_agreement: 0.72
     # Anything whose relief peaks lower is not a nucleus.
-    min_relief: 0.52
+    min_relief: 0.65
     # The least that a nucleus stands out: haematoxylin over its ring's (OD), times its thickness (um).
     min_prominence: -0.7
     # What hardly stands out from its ring needs this mean vote, or plain purple matrix sprouts nuclei.
     min_faint_agreement: 0.835
     # Red over green optical density. Anything lower, and no bluer than its ring, is only eosin.
-    min_blueness: 0.33
+    min_blueness: 0.34
     # The pooled vote along which outlines run.
-    outline_level: 0.395
+    outline_level: 0.445
     # The Gaussian applied to the pooled vote before outlines are drawn.
     outline_smoothing_um: 0.0
   # An ONNX file from `nucleiflow train network`, in place of the shipped weights.

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nucleiflow.workflow.notebook import analyse
 
 __all__ = ["SNAKEFILE", "analyse", "measure", "roi", "segment"]
-__version__ = "0.1.0.dev0"
+__version__ = "0.2.0"
 
 _PACKAGE = Path(__file__).parent
 _WORKFLOW = _PACKAGE / "snakemake_files" if (_PACKAGE / "snakemake_files").is_dir() else _PACKAGE.parents[1]

@@ -114,7 +114,7 @@ def on_monuseg(settings):
 
 
 @needs_monuseg
-@pytest.mark.parametrize(("method", "aji", "pq"), [("classical", 0.48, 0.43), ("hybrid", 0.58, 0.55)])
+@pytest.mark.parametrize(("method", "aji", "pq"), [("classical", 0.48, 0.43), ("hybrid", 0.585, 0.565)])
 def test_accuracy_on_real_fields(method, aji, pq):
     scores = on_monuseg(Settings(method=method))
     assert scores.aji >= aji

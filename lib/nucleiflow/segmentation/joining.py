@@ -12,7 +12,7 @@ from nucleiflow.segmentation.basins import touching
 from nucleiflow.segmentation.candidates import Candidates
 
 LARGE_UM2, LARGEST_UM2 = 100.0, 300.0  # more area counts for no more, or a giant would take its neighbours
-AREA_WORTH, SHAPE_WORTH = 0.15, 0.14  # in depth: of e times the area, and of 1/e of the raggedness
+AREA_WORTH, SHAPE_WORTH = 0.23, 0.1  # in depth: of e times the area, and of 1/e of the raggedness
 LEAST_RAGGEDNESS = 0.003  # about what the pixels give an ellipse
 
 

@@ -81,7 +81,7 @@ class Recipe(Section):
     """The area that is cheapest to describe."""
     overrule_bits: float = Field(6.0, ge=0)
     """The cost of any reading other than the pooled watershed's."""
-    joining_depth: float = Field(0.385, ge=0, le=2)
+    joining_depth: float = Field(0.405, ge=0, le=2)
     """The network's depth along a cut above which two pieces that make 100 um2 are joined. 2 joins none."""
 
     min_area_um2: float = Field(5.7, ge=0, le=100)
@@ -108,29 +108,29 @@ class Recipe(Section):
 
 
 HYBRID: dict[str, Any] = {
-    "members": (Network(weight=6), Otsu()),
+    "members": (Network(weight=10), Otsu()),
     "cleaning_radii_um": (0.0,),
     "hole_reach_um": 0.0,
-    "mask_level": 0.68,
+    "mask_level": 0.725,
     "distance_weight": 0.0,
-    "darkness_weight": 0.055,
-    "relief_smoothing_um": (0.0, 0.5),
+    "darkness_weight": 0.07,
+    "relief_smoothing_um": (0.0, 0.3),
     "marker_dip": 0.18,
-    "compression_easing": 0.6,
+    "compression_easing": 0.7,
     "doubtful_misfit": 0.11,
-    "ellipse_bits": 16.5,
-    "misfit_bits": 0.36,
+    "ellipse_bits": 15.0,
+    "misfit_bits": 0.33,
     "relief_weight": 0.19,
-    "size_bits": 3.0,
+    "size_bits": 1.0,
     "typical_area_um2": 19.0,
-    "overrule_bits": 5.0,
-    "min_area_um2": 4.5,
-    "min_agreement": 0.68,
-    "min_relief": 0.52,
+    "overrule_bits": 7.0,
+    "min_area_um2": 4.0,
+    "min_agreement": 0.72,
+    "min_relief": 0.65,
     "min_prominence": -0.7,
     "min_faint_agreement": 0.835,
-    "min_blueness": 0.33,
-    "outline_level": 0.395,
+    "min_blueness": 0.34,
+    "outline_level": 0.445,
     "outline_smoothing_um": 0.0,
 }
 

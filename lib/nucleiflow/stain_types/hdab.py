@@ -127,8 +127,16 @@ _ANY_COLOUR = {"signal": "darkness", "min_blueness": 0.0}
 _HYBRID = {
     "members": (Network(),),
     "mask_level": 0.45,
+    "darkness_weight": 0.055,
+    "relief_smoothing_um": (0.0, 0.5),
     "marker_dip": 0.16,
+    "compression_easing": 0.6,
+    "ellipse_bits": 16.5,
+    "misfit_bits": 0.36,
+    "size_bits": 3.0,
+    "overrule_bits": 5.0,
     "joining_depth": 2.0,  # off: it takes touching brown nuclei for one
+    "min_area_um2": 4.5,
     "min_agreement": 0.6,
     "min_relief": 0.45,
     "min_prominence": -100.0,

@@ -22,7 +22,7 @@ class Stage(NamedTuple):
 
 # Each is the function of that name in the module of that name in `nucleiflow.steps`.
 STAGES = {
-    "inspect": Stage(version=3),
+    "inspect": Stage(version=4),
     "tile": Stage(version=3, needs=("inspect",)),
     "classify": Stage(version=3, needs=("tile",)),
     "segment": Stage(version=3, needs=("tile",)),
