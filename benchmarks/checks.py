@@ -3,7 +3,7 @@
 python benchmarks/checks.py colours|ordinary|compression|cellularity DATA_DIR [--every N]
 
 DATA_DIR holds the public sets, such as nuclei/monuseg-train, each with its index.csv. After retraining the
-network, run `compression`: its last line is the value for LEAST_QUALITY.
+network, run `compression`: its last line is the lowest value for LEAST_QUALITY.
 """
 
 import csv

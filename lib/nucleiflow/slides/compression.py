@@ -16,7 +16,7 @@ import numpy as np
 from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
 from nucleiflow.slides.slide import Slide
 
-# Below this the default method typically loses over 4% of the nuclei: `benchmarks/checks.py compression`.
+# A little below this the default method loses 4% of the nuclei: `benchmarks/checks.py compression`.
 LEAST_QUALITY = 29
 
 PATCH_PX = 256  # of level 0
