@@ -185,7 +185,7 @@ def test_carbon_does_not_pass_for_a_strong_stain():
     assert dirty.members[0]["gain"] == pytest.approx(clean.members[0]["gain"], rel=0.1)
 
 
-@pytest.mark.parametrize(("quality", "share"), [(None, 1), (60, 0.7), (30, 0.4), (15, 0.4)])
+@pytest.mark.parametrize(("quality", "share"), [(None, 1), (60, 0.65), (30, 0.3), (15, 0.3)])
 def test_compression_lowers_the_dip_of_hybrid_only(quality, share):
     rgb = draw_field((512, 512))[0]
     rgb = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(rgb, level=quality)) if quality else rgb

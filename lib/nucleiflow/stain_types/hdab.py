@@ -136,7 +136,6 @@ _HYBRID = {
     "size_bits": 3.0,
     "overrule_bits": 5.0,
     "joining_depth": 2.0,  # off: it takes touching brown nuclei for one
-    "min_area_um2": 4.5,
     "min_agreement": 0.6,
     "min_relief": 0.45,
     "min_prominence": -100.0,

@@ -8,10 +8,15 @@ from dataclasses import replace
 
 import pytest
 
+from nucleiflow.demo import write_slide
 from nucleiflow.segmentation import Segmenter
 from nucleiflow.settings import Settings
+from nucleiflow.steps import stage_folders
+from nucleiflow.steps.inspect import inspect
 from nucleiflow.steps.segment import segment
+from nucleiflow.steps.tile import tile
 from nucleiflow.stores.checkpoints import Checkpoints
+from nucleiflow.stores.job import SlideJob
 
 
 def on_cluster(job, address):
@@ -42,19 +47,25 @@ def test_a_failed_tile_stops_the_slide_and_a_rerun_does_only_the_rest(again, ass
     assert_same_bytes(again)
 
 
-def test_a_write_that_finds_no_room_loses_only_its_tile(again, finished, assert_same_bytes):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(
-        resource.RLIMIT_FSIZE, (Checkpoints(finished.folders["segment"]).path.stat().st_size // 2, limits[1])
-    )
+def test_a_write_that_finds_no_room_loses_only_its_tile(tmp_path):
+    write_slide(tmp_path / "a.svs", (2000, 2000), mpp=0.5, seed=1)  # Its checkpoints take several pages.
+    settings = Settings(method="classical", tile_px=400)
+    job = SlideJob("a", tmp_path / "a.svs", settings, stage_folders(tmp_path), tmp_path)
+    for step in (inspect, tile, segment):
+        step(job)
+    checkpoints, limits = Checkpoints(job.folders["segment"]), resource.getrlimit(resource.RLIMIT_FSIZE)
+    tiles, records = checkpoints.finished_tiles(), checkpoints.records(range(100))
+    size = checkpoints.path.stat().st_size
+    checkpoints.clear()
+    resource.setrlimit(resource.RLIMIT_FSIZE, ((size + checkpoints.path.stat().st_size) // 2, limits[1]))
     try:
         with pytest.raises(sqlite3.OperationalError):
-            segment(again)
+            segment(job)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert Checkpoints(again.folders["segment"]).finished_tiles()
-    segment(again)
-    assert_same_bytes(again)
+    assert set() < checkpoints.finished_tiles() < tiles
+    segment(job)
+    assert checkpoints.records(range(100)).tobytes() == records.tobytes()
 
 
 @pytest.mark.parametrize("kept", [0, 0.3, 0.999])
