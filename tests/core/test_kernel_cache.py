@@ -45,3 +45,13 @@ def test_an_edited_constant_reaches_the_kernels_that_import_it(tmp_path):
     assert [louder(2), louder(3)] == [2, 3]
     (package / "cli/run.py").write_text("# No kernel imports this.")
     assert louder(3) == 3 and len(list((tmp_path / "cache").iterdir())) == 2
+
+
+def test_jobs_that_compile_different_kernels_give_one_notice(tmp_path):
+    environment, said = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}, ""
+    for name in ("first.py", "second.py"):
+        (tmp_path / name).write_text(JOB)
+        said += subprocess.check_output(
+            [sys.executable, tmp_path / name, tmp_path], env=environment, text=True
+        )
+    assert said.count("Compiling") == 1 and len(list(tmp_path.rglob("*double*.nbc"))) == 2

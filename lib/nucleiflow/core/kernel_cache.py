@@ -2,8 +2,9 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _IMPORT = re.compile(r"^from (nucleiflow[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _TURN_WAIT_S = 120
+_NOTICE_HOLDS_S = 120
 _has_room = cache(has_room)
 
 
@@ -108,8 +110,12 @@ class _Notice(event.Listener):
     is_given = False
 
     def on_start(self, _: event.Event) -> None:
-        if not self.is_given:
-            self.is_given = True
+        if self.is_given:
+            return
+        self.is_given, given = True, cache_folder() / "notice"  # Jobs that start together say it once.
+        if not given.exists() or time.time() - given.stat().st_mtime > _NOTICE_HOLDS_S:
+            with suppress(OSError):
+                given.touch()
             print("Compiling kernels for this machine. It takes about a minute, and only once.", flush=True)
 
     def on_end(self, _: event.Event) -> None:
