@@ -10,6 +10,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
 from PIL import Image
 
 from nucleiflow.cohort.records.page_note import PublishedPage
@@ -17,6 +18,7 @@ from nucleiflow.core.grid import Grid
 from nucleiflow.demo import Tissue, draw_field, save_slide, write_slide
 from nucleiflow.demo.field import GLASS
 from nucleiflow.demo.immunostain import draw_immunostain
+from nucleiflow.export.areas import read_areas
 from nucleiflow.report import maps
 from nucleiflow.report.cohort import write_cohort_report
 from nucleiflow.report.scan import Tally
@@ -194,6 +196,22 @@ def test_no_picture_shows_a_label_within_the_scan(tmp_path, draw):
     assert pictures["ANN"] == pictures["BO"]
     overview = np.asarray(Image.open(files[1]))
     assert np.ptp(overview[:, :16]) > 50 and (overview[:, 36:] == overview[0, -1]).all()
+
+
+def test_no_map_shows_ink_far_from_the_tissue(tmp_path):
+    scan = np.full((384, 1152, 3), GLASS, np.uint8)
+    scan[:, :256] = draw_field((384, 256), 0.5, tissue=Tissue.EPITHELIUM)[0]
+    save_slide(tmp_path / "a.svs", cv2.putText(scan, "ANN", (640, 260), 0, 7, (20, 120, 60), 40), 0.5)
+    assert (
+        "Ink"
+        not in BeautifulSoup(reported(tmp_path, "a", {}).read_bytes(), "html.parser").find(id="overview").text
+    )
+    found, published = np.load(tmp_path / "tile/squares.npy"), read_areas(tmp_path / "merge").squares
+    assert (
+        found[:, 36:].any()
+        and not published[:, 36:].any()
+        and np.array_equal(published[:, :16], found[:, :16])
+    )
 
 
 def test_density_is_per_area_of_tissue_up_to_its_edge():

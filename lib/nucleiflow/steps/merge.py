@@ -95,7 +95,7 @@ def _write_files(job: SlideJob, inspection: Inspection, checkpoints: Checkpoints
         writers = [*_open_writers(job, inspection, written, typist, files), summarise]
         run_in_order(prepare, len(bands), writers, min(job.threads, MAX_THREADS))
 
-    write_areas(job.folders["merge"], inspection.squares, inspection.findings.annotations)
+    write_areas(job.folders["merge"], inspection.shown_squares, inspection.findings.annotations)
     if regions:
         class_areas = classes.region_area_mm2 if classes else [{}] * len(regions)
         rows = [

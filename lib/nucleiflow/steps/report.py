@@ -53,8 +53,6 @@ def report(job: SlideJob) -> None:
         panels = type_panels(slide, table, legend, analysed, overview.um_per_px)
         immunostain = immunostain_panel(slide, table, summary, job.settings.dab, overview, inspection)
 
-    # The map of ink would show what a label says.
-    ink = overview.masks["ink"] & shown.under(bounds_um, analysed.shape)
     frame_px = (extent_um / (grid.mpp_y, grid.mpp_x)).tolist()
     regions = inspection.area.region_map.named[:_MAX_REGIONS]
     (job.folders["report"] / THUMBNAIL).write_bytes(pictures.thumbnail(rgb))
@@ -70,7 +68,7 @@ def report(job: SlideJob) -> None:
         frame_px=frame_px,
         aspect=extent_um[1] / extent_um[0],
         scale=pictures.ScaleBar.across(extent_um[1]),
-        layers=maps.mask_layers(overview.masks | {"ink": ink}),
+        layers=maps.mask_layers(overview.masks),
         density=maps.density_map(found.density, analysed, overview.um_per_px) if analysed.any() else None,
         region_outlines=pictures.svg_path([region.geometry for region in regions], grid.width_px / 2000),
         region_labels=maps.region_labels(regions, frame_px),

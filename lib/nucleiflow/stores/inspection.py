@@ -87,6 +87,11 @@ class Inspection:
         return Surroundings.of(tissue_cells(self.squares))
 
     @property
+    def shown_squares(self) -> np.ndarray:
+        """The map as published files may hold it."""
+        return self.surroundings.without_writing(self.squares)
+
+    @property
     def regions(self) -> list[Region]:
         return self.area.regions
 
@@ -132,7 +137,7 @@ class Inspection:
         """The whole slide at low power, with a mask of the same shape for each kind of area."""
         step = self.findings.overview_step
         rgb = imagecodecs.png_decode((self._job.folders["inspect"] / "overview.png").read_bytes())
-        squares = self.squares[step // 2 :: step, step // 2 :: step][: rgb.shape[0], : rgb.shape[1]]
+        squares = self.shown_squares[step // 2 :: step, step // 2 :: step][: rgb.shape[0], : rgb.shape[1]]
         return Overview(rgb, step * SQUARE_UM, layers_of(squares))
 
     def _chunks(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import Box
 from nucleiflow.core.sampling import values_under
 from nucleiflow.tissue.morphology import bounds_of
-from nucleiflow.tissue.squares import SQUARE_UM, TISSUE, block_counts
+from nucleiflow.tissue.squares import INK, PADDING, SQUARE_UM, TISSUE, block_counts
 
 CELL_UM = 32.0
 MARGIN_UM = 100.0
@@ -42,6 +42,12 @@ class Surroundings(NamedTuple):
         """The picture `rgb` of those `bounds_um`, with the colour of `glass` where it may not be shown."""
         bare = np.tile(np.rint(glass).astype(np.uint8), (1, rgb.shape[1], 1)).repeat(len(rgb), 0)
         return cv2.copyTo(rgb, self.under(bounds_um, rgb.shape[:2]).view(np.uint8), bare)
+
+    def without_writing(self, squares: np.ndarray) -> np.ndarray:
+        """The map `squares`, less the ink and black that may not be shown. They could spell out a label."""
+        kept = np.where(self.cells, np.uint8(255), ~np.uint8(INK | PADDING))
+        kept = kept.repeat(_CELL_SQUARES, 1).repeat(_CELL_SQUARES, 0)
+        return squares & kept[: squares.shape[0], : squares.shape[1]]
 
 
 def tissue_cells(squares: np.ndarray) -> np.ndarray:

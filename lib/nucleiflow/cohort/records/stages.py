@@ -26,7 +26,7 @@ STAGES = {
     "tile": Stage(version=3, needs=("inspect",)),
     "classify": Stage(version=3, needs=("tile",)),
     "segment": Stage(version=3, needs=("tile",)),
-    "merge": Stage(version=3, needs=("classify", "segment")),
+    "merge": Stage(version=4, needs=("classify", "segment")),
     "report": Stage(version=3, needs=("merge",)),
 }
 EVERY_STAGE = (*STAGES, "publish")
