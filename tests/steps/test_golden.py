@@ -1,7 +1,7 @@
 """A stage's result may change only with its version, or users' finished slides would not rerun.
 
-After raising a version in cohort/records/stages.py, record the new results with RECORD_GOLDEN=1. The slide is
-drawn. Numbers are compared closely, not by checksum, since kinds of CPU round differently.
+After raising a version in cohort/records/stages.py, record the new results with RECORD_GOLDEN=1. The slides
+are drawn. Numbers are compared closely, not by checksum, since kinds of CPU round differently.
 """
 
 import gzip
@@ -35,6 +35,11 @@ from nucleiflow.stores.tissue_classes import load_classes
 
 GOLDEN = Path(__file__).with_name("golden")
 TOLERANCE = {"classical": 1e-3, "hybrid": 1e-2}  # The network's 8-bit arithmetic differs most between CPUs.
+RECORDS = {
+    "classical": ("classical", "slide.svs"),
+    "hybrid": ("hybrid", "slide.svs"),
+    "hdab": ("hybrid", "ki67.svs"),
+}
 FIRST_STAGE = {"tile_px": "segment", "tissue_classes": "classify", "outputs": "merge", "roi": "merge"}
 
 
@@ -56,7 +61,7 @@ def mean_sizes(frame):
 def results(job):
     inspected, tiled, merged = Inspection.load(job, "inspect"), Inspection.load(job), job.folders["merge"]
     pixels = tiled.tile_store.read(Box(0, 0, *tiled.grid.shape)).astype(float)
-    nuclei = pd.DataFrame(Checkpoints(job.folders["segment"]).records(range(1000)))
+    nuclei = pd.DataFrame(Checkpoints(job.folders["segment"], tiled.stain_type.columns).records(range(1000)))
     table = pd.read_parquet(merged / "nuclei.parquet")
     outlines = shapely.from_wkb(table["geometry"])
     detection = json.loads(gzip.decompress((merged / "nuclei.geojson.gz").read_bytes()))["features"][0]
@@ -109,12 +114,13 @@ def versions(stage):
     }
 
 
-@pytest.mark.parametrize("method", TOLERANCE)
-def test_no_stage_changes_without_its_version(tmp_path, method):
+@pytest.mark.parametrize("record", RECORDS)
+def test_no_stage_changes_without_its_version(tmp_path, record):
+    method, slide = RECORDS[record]
     settings = Settings(method=method, tissue_classes={"model": GOLDEN / "tissue-model.json"})
     job = SlideJob(
         "a",
-        GOLDEN / "slide.svs",
+        GOLDEN / slide,
         settings,
         stage_folders(tmp_path),
         tmp_path,
@@ -122,13 +128,13 @@ def test_no_stage_changes_without_its_version(tmp_path, method):
     )
     for step in (inspect, tile, classify, segment, merge, report):
         step(job)
-    path = GOLDEN / f"{method}.json"
+    path = GOLDEN / f"{record}.json"
     recorded = json.loads(path.read_text()) if path.exists() else {}
     for stage, result in results(job).items():
         found = {
             "versions": versions(stage),
             "result": dict(leaves(result)),
-            "defaults": defaults(stage) if method == "hybrid" else {},
+            "defaults": defaults(stage) if record == "hybrid" else {},
         }
         if recorded.get(stage, {}).get("versions") != found["versions"]:
             assert os.environ.get("RECORD_GOLDEN"), (
