@@ -187,6 +187,7 @@ def work(folder: Path, out: Path) -> dict[str, dict[str, Command]]:
             "Adding your own model of types": run(he, out / "plain", f"--set=types.model={model}"),
             "A run with `builtin` types": run(he, out / "typed", TYPED),
             "Adding neighbourhoods": run(he, out / "typed", TYPED, NEIGHBOURHOODS),
+            "`reproduce`": nucleiflow("reproduce", out / "typed", "--out", out / "again", "--cores=1"),
             "A run with 200 regions": run(folder / "regions.csv", out / "regions"),
             "A run of H-DAB": run(folder / "ki67.svs", out / "ki67"),
             "`analyse`, the whole slide": analyse(he),

@@ -69,6 +69,8 @@ def allowed(field: dict[str, Any]) -> str:
     if "discriminator" in field:
         return "[members](#members)"
     if field["type"] == "array":
+        if places := field.get("prefixItems"):
+            return f"list of {len(places)}: {allowed(places[0])}"
         return f"list: {allowed(field['items'])}" if "items" in field else "list"
     kind = "file" if field.get("format") == "path" else TYPES.get(field["type"], field["type"])
     return " ".join([kind, *(f"{sign} {field[key]:g}" for key, sign in BOUNDS.items() if key in field)])

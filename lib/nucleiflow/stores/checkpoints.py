@@ -17,6 +17,7 @@ import numpy as np
 from nucleiflow.core.grid import Box, Grid
 from nucleiflow.core.masks import Masks, box_starts
 from nucleiflow.features.catalogue import ANY_COLUMN, COLUMNS, DENSITY_UM, GROUPS
+from nucleiflow.stores import CHECKPOINTS
 
 # A nucleus's neighbours all lie in its own strip and the two beside it.
 STRIP_UM = max(64.0, DENSITY_UM)
@@ -95,7 +96,7 @@ class Checkpoints:
 
     def __init__(self, folder: Path, names: Collection[str] = COLUMNS) -> None:
         """`folder` is the segment stage's, and `names` are the columns of the slide's stain."""
-        self.path, self._record = folder / "nuclei.sqlite", record_of(names)
+        self.path, self._record = folder / CHECKPOINTS, record_of(names)
 
     def finished_tiles(self) -> set[Box]:
         """None counts if the file has been cut or is of another format."""

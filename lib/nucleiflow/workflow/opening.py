@@ -10,11 +10,12 @@ from nucleiflow.cohort.records.folder import OutputFolder
 from nucleiflow.cohort.records.recovery import forget_sheet_values
 from nucleiflow.cohort.records.registry import Registry
 from nucleiflow.cohort.records.verification import Manifest
-from nucleiflow.cohort.records.work import CHECKPOINTS, Work, remove
+from nucleiflow.cohort.records.work import Work, remove
 from nucleiflow.cohort.study.neighbourhoods import SUMS
 from nucleiflow.cohort.study.record import clear_study, wants_patients
 from nucleiflow.core.checksums import file_sha256
 from nucleiflow.core.files import write_text
+from nucleiflow.stores import CHECKPOINTS
 from nucleiflow.workflow.locks import end_jobs
 from nucleiflow.workflow.plan import PLAN, Plan
 from nucleiflow.workflow.reruns import rerun_notice

@@ -14,9 +14,9 @@ from nucleiflow.cohort.records.registry import Record, Setback
 from nucleiflow.cohort.records.stages import READ_TILES, STAGES, Fingerprint
 from nucleiflow.cohort.records.stored import Stored
 from nucleiflow.core.checksums import digest, file_sha256
+from nucleiflow.stores import CHECKPOINTS
 
 CONTENTS, FACTS, SUMMARY = "contents.json", "facts.json", "summary.json"
-CHECKPOINTS = "nuclei.sqlite"
 _FAILURE = "failure.json"
 _NUCLEI_FILES = "nuclei.parquet", "rois.nfroi", "appearance.arrow"
 
