@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from nucleiflow import __version__
+from nucleiflow.core.threads import limit_libraries
 from nucleiflow.errors import InputError
 
 # Each is the `command` of the module of that name.
@@ -31,6 +32,12 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"nucleiflow.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        # On our small matrices, BLAS's threads only slow one another, and results vary with their number.
+        if args[:2] != ["train", "network"]:
+            limit_libraries()
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -8,7 +8,6 @@ import click
 
 from nucleiflow.cli.options import output_folder_argument
 from nucleiflow.core.allocator import return_freed_memory
-from nucleiflow.core.threads import limit_libraries
 from nucleiflow.errors import InputError
 
 
@@ -26,7 +25,6 @@ def command(folder: Path, port: int | None, no_browser: bool, slide: str | None,
     DIR is the output folder of a run, which may still be going. The address, with its token, is printed on
     standard output. Marks are saved in DIR/marks.
     """
-    limit_libraries()
     return_freed_memory()
     from nucleiflow.viewer.cohort import Cohort
     from nucleiflow.viewer.server import serve
