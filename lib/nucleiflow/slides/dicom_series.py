@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from nucleiflow.core.files import state_of
+
 DICOM_SUFFIXES = (".dcm", ".dicom")
 
 _SERIES_UID = re.compile(rb"\x20\x00\x0e\x00(?:UI|.\x00).\x00([\d.]+)", re.DOTALL)  # DICOM tag (0020,000E)
@@ -71,10 +73,9 @@ def _listing(file: Path) -> _Listing:
 
 def _state(path: Path) -> tuple[int, ...] | None:
     try:
-        stat = path.stat()
+        return state_of(path)
     except OSError:
         return None
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def _read_series(entries: Iterable[Path]) -> tuple[list[list[Path]], list[Path]]:

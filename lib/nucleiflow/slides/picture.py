@@ -1,6 +1,8 @@
 """PNG, JPEG, JPEG 2000 and BMP fields."""
 
+import io
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ _READERS: dict[bytes, Any] = {
 }
 MAGIC = tuple(_READERS)
 
+_MAX_KEPT_PX = 10_000_000
 _PNG_DEPTH_AT = 24
 _MP_ENTRIES = 0xB002
 
@@ -41,15 +44,9 @@ def open_picture(path: Path, start: bytes) -> Source:
         raise UnsuitableError(f"its colour space is {mode}. Export it as RGB.")
 
     def decode(row: int, column: int) -> np.ndarray:
-        if kind in ("JPEG", "MPO"):
-            return JpegDecoder(None, path.read_bytes)(path.read_bytes())
-        if kind == "PNG":
-            return imagecodecs.png_decode(path.read_bytes())
-        if kind == "JPEG2000":
-            require_whole_jpeg_2000(stream := path.read_bytes())
-            return imagecodecs.jpeg2k_decode(stream)
-        with reader(path) as image:
-            return np.asarray(image.convert("RGB"))
+        if shape[0] * shape[1] > _MAX_KEPT_PX:
+            return _decode(kind, path.read_bytes())
+        return _decode_or_recall(kind, path.read_bytes()).copy()
 
     if kind == "JPEG2000":
         is_16_bit = _jpeg_2000_bits(path) > 8
@@ -58,6 +55,20 @@ def open_picture(path: Path, start: bytes) -> Source:
     mpp_x, mpp_y = (to_um(dots and 1 / dots, "inch") for dots in dpi)
     levels = narrowed([Level(shape, shape, decode, is_16_bit)])
     return Source(in_srgb(levels, profile), (mpp_y, mpp_x), other_scenes=other_scenes)
+
+
+def _decode(kind: str, stream: bytes) -> np.ndarray:
+    if kind in ("JPEG", "MPO"):
+        return JpegDecoder(None, lambda: stream)(stream)
+    if kind == "PNG":
+        return imagecodecs.png_decode(stream)
+    if kind == "JPEG2000":
+        require_whole_jpeg_2000(stream)
+        return imagecodecs.jpeg2k_decode(stream)
+    return np.asarray(BmpImagePlugin.BmpImageFile(io.BytesIO(stream)).convert("RGB"))
+
+
+_decode_or_recall = lru_cache(maxsize=1)(_decode)  # Four stages open each field in turn.
 
 
 def _other_frames(picture: Any) -> int:

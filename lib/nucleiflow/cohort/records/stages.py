@@ -1,6 +1,7 @@
 """The stages of a slide, and the hashes of the settings and versions that each depends on."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel
 
 import nucleiflow
 from nucleiflow.core.checksums import digest, file_sha256
+from nucleiflow.core.files import state_of
 from nucleiflow.settings import Settings
 from nucleiflow.settings.dab import DabSettings
 from nucleiflow.settings.effects import changed_settings
@@ -41,6 +43,12 @@ _HDAB_WEIGHTS = "network_hdab.onnx"
 _MEMBERS_FOLDER = Path(nucleiflow.__file__).parent / "segmentation" / "members"
 
 
+@cache
+def _shipped_sha256(path: Path, _state: tuple[int, ...]) -> str:
+    """A job asks before and after every stage of every slide."""
+    return file_sha256(path)
+
+
 class Fingerprint(BaseModel):
     """Everything but the slide that decides its results."""
 
@@ -60,7 +68,8 @@ class Fingerprint(BaseModel):
         shipped = {key: _MEMBERS_FOLDER / name for kind, (key, name) in _LEARNED.items() if kind in kinds}
         if "network" in kinds and settings.stain_type != "he":
             shipped[_HDAB_WEIGHTS] = _MEMBERS_FOLDER / _HDAB_WEIGHTS
-        files = {key: file_sha256(path) for key, path in (shipped | named_files(settings)).items()}
+        files = {key: _shipped_sha256(path, state_of(path)) for key, path in shipped.items()}
+        files |= {key: file_sha256(path) for key, path in named_files(settings).items()}
         return cls.recorded(settings, files, {name: stage.version for name, stage in STAGES.items()})
 
     @classmethod

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
+from nucleiflow.core.files import state_of
 from nucleiflow.errors import InputError
 from nucleiflow.segmentation.members.appearance import Describer
 from nucleiflow.settings.segmentation import SegmentationSettings
@@ -81,8 +82,7 @@ def open_network(settings: SegmentationSettings) -> OpenNetwork:
     """
     weights = settings.network_weights or SHIPPED_WEIGHTS
     try:
-        status = weights.stat()
-        return _opened(weights.absolute(), (status.st_ino, status.st_size, status.st_ctime_ns))
+        return _opened(weights.absolute(), state_of(weights))
     except (OSError, LookupError, ValidationError) as error:
         raise InputError(
             f"{weights} is not a network that this version reads. Make one with `nucleiflow train network`."
@@ -109,7 +109,7 @@ def close_networks() -> None:
 
 
 @lru_cache(maxsize=2)
-def _opened(weights: Path, _version: tuple[int, ...]) -> OpenNetwork:
+def _opened(weights: Path, _state: tuple[int, ...]) -> OpenNetwork:
     from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
     model = weights.read_bytes()
