@@ -35,6 +35,7 @@ dependencies:
       - shapely>=2.1
       - simplejpeg>=1.9
       - snakemake>=9.27,<10
+      - threadpoolctl>=3.1
       - tifffile>=2025.5
       - tornado>=6.5
       - zarr>=3.1

@@ -7,6 +7,7 @@ from nucleiflow.api.image import ArraySlide, InspectedImage
 from nucleiflow.core.arrays import checked_glass, checked_image, checked_labels
 from nucleiflow.core.grid import Box
 from nucleiflow.core.masks import Masks
+from nucleiflow.core.threads import one_blas_thread
 from nucleiflow.errors import InputError
 from nucleiflow.features.immunoscores import grade_columns
 from nucleiflow.features.neighbours import neighbour_features
@@ -21,6 +22,7 @@ from nucleiflow.tissue.discs import ground_of
 from nucleiflow.tissue.squares import TISSUE, squares_under
 
 
+@one_blas_thread()
 def measure(
     rgb: np.ndarray,
     labels: np.ndarray,

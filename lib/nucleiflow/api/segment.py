@@ -4,6 +4,7 @@ import numpy as np
 
 from nucleiflow.api.image import InspectedImage
 from nucleiflow.core.masks import Masks
+from nucleiflow.core.threads import one_blas_thread
 from nucleiflow.errors import InputError
 from nucleiflow.segmentation import type_head
 from nucleiflow.settings import Settings
@@ -35,6 +36,7 @@ def segment(
     return find_nuclei(rgb, mpp, settings.model_copy(update={"method": method or settings.method}))[0]
 
 
+@one_blas_thread()
 def find_nuclei(
     rgb: np.ndarray, mpp: float | tuple[float, float], settings: Settings
 ) -> tuple[np.ndarray, np.ndarray, str]:

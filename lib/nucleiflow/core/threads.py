@@ -1,6 +1,11 @@
 """The one place that limits libraries' own threads. Dask's threads fill a job's allocation."""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any
 
 _VARIABLES = (
     "OMP_NUM_THREADS",
@@ -10,6 +15,7 @@ _VARIABLES = (
     "NUMBA_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )
+_blas_lock, _blas_limit, _blas_users = Lock(), ExitStack(), 0
 
 
 def limit_libraries() -> None:
@@ -22,3 +28,31 @@ def limit_opencv() -> None:
     import cv2
 
     cv2.setNumThreads(0)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For a user's process, where BLAS's threads would spin after each of our small products.
+
+    The limit is the whole process's, so the last of several threads to leave lifts it.
+    """
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_loaded_pools().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()
+
+
+@cache
+def _loaded_pools() -> Any:
+    """Finding them takes milliseconds. NumPy's is loaded by now."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

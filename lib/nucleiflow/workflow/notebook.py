@@ -22,7 +22,7 @@ from nucleiflow.cohort.records.work import FACTS, SUMMARY
 from nucleiflow.core.arrays import checked_box
 from nucleiflow.core.boxes import scaled
 from nucleiflow.core.grid import ANALYSIS_MPP, Box, Grid
-from nucleiflow.core.threads import limit_opencv
+from nucleiflow.core.threads import limit_opencv, one_blas_thread
 from nucleiflow.errors import InputError, cannot_read
 from nucleiflow.export.selection import SavedNuclei, everywhere, in_box
 from nucleiflow.features.catalogue import DENSITY_UM
@@ -47,6 +47,7 @@ _ONLY_THE_TABLE = {"roi.keep": "none", "slide.keep_tiles": False}
 _inspecting = Lock()
 
 
+@one_blas_thread()
 def analyse(
     slide: str | os.PathLike[str],
     box: Sequence[int] | None = None,
@@ -96,7 +97,7 @@ def analyse(
         table = _rows(job, everywhere()) if box is None else _rows_in(job, checked_box(box, grid), grid)
         summary = json.loads((job.folders["merge"] / SUMMARY).read_bytes())
     for flag in (flag for flag in summary["flags"] if flag in _WARNED_OF):
-        warnings.warn(f"{path.name} is flagged {flag}. {FLAGS[flag].format(**summary)}", stacklevel=2)
+        warnings.warn(f"{path.name} is flagged {flag}. {FLAGS[flag].format(**summary)}", stacklevel=3)
     table.attrs = {name: summary[name] for name in ("mpp", "mpp_y", "stain_type")}
     return table
 
