@@ -15,7 +15,7 @@ _VARIABLES = (
     "NUMBA_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )
-_blas_lock, _blas_limit, _blas_users = Lock(), ExitStack(), 0
+_limiting_blas = Lock()
 
 
 def limit_libraries() -> None:
@@ -34,20 +34,13 @@ def limit_opencv() -> None:
 def one_blas_thread() -> Iterator[None]:
     """For a user's process, where BLAS's threads would spin after each of our small products.
 
-    The limit is the whole process's, so the last of several threads to leave lifts it.
+    The limit is the whole process's, so one thread at a time sets and lifts it.
     """
-    global _blas_users
-    with _blas_lock:
-        if not _blas_users:
-            _blas_limit.enter_context(_loaded_pools().limit(limits=1, user_api="blas"))
-        _blas_users += 1
-    try:
+    with ExitStack() as held:
+        if _limiting_blas.acquire(blocking=False):
+            held.callback(_limiting_blas.release)
+            held.enter_context(_loaded_pools().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.close()
 
 
 @cache
