@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from numba.core.caching import UserProvidedCacheLocator
 
 import nucleiflow
 from nucleiflow.core.kernel_cache import cache_folder
@@ -44,12 +45,22 @@ def place(put_slide, _first_night):
         yield place
 
 
+def copy_kernels(place, to):
+    """Numba files kernels by the path of their source, so the project's copy would compile them all again."""
+    package, filed_as = Path(nucleiflow.__file__).parent, UserProvidedCacheLocator.get_suitable_cache_subpath
+    to.mkdir(parents=True, exist_ok=True)
+    for source in package.rglob("__init__.py"):
+        if (compiled := cache_folder() / filed_as(source)).exists():
+            copy = place / "project/lib" / source.relative_to(package.parent)
+            shutil.copytree(compiled, to / filed_as(copy), dirs_exist_ok=True)
+
+
 def run_as(uid, place, home, before="true", **environment):
     """With the usual umask, which gives the group no right to write."""
-    kernels = place / f"shared/out/.nucleiflow/kernels-{uid}"
-    shutil.copytree(cache_folder(), kernels / cache_folder().name, dirs_exist_ok=True)
-    subprocess.run(["chown", "-R", f"{uid}:{GROUP}", kernels], check=True)
-    subprocess.run(["chmod", "2775", kernels.parent, kernels.parents[1]], check=True)
+    cache = place / f"shared/out/.nucleiflow/cache-{uid}"
+    copy_kernels(place, cache / "nucleiflow/kernels" / cache_folder().name)
+    subprocess.run(["chown", "-R", f"{uid}:{GROUP}", cache], check=True)
+    subprocess.run(["chmod", "2775", cache.parent, cache.parents[1]], check=True)
     command = [
         *("unshare", "--mount", "sh", "-c", f'mount --bind "$0" libraries && {before} && exec "$@"'),
         site.getsitepackages()[0],
